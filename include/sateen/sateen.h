@@ -1,0 +1,11 @@
+// Sateen: fused matrix layers for NVIDIA GPUs and CPUs.
+#pragma once
+
+#include "sateen/context.h"
+#include "sateen/epilogue.h"
+#include "sateen/error.h"
+#include "sateen/linear.h"
+#include "sateen/options.h"
+#include "sateen/runtime.h"
+#include "sateen/tensor.h"
+#include "sateen/weight.h"

@@ -1,0 +1,14 @@
+target_sources(sateen_objects PRIVATE
+  core/tensor.cpp
+  epilogue/expr.cpp
+  epilogue/lower.cpp
+  ops/checks.cpp
+  ops/contraction.cpp
+  ops/fold.cpp
+  ops/linear.cpp
+  ops/overlap.cpp
+  ops/pack.cpp
+  ops/system_info.cpp
+  plan/planner.cpp)
+add_subdirectory(cpu)
+add_subdirectory(cuda)

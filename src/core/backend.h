@@ -1,0 +1,45 @@
+// What the planner asks of a device.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/problem.h"
+#include "sateen/context.h"
+
+namespace sateen::detail {
+
+/// One way to run a problem. It is cached and shared between threads, and serves every problem
+/// that differs only in its scalars and in addresses of the same alignment (up to 16 bytes).
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  virtual void run(const Problem& problem, const Context& context) const = 0;
+  /// One line for each launch (on the CPU, each pass), in order.
+  [[nodiscard]] virtual std::vector<std::string> steps() const = 0;
+  [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+};
+
+struct Candidate {
+  /// The kernel family, then a colon and its settings: "wgmma:128x256-c2x1".
+  std::string config;
+  /// The cost model's estimate. Only the order matters.
+  double microseconds = 0;
+  /// Cheap to make: whatever is costly, such as compiling, waits for the first run.
+  std::shared_ptr<const Plan> plan;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Every valid way to run the problem; never empty. It reads no array.
+  [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
+  /// Copies a checked weight of shape [n, k], either of which may be 0.
+  [[nodiscard]] virtual Packed pack(const TensorView& weight, const Context& context) const = 0;
+};
+
+}  // namespace sateen::detail

@@ -1,0 +1,71 @@
+// What every operation is reduced to before a back end sees it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "epilogue/program.h"
+#include "sateen/tensor.h"
+#include "sateen/weight.h"
+
+namespace sateen::detail {
+
+/// One strided matrix for each batch entry. Strides count elements and may be negative; they are
+/// zero along an axis that is broadcast or has one entry.
+struct Matrix {
+  std::byte* data = nullptr;
+  DType dtype = DType::float32;
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+  /// One for each axis of Problem::batch.
+  Dims batch_strides = {};
+};
+
+/// The storage of a PackedWeight.
+struct Packed {
+  Device device;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  /// Always has the data pointer and type. Its strides mean what the device's back end says.
+  Matrix matrix;
+  std::size_t bytes = 0;
+  std::shared_ptr<void> storage;
+
+  static const Packed& of(const PackedWeight& weight) { return *weight.packed_; }
+  static PackedWeight wrap(Packed packed) {
+    return PackedWeight(std::make_shared<const Packed>(std::move(packed)));
+  }
+};
+
+/// For each batch entry: outputs = program(a @ b.T, operands, scalars).
+///
+/// The arguments have been checked. m, n and every batch size are at least 1; k may be 0. An output
+/// may be the very same matrix as an operand, so an element is read before it is written, and
+/// written once.
+struct Problem {
+  Device device;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  /// The axes that did not fold into m, outermost first. Usually none.
+  Dims batch;
+
+  /// m by k.
+  Matrix a;
+  /// n by k, of a's type.
+  Matrix b;
+  /// Whether b is the `matrix` of a Packed that this device's back end made.
+  bool packed = false;
+
+  Program program;
+  /// m by n, of any type.
+  std::vector<Matrix> operands;
+  std::vector<float> scalars;
+  /// m by n, of any floating-point type; one for each of the program's results.
+  std::vector<Matrix> outputs;
+};
+
+}  // namespace sateen::detail

@@ -1,0 +1,15 @@
+// The CPU back end.
+#pragma once
+
+#include <string>
+
+#include "core/backend.h"
+
+namespace sateen::detail::cpu {
+
+const Backend& backend();
+
+/// The Highway target that the kernels run on.
+std::string instruction_set();
+
+}  // namespace sateen::detail::cpu
