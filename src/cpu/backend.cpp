@@ -1,0 +1,67 @@
+#include "cpu/backend.h"
+
+#include <memory>
+#include <vector>
+
+#include "core/support.h"
+#include "cpu/blocking.h"
+#include "cpu/contraction.h"
+#include "cpu/kernels.h"
+#include "cpu/weights.h"
+#include "sateen/runtime.h"
+
+namespace sateen::detail::cpu {
+namespace {
+
+class CpuPlan final : public Plan {
+ public:
+  CpuPlan(const Kernels& kernels, const Blocking& blocking, const Problem& problem)
+      : contraction_{kernels, blocking, EpilogueLayout(problem.program)}, shape_(problem) {}
+
+  void run(const Problem& problem, const Context& /*context*/) const override {
+    contraction_.run(problem, num_threads());
+  }
+
+  [[nodiscard]] std::vector<std::string> steps() const override {
+    const Blocking& blocking = contraction_.blocking;
+    return {concat(blocking.config(), " on ", contraction_.kernels.name,
+                   blocking.copies_b(shape_) ? ", laying out the weight a block at a time" : "")};
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return contraction_.workspace_bytes(shape_, num_threads());
+  }
+
+ private:
+  Contraction contraction_;
+  /// Only for its sizes, types and strides: the arrays may be gone.
+  Problem shape_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
+    const Kernels& target = kernels();
+    std::vector<Candidate> result;
+    for (const Blocking& blocking : blockings(target, problem)) {
+      result.push_back({blocking.config(), microseconds(target, problem, blocking),
+                        std::make_shared<CpuPlan>(target, blocking, problem)});
+    }
+    return result;
+  }
+
+  [[nodiscard]] Packed pack(const TensorView& weight, const Context& /*context*/) const override {
+    return pack_weight(kernels(), weight);
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const CpuBackend instance;
+  return instance;
+}
+
+std::string instruction_set() { return kernels().name; }
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,23 @@
+// The loop nest: tasks, blocks of b, tiles.
+#pragma once
+
+#include <cstddef>
+
+#include "core/problem.h"
+#include "cpu/blocking.h"
+#include "cpu/epilogue.h"
+#include "cpu/kernels.h"
+
+namespace sateen::detail::cpu {
+
+/// A blocking and an epilogue, ready to run on any number of threads.
+struct Contraction {
+  const Kernels& kernels;
+  Blocking blocking;
+  EpilogueLayout epilogue;
+
+  void run(const Problem& problem, int max_threads) const;
+  [[nodiscard]] std::size_t workspace_bytes(const Problem& problem, int max_threads) const;
+};
+
+}  // namespace sateen::detail::cpu

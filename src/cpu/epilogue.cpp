@@ -1,0 +1,139 @@
+#include "cpu/epilogue.h"
+
+#include <algorithm>
+#include <span>
+
+namespace sateen::detail::cpu {
+namespace {
+
+std::span<const std::uint16_t> arguments(const Instruction& instruction) {
+  return std::span(instruction.args).first(info(instruction.op).arity);
+}
+
+void prefetch_tile(const Strided& matrix, const Tile& tile) {
+  // A repeated row is in the cache already; scattered elements are not worth a request each.
+  if (matrix.row_stride == 0 || matrix.column_stride != 1) return;
+  const std::int64_t size = size_of(matrix.dtype);
+  const std::int64_t last = tile.columns * size - 1;
+  const std::byte* corner = matrix.at(tile.row, tile.column).data;
+  for (int row = 0; row < tile.rows; ++row) {
+    const std::byte* first = corner + row * matrix.row_stride * size;
+    for (std::int64_t byte = 0; byte < last; byte += kCacheLine) {
+      __builtin_prefetch(first + byte, 0, 2);
+    }
+    __builtin_prefetch(first + last, 0, 2);
+  }
+}
+
+}  // namespace
+
+EpilogueLayout::EpilogueLayout(const Program& program) {
+  const std::size_t size = program.code.size();
+  std::vector<std::size_t> last_use(size);
+  for (std::size_t i = 0; i < size; ++i) {
+    for (const std::uint16_t argument : arguments(program.code[i])) last_use[argument] = i;
+  }
+  for (const std::uint16_t result : program.results) last_use[result] = size;
+
+  // For each slot, the last use of its present value.
+  std::vector<std::size_t> busy_until;
+  for (std::size_t i = 0; i < size; ++i) {
+    Step& step = steps.emplace_back(Step{program.code[i], 0, last_use[i] == size});
+    if (step.instruction.op == Op::product || step.instruction.op == Op::scalar) continue;
+    auto free = std::find_if(busy_until.begin(), busy_until.end(),
+                             [i](std::size_t use) { return use <= i; });
+    if (free == busy_until.end()) free = busy_until.insert(free, 0);
+    *free = last_use[i];
+    step.slot = static_cast<int>(free - busy_until.begin());
+  }
+  slots = static_cast<int>(busy_until.size());
+}
+
+Epilogue::Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const Problem& problem,
+                   Arena& arena)
+    : kernels_(kernels),
+      layout_(layout),
+      problem_(problem),
+      slots_(arena.take<float>(std::size_t{kTileRows} * kernels.tile_columns * layout.slots)),
+      scalars_(arena.take<float>(problem.scalars.size() * kernels.tile_columns)),
+      values_(arena.take<Rows>(layout.steps.size())),
+      operands_(arena.take<Strided>(problem.operands.size())),
+      outputs_(arena.take<Strided>(problem.outputs.size())) {}
+
+void Epilogue::select(std::int64_t entry) {
+  if (entry == entry_) return;
+  if (entry_ < 0) {
+    float* row = scalars_;
+    for (const float scalar : problem_.scalars) {
+      row = std::fill_n(row, kernels_.tile_columns, scalar);
+    }
+  }
+  entry_ = entry;
+  const auto locate = [&](const Matrix& m) { return batch_entry(m, problem_.batch, entry); };
+  std::transform(problem_.operands.begin(), problem_.operands.end(), operands_, locate);
+  std::transform(problem_.outputs.begin(), problem_.outputs.end(), outputs_, locate);
+}
+
+void Epilogue::prefetch(const Tile& tile) const {
+  for (std::size_t i = 0; i < problem_.operands.size(); ++i) prefetch_tile(operands_[i], tile);
+  for (std::size_t i = 0; i < problem_.outputs.size(); ++i) prefetch_tile(outputs_[i], tile);
+}
+
+void Epilogue::apply(const Tile& tile, Rows product) {
+  const std::vector<std::uint16_t>& results = problem_.program.results;
+  const std::size_t size = layout_.steps.size();
+  // The last instruction can write its output itself: nothing after it reads an operand.
+  const bool direct = results[0] == size - 1 && in_place(outputs_[0], tile) &&
+                      !arguments(layout_.steps.back().instruction).empty();
+
+  for (std::size_t i = 0; i < size; ++i) {
+    const EpilogueLayout::Step& step = layout_.steps[i];
+    const auto& [op, args] = step.instruction;
+    if (op == Op::product) {
+      values_[i] = product;
+    } else if (op == Op::scalar) {
+      values_[i] = {scalars_ + std::int64_t{args[0]} * kernels_.tile_columns, 0};
+    } else if (op == Op::operand) {
+      values_[i] = read(step, tile);
+    } else {
+      const Rows result =
+          direct && i == size - 1
+              ? Rows{outputs_[0].at(tile.row, tile.column).floats(), outputs_[0].row_stride}
+              : slot(step.slot);
+      kernels_.operations[static_cast<int>(op)](
+          {values_[args[0]], values_[args[1]], values_[args[2]]}, result, tile.rows, tile.columns);
+      values_[i] = result;
+    }
+  }
+
+  for (std::size_t i = direct ? 1 : 0; i < results.size(); ++i) {
+    kernels_.store(values_[results[i]], tile.rows, tile.columns,
+                   outputs_[i].at(tile.row, tile.column));
+  }
+}
+
+Rows Epilogue::slot(int index) const {
+  return {slots_ + std::int64_t{index} * kTileRows * kernels_.tile_columns, kernels_.tile_columns};
+}
+
+Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) const {
+  const Strided operand = operands_[step.instruction.args[0]].at(tile.row, tile.column);
+  // An operand that is itself a result is copied, because an earlier output may overwrite it.
+  if (in_place(operand, tile) && !step.is_result) return {operand.floats(), operand.row_stride};
+
+  const Rows copy = slot(step.slot);
+  if (operand.row_stride != 0) {
+    kernels_.load(operand, tile.rows, tile.columns, copy);
+    return copy;
+  }
+  // The slot's last row, which an instruction that reuses the slot overwrites last.
+  const Rows repeated = {copy.data + (kTileRows - 1) * copy.stride, 0};
+  kernels_.load(operand, 1, tile.columns, repeated);
+  return repeated;
+}
+
+bool Epilogue::in_place(const Strided& matrix, const Tile& tile) const {
+  return matrix.has_float_rows() && (tile.columns & (kernels_.lanes - 1)) == 0;
+}
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,48 @@
+// Highway includes this file once for each target, and with it everything under simd/.
+#include "cpu/kernels.h"
+
+// Every other target either adds nothing for float32 or has vectors of unknown size, which cannot
+// form an array of accumulators. The bit after HWY_NEON is NEON without AES, where Highway has it.
+#define HWY_DISABLED_TARGETS \
+  ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR)
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels.cpp"
+#include <hwy/foreach_target.h>  // Must precede highway.h.
+#include <hwy/highway.h>
+
+#include "cpu/simd/copy-inl.h"
+#include "cpu/simd/multiply-inl.h"
+#include "cpu/simd/operations-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sateen::detail::cpu::HWY_NAMESPACE {
+
+const Kernels* target_kernels() {
+#define SATEEN_MAP(name, arity) &map<arity, operations::name>,
+  static const Kernels table = {
+      .name = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET),
+      .lanes = kLanes,
+      .tile_columns = kTileColumns,
+      .prefetch_bytes = kPrefetchLines * kCacheLine,
+      .multiply_outer = &multiply_outer,
+      .multiply_inner = &multiply_inner,
+      .load = &load_block,
+      .store = &store_block,
+      .operations = {nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)}};
+#undef SATEEN_MAP
+  return &table;
+}
+
+}  // namespace sateen::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sateen::detail::cpu {
+
+HWY_EXPORT(target_kernels);
+
+const Kernels& kernels() { return *HWY_DYNAMIC_DISPATCH(target_kernels)(); }
+
+}  // namespace sateen::detail::cpu
+#endif

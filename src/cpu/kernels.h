@@ -1,0 +1,76 @@
+// The vector kernels. They are compiled once for each instruction set and reached through this
+// table, so that the loops around them are ordinary C++ that is compiled once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "cpu/strided.h"
+#include "epilogue/operations.h"
+
+namespace sateen::detail::cpu {
+
+/// Rows of a tile. A row of a needs a pointer register and a way of L1 (its stride is often a
+/// multiple of 4 KB), and 6 leaves some of both, so a is read where it lies.
+inline constexpr int kTileRows = 6;
+inline constexpr int kCacheLine = 64;
+
+/// Memory to bring into L2 while multiplying: Kernels::prefetch_bytes at `data` for the first step
+/// along k, and as many `step` bytes further on for each next one.
+struct Prefetch {
+  const std::byte* data = nullptr;
+  std::int64_t step = 0;
+};
+
+/// sums = a @ b, or sums += a @ b, for one tile.
+struct TileProduct {
+  int rows = 0;
+  int columns = 0;
+  std::int64_t depth = 0;
+  /// rows by depth, each row contiguous.
+  const float* a = nullptr;
+  std::int64_t a_stride = 0;
+  /// depth by columns.
+  Strided b;
+  /// Aligned rows of Kernels::tile_columns floats, each written up to a whole vector.
+  float* sums = nullptr;
+  bool accumulate = false;
+  Prefetch prefetch;
+};
+
+/// Rows of floats that are each a whole number of vectors long. A stride of 0 repeats one row.
+struct Rows {
+  float* data = nullptr;
+  std::int64_t stride = 0;
+};
+
+struct Kernels {
+  using Multiply = void (*)(const TileProduct&);
+  /// The result may be one of the arguments.
+  using Operation = void (*)(const std::array<Rows, 3>& arguments, Rows result, int rows,
+                             int columns);
+
+  const char* name;
+  /// Floats in a vector.
+  int lanes;
+  int tile_columns;
+  int prefetch_bytes;
+
+  /// For b whose rows are contiguous and can be read up to a whole vector.
+  Multiply multiply_outer;
+  /// For b whose columns are contiguous. It reads nothing beyond them.
+  Multiply multiply_inner;
+
+  /// Widens any block to float32, and fills each row's last vector with zeros.
+  void (*load)(const Strided& from, std::int64_t rows, std::int64_t columns, Rows to);
+  /// Rounds to nearest even, and writes nothing beyond the block.
+  void (*store)(Rows from, std::int64_t rows, std::int64_t columns, const Strided& to);
+
+  /// Indexed by Op; null for the leaves.
+  std::array<Operation, kOperations.size()> operations;
+};
+
+/// The kernels of the best instruction set that this processor has.
+const Kernels& kernels();
+
+}  // namespace sateen::detail::cpu

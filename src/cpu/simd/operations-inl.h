@@ -1,0 +1,127 @@
+// One definition for each row of the table of epilogue operations, and the loop that applies one.
+#if defined(SATEEN_CPU_OPERATIONS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SATEEN_CPU_OPERATIONS_INL_H
+#undef SATEEN_CPU_OPERATIONS_INL_H
+#else
+#define SATEEN_CPU_OPERATIONS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <array>
+#include <cmath>
+
+#include "cpu/kernels.h"
+#include "cpu/simd/elements-inl.h"
+#include "cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sateen::detail::cpu::HWY_NAMESPACE {
+
+namespace operations {
+
+using Mask = hn::Mask<Floats>;
+
+HWY_INLINE Vector one_if(Mask mask) { return hn::IfThenElseZero(mask, splat(1.0f)); }
+HWY_INLINE Vector one_unless(Mask mask) { return hn::IfThenZeroElse(mask, splat(1.0f)); }
+// NaN is true, so every test of truth goes through this one comparison.
+HWY_INLINE Mask is_false(Vector x) { return x == splat(0.0f); }
+HWY_INLINE bool all_equal(Vector x, float value) {
+  return hn::AllTrue(Floats(), x == splat(value));
+}
+
+HWY_INLINE Vector add(Vector a, Vector b) { return a + b; }
+HWY_INLINE Vector subtract(Vector a, Vector b) { return a - b; }
+HWY_INLINE Vector multiply(Vector a, Vector b) { return a * b; }
+HWY_INLINE Vector divide(Vector a, Vector b) { return a / b; }
+HWY_INLINE Vector negative(Vector x) { return hn::Neg(x); }
+HWY_INLINE Vector abs(Vector x) { return hn::Abs(x); }
+
+HWY_INLINE Vector less(Vector a, Vector b) { return one_if(a < b); }
+HWY_INLINE Vector less_equal(Vector a, Vector b) { return one_if(a <= b); }
+HWY_INLINE Vector equal(Vector a, Vector b) { return one_if(a == b); }
+HWY_INLINE Vector not_equal(Vector a, Vector b) { return one_unless(a == b); }
+HWY_INLINE Vector logical_and(Vector a, Vector b) {
+  return one_unless(hn::Or(is_false(a), is_false(b)));
+}
+HWY_INLINE Vector logical_or(Vector a, Vector b) {
+  return one_unless(hn::And(is_false(a), is_false(b)));
+}
+HWY_INLINE Vector logical_not(Vector x) { return one_if(is_false(x)); }
+HWY_INLINE Vector where(Vector condition, Vector a, Vector b) {
+  return hn::IfThenElse(is_false(condition), b, a);
+}
+
+HWY_INLINE Vector minimum(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b);
+}
+HWY_INLINE Vector maximum(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b);
+}
+
+HWY_INLINE Vector exp(Vector x) { return math::exp(x); }
+HWY_INLINE Vector log(Vector x) { return math::log(x); }
+HWY_INLINE Vector tanh(Vector x) { return math::tanh(x); }
+HWY_INLINE Vector sqrt(Vector x) { return hn::Sqrt(x); }
+HWY_INLINE Vector rsqrt(Vector x) { return splat(1.0f) / hn::Sqrt(x); }
+
+HWY_INLINE Vector power(Vector x, Vector y) {
+  // The scalar exponents that PyTorch also rewrites. The branches go the same way for a whole call.
+  if (all_equal(y, 2.0f)) return x * x;
+  if (all_equal(y, 3.0f)) return x * x * x;
+  if (all_equal(y, 0.5f)) return sqrt(x);
+  if (all_equal(y, -0.5f)) return rsqrt(x);
+  if (all_equal(y, -1.0f)) return splat(1.0f) / x;
+  // exp(y log x) in float32 would be off by up to 100 units in the last place.
+  HWY_ALIGN float bases[kLanes];
+  HWY_ALIGN float exponents[kLanes];
+  hn::Store(x, Floats(), bases);
+  hn::Store(y, Floats(), exponents);
+  for (int lane = 0; lane < kLanes; ++lane) bases[lane] = std::pow(bases[lane], exponents[lane]);
+  return hn::Load(Floats(), bases);
+}
+
+HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(x < splat(0.0f), x); }
+HWY_INLINE Vector leaky_relu(Vector x, Vector slope) {
+  return hn::IfThenElse(x > splat(0.0f), x, x * slope);
+}
+HWY_INLINE Vector sigmoid(Vector x) { return splat(1.0f) / (splat(1.0f) + exp(hn::Neg(x))); }
+HWY_INLINE Vector silu(Vector x) { return x / (splat(1.0f) + exp(hn::Neg(x))); }
+HWY_INLINE Vector hardswish(Vector x) {
+  return x * (math::clamp(x + splat(3.0f), 0.0f, 6.0f) * splat(1.0f / 6));
+}
+HWY_INLINE Vector gelu(Vector x) { return x * math::normal_cdf(x); }
+HWY_INLINE Vector gelu_tanh(Vector x) {
+  // (1 + tanh u) / 2 = 1 / (1 + exp(-2u)), for u = sqrt(2 / pi) (x + 0.044715 x^3).
+  return x / (splat(1.0f) + exp(x * math::polynomial(x * x, -1.59576912f, -0.0713548163f)));
+}
+
+}  // namespace operations
+
+template <int kArity, auto kFunction>
+void map(const std::array<Rows, 3>& arguments, Rows result, int rows, int columns) {
+  const Floats d;
+  // Copies, because a vector store may alias anything.
+  const Rows a = arguments[0];
+  const Rows b = arguments[1];
+  const Rows c = arguments[2];
+  for (int row = 0; row < rows; ++row) {
+    for (int column = 0; column < columns; column += kLanes) {
+      Vector x = hn::LoadU(d, a.data + row * a.stride + column);
+      if constexpr (kArity == 1) {
+        x = kFunction(x);
+      } else if constexpr (kArity == 2) {
+        x = kFunction(x, hn::LoadU(d, b.data + row * b.stride + column));
+      } else {
+        x = kFunction(x, hn::LoadU(d, b.data + row * b.stride + column),
+                      hn::LoadU(d, c.data + row * c.stride + column));
+      }
+      hn::StoreU(x, d, result.data + row * result.stride + column);
+    }
+  }
+}
+
+}  // namespace sateen::detail::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

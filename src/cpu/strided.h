@@ -1,0 +1,43 @@
+// One batch entry of a Matrix.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/problem.h"
+
+namespace sateen::detail::cpu {
+
+/// A matrix without a size. Strides count elements.
+struct Strided {
+  std::byte* data = nullptr;
+  DType dtype = DType::float32;
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+
+  /// The matrix that starts at the given element.
+  [[nodiscard]] Strided at(std::int64_t row, std::int64_t column) const {
+    const std::int64_t offset = row * row_stride + column * column_stride;
+    return {data + offset * size_of(dtype), dtype, row_stride, column_stride};
+  }
+  [[nodiscard]] Strided transposed() const { return {data, dtype, column_stride, row_stride}; }
+
+  /// Whether vector code can use the rows where they lie, as floats().
+  [[nodiscard]] bool has_float_rows() const {
+    return dtype == DType::float32 && column_stride == 1;
+  }
+  [[nodiscard]] float* floats() const { return reinterpret_cast<float*>(data); }
+};
+
+/// The matrix of the `entry`th batch entry, counted in row-major order.
+inline Strided batch_entry(const Matrix& matrix, const Dims& batch, std::int64_t entry) {
+  std::int64_t offset = 0;
+  for (int axis = batch.size() - 1; axis >= 0; --axis) {
+    offset += entry % batch[axis] * matrix.batch_strides[axis];
+    entry /= batch[axis];
+  }
+  return {matrix.data + offset * size_of(matrix.dtype), matrix.dtype, matrix.row_stride,
+          matrix.column_stride};
+}
+
+}  // namespace sateen::detail::cpu
