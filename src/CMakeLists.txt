@@ -1,4 +1,5 @@
 target_sources(sateen_objects PRIVATE
+  core/files.cpp
   core/tensor.cpp
   epilogue/expr.cpp
   epilogue/lower.cpp

@@ -1,0 +1,20 @@
+file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cuh kernels/*.h)
+set(embedded "${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp")
+add_custom_command(
+  OUTPUT "${embedded}"
+  COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
+          "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
+  DEPENDS ${kernel_files} embed.cmake
+  COMMENT "Embedding the GPU kernels")
+add_custom_target(sateen_kernel_files DEPENDS "${embedded}")
+add_dependencies(sateen_objects sateen_kernel_files)
+
+target_sources(sateen_objects PRIVATE
+  "${embedded}"
+  backend.cpp
+  compiler.cpp
+  describe.cpp
+  driver.cpp
+  gpu.cpp
+  kernel_cache.cpp)
+target_link_libraries(sateen_objects PUBLIC ${CMAKE_DL_LIBS})

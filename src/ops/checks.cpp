@@ -1,0 +1,55 @@
+#include "ops/checks.h"
+
+#include <cmath>
+
+namespace sateen::detail {
+namespace {
+
+// More than any address space, and far enough below 2^63 that sums of offsets cannot overflow.
+constexpr double kMaxExtent = 0x1p56;
+
+}  // namespace
+
+void check_view(std::string_view operation, std::string_view name, const TensorView& view) {
+  if (view.strides.size() != view.rank()) {
+    refuse(operation, name, " has shape ", view.shape, " and strides ", view.strides,
+           "; it needs one stride for each axis");
+  }
+  double elements = 1;
+  double extent = 0;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const auto size = static_cast<double>(view.shape[axis]);
+    if (size < 0) refuse(operation, name, " has shape ", view.shape, "; no size may be negative");
+    elements *= size;
+    extent += (size - 1) * std::abs(static_cast<double>(view.strides[axis]));
+  }
+  if (elements == 0) return;
+  if (elements > kMaxExtent || extent > kMaxExtent) {
+    refuse(operation, name, " has shape ", view.shape, " and strides ", view.strides,
+           ", which no memory can hold");
+  }
+  if (view.data == nullptr) refuse(operation, name, " is not empty, but its address is null");
+  if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) {
+    refuse(operation, "the address of ", name, " is not a multiple of its element size, ",
+           size_of(view.dtype), " bytes; pass an aligned copy");
+  }
+}
+
+void check_floating(std::string_view operation, std::string_view name, const TensorView& view) {
+  if (view.dtype != DType::float32 && view.dtype != DType::float16 &&
+      view.dtype != DType::bfloat16) {
+    refuse<TypeError>(operation, name, " is ", view.dtype,
+                      "; convert it to float32, float16 or bfloat16");
+  }
+  check_view(operation, name, view);
+}
+
+void check_same_device(std::string_view operation, std::string_view name, Device device,
+                       std::string_view first_name, Device first_device) {
+  if (device != first_device) {
+    refuse(operation, first_name, " is on ", first_device, " and ", name, " on ", device,
+           "; move all arrays to one device");
+  }
+}
+
+}  // namespace sateen::detail

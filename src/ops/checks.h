@@ -1,0 +1,26 @@
+// Argument checks that all operations share.
+#pragma once
+
+#include <string_view>
+
+#include "core/support.h"
+#include "sateen/tensor.h"
+
+namespace sateen::detail {
+
+/// Throws "operation: parts...".
+template <class Error = ValueError, class... Parts>
+[[noreturn]] void refuse(std::string_view operation, const Parts&... parts) {
+  throw Error(concat(operation, ": ", parts...));
+}
+
+/// The view describes memory that can exist: its sizes, strides and address make sense.
+void check_view(std::string_view operation, std::string_view name, const TensorView& view);
+
+/// check_view, and the type is float32, float16 or bfloat16.
+void check_floating(std::string_view operation, std::string_view name, const TensorView& view);
+
+void check_same_device(std::string_view operation, std::string_view name, Device device,
+                       std::string_view first_name, Device first_device);
+
+}  // namespace sateen::detail

@@ -1,0 +1,38 @@
+// An operation in the caller's own axes, and the path from there to a back end.
+#pragma once
+
+#include <string_view>
+
+#include "core/problem.h"
+#include "sateen/options.h"
+
+namespace sateen::detail {
+
+/// One side of the product.
+struct Factor {
+  std::string_view name;
+  /// The caller's array; null for a packed weight, which nothing can overlap.
+  const TensorView* view = nullptr;
+  void* data = nullptr;
+  /// One for each axis of the result, zero where this side does not vary.
+  Dims strides = {};
+  std::int64_t k_stride = 0;
+};
+
+/// result[i...] = sum over k of a[i..., k] * b[i..., k], plus bias. The last axis is the columns.
+struct Contraction {
+  std::string_view operation;
+  Device device;
+  DType dtype = DType::float32;
+  Dims shape;
+  std::int64_t k = 0;
+  Factor a;
+  Factor b;
+  const TensorView* bias = nullptr;
+};
+
+/// Both check the epilogue and `out`; the operation has checked the rest.
+void run(const Contraction& contraction, const TensorView& out, const Options& options);
+Explanation explain(const Contraction& contraction, const TensorView& out, const Options& options);
+
+}  // namespace sateen::detail

@@ -1,0 +1,15 @@
+// Folds any number of axes into rows, columns and as few batch axes as the strides allow.
+#pragma once
+
+#include "epilogue/lower.h"
+#include "ops/contraction.h"
+
+namespace sateen::detail {
+
+/// The strides with which `view` is read when broadcast to `shape`: zero on axes of one entry.
+Dims broadcast_strides(const TensorView& view, const Dims& shape);
+
+/// The arguments have been checked, and the result is not empty. Nothing is copied.
+Problem fold(const Contraction& contraction, Lowered epilogue, const TensorView& out);
+
+}  // namespace sateen::detail
