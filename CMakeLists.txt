@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(sateen VERSION 0.1.0 LANGUAGES CXX)
 
+option(SATEEN_PYTHON "Build the Python extension" ${SKBUILD})
 option(SATEEN_TESTS "Build the C++ tests" OFF)
 option(SATEEN_WERROR "Treat warnings as errors" OFF)
 
@@ -14,6 +15,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(cmake/Ccache.cmake)
 
 # The whole library as objects. The shared library exports their public part; the Python module and
 # the tests link them directly.
@@ -22,6 +24,14 @@ target_include_directories(sateen_objects PUBLIC include src)
 target_compile_definitions(sateen_objects PRIVATE SATEEN_VERSION="${PROJECT_VERSION}")
 target_compile_options(sateen_objects PUBLIC -Wall -Wextra $<$<BOOL:${SATEEN_WERROR}>:-Werror>)
 add_subdirectory(src)
+
+if(NOT SKBUILD)
+  include(cmake/Library.cmake)
+endif()
+
+if(SATEEN_PYTHON)
+  add_subdirectory(python/binding)
+endif()
 
 if(SATEEN_TESTS)
   enable_testing()

@@ -1,0 +1,24 @@
+// The parts of sateen._core. Only the package's own Python code calls them.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "sateen/tensor.h"
+
+namespace sateen::python {
+
+namespace nb = nanobind;
+
+/// A TensorView that keeps its array alive.
+struct View {
+  TensorView tensor;
+  nb::object owner;
+};
+
+nb::tuple to_tuple(const Dims& dims);
+
+void bind_view(nb::module_& module);
+void bind_epilogue(nb::module_& module);
+void bind_operations(nb::module_& module);
+
+}  // namespace sateen::python

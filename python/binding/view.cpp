@@ -1,0 +1,108 @@
+// Describes Python's arrays as TensorViews. The messages continue a sentence that names the array.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "binding.h"
+#include "core/support.h"
+
+namespace sateen::python {
+namespace {
+
+using detail::concat;
+
+DType dtype_of(nb::dlpack::dtype type) {
+  using Code = nb::dlpack::dtype_code;
+  const auto is = [type](Code code, std::uint8_t bits) {
+    return type == nb::dlpack::dtype{static_cast<std::uint8_t>(code), bits, 1};
+  };
+  if (is(Code::Float, 32)) return DType::float32;
+  if (is(Code::Float, 16)) return DType::float16;
+  if (is(Code::Bfloat, 16)) return DType::bfloat16;
+  if (is(Code::Bool, 8)) return DType::boolean;
+  throw TypeError("its element type is not supported");
+}
+
+Device device_of(nb::dlpack::device device) {
+  if (device.device_type == nb::device::cpu::value) return Device::cpu();
+  if (device.device_type == nb::device::cuda::value) return Device::cuda(device.device_id);
+  throw ValueError("it is neither on the CPU nor on a CUDA device");
+}
+
+/// Reads the capsule without consuming it, so that its own destructor releases the array.
+View from_dlpack(nb::capsule capsule) {
+  // A DLManagedTensor begins with its DLTensor.
+  const auto* source =
+      static_cast<const nb::dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (source == nullptr) throw nb::python_error();
+
+  const Dims shape(source->shape, source->shape + source->ndim);
+  if (source->data == nullptr && shape.product() != 0) throw ValueError("it has no storage");
+  void* data = static_cast<std::byte*>(source->data) + source->byte_offset;
+  TensorView tensor(data, dtype_of(source->dtype), shape, device_of(source->device));
+  if (source->strides != nullptr) {
+    tensor.strides = Dims(source->strides, source->strides + source->ndim);
+  }
+  return {tensor, std::move(capsule)};
+}
+
+Dims to_dims(const nb::tuple& values) {
+  Dims dims;
+  for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
+  return dims;
+}
+
+View from_address(nb::object owner, std::uintptr_t address, DType dtype, const nb::tuple& shape,
+                  const nb::tuple& byte_strides, std::optional<int> gpu, bool read_only) {
+  TensorView tensor(reinterpret_cast<void*>(address), dtype, to_dims(shape), to_dims(byte_strides),
+                    gpu ? Device::cuda(*gpu) : Device::cpu());
+  tensor.read_only = read_only;
+
+  const int size = size_of(dtype);
+  bool aligned = address % size == 0;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    aligned = aligned && (tensor.shape[axis] == 1 || tensor.strides[axis] % size == 0);
+    tensor.strides[axis] /= size;
+  }
+  if (!aligned && tensor.shape.product() != 0) {
+    throw ValueError(concat("its elements are not aligned to ", size, " bytes; pass a copy"));
+  }
+  return {tensor, std::move(owner)};
+}
+
+std::optional<int> gpu_of(const View& view) {
+  const Device device = view.tensor.device;
+  return device.kind == Device::Kind::cuda ? std::optional(device.index) : std::nullopt;
+}
+
+}  // namespace
+
+nb::tuple to_tuple(const Dims& dims) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
+  if (!tuple.is_valid()) throw nb::python_error();
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    PyTuple_SetItem(tuple.ptr(), axis, nb::int_(dims[axis]).release().ptr());
+  }
+  return tuple;
+}
+
+void bind_view(nb::module_& module) {
+  nb::enum_<DType>(module, "DType")
+      .value("float32", DType::float32)
+      .value("float16", DType::float16)
+      .value("bfloat16", DType::bfloat16)
+      .value("bool", DType::boolean);
+
+  nb::class_<View>(module, "View")
+      .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
+      .def_prop_ro("gpu", &gpu_of);
+
+  module.def("from_dlpack", &from_dlpack);
+  module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg());
+}
+
+}  // namespace sateen::python

@@ -1,0 +1,71 @@
+"""What an operation needs from the framework that owns an array."""
+
+import abc
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sateen import _core
+
+# A NumPy, PyTorch or CuPy array. Naming them would make type checkers need all three installed.
+Array: TypeAlias = Any
+
+_FLOAT_NAMES = ("float32", "float16", "bfloat16")
+
+
+class Adapter(abc.ABC):
+    """Reads and makes one framework's arrays. `operation` and `name` are for error messages."""
+
+    framework: str
+
+    @abc.abstractmethod
+    def view(self, array: Array, operation: str, name: str) -> _core.View:
+        """Describes the array in place, or raises if its memory would be misread."""
+
+    @abc.abstractmethod
+    def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
+        """Makes a contiguous array on the device of `like`, by default of its type."""
+
+    def is_plain(self, cls: type) -> bool:
+        """Whether this subclass of the framework's array holds its values as the base does."""
+        return True
+
+    def scalar(self, array: Array, operation: str, name: str) -> float | None:
+        """Returns the value of a real array in host memory that has no axes, else None."""
+        return None
+
+    def mark_written(self, array: Array) -> None:  # noqa: B027
+        """Tells the framework that the array was changed behind its back."""
+
+    def stream(self, gpu: int) -> int:
+        """Returns the handle of the current stream of the CUDA device with this index."""
+        raise self._no_gpu()
+
+    def allocate(self, nbytes: int, gpu: int) -> tuple[Any, int]:
+        """Returns a block of memory for the current stream, and its address."""
+        raise self._no_gpu()
+
+    def record_stream(self, block: Any, gpu: int) -> None:
+        """Keeps a block, once it is freed, from reuse until the current stream is done with it."""
+        raise self._no_gpu()
+
+    def _no_gpu(self) -> TypeError:
+        return TypeError(f"{self.framework} has no GPU arrays")
+
+
+def dtype_name(dtype: Any, operation: str, name: str) -> str:
+    """Names a floating-point type that is given as a string or as any framework's own."""
+    text = str(dtype).removeprefix("torch.")
+    if isinstance(dtype, type):
+        text = np.dtype(dtype).name
+    if text not in _FLOAT_NAMES:
+        raise TypeError(f"{operation}: {name} is {text}; it must be float32, float16 or bfloat16")
+    return text
+
+
+def unsupported_type(dtype: object, operation: str, name: str) -> TypeError:
+    """The error for an array whose elements Sateen cannot read."""
+    return TypeError(
+        f"{operation}: {name} has type {str(dtype).removeprefix('torch.')}; "
+        "convert it to float32, float16 or bfloat16"
+    )

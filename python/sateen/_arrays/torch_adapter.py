@@ -1,0 +1,80 @@
+"""PyTorch tensors. A warm GPU call takes a few microseconds, so each step is the cheapest known."""
+
+from typing import Any
+
+import torch
+from torch.autograd.graph import increment_version
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
+
+from sateen import _core
+from sateen._arrays.adapter import Adapter, Array, unsupported_type
+
+
+def _needs_gradient(operation: str, name: str) -> ValueError:
+    return ValueError(
+        f"{operation}: {name} requires a gradient, which Sateen does not compute; call it under "
+        "torch.no_grad() or torch.inference_mode(), or pass the tensor's .detach()"
+    )
+
+
+def _diagnose(tensor: torch.Tensor, error: Exception, operation: str, name: str) -> Exception:
+    """Says why a tensor could not be described, which spares good tensors these checks."""
+    if tensor.is_nested:
+        return TypeError(f"{operation}: {name} is a nested tensor; pad it, or pass its .values()")
+    if tensor.layout != torch.strided:
+        return TypeError(f"{operation}: {name} has layout {tensor.layout}; pass its .to_dense()")
+    if tensor.device.type not in ("cpu", "cuda"):
+        return ValueError(f"{operation}: {name} is on {tensor.device}; move it to cpu or cuda")
+    if str(tensor.dtype).removeprefix("torch.") not in _core.DType.__members__:
+        return unsupported_type(tensor.dtype, operation, name)
+    return ValueError(f"{operation}: {name} cannot be used: {error}")
+
+
+class _TorchAdapter(Adapter):
+    framework = "PyTorch"
+
+    def view(self, array: Array, operation: str, name: str) -> _core.View:
+        if array.requires_grad and torch.is_grad_enabled():
+            raise _needs_gradient(operation, name)
+        if array.is_neg():
+            raise ValueError(
+                f"{operation}: {name} is a lazily negated view; pass its .resolve_neg()"
+            )
+        try:
+            return _core.from_dlpack(to_dlpack(array))
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise _diagnose(array, error, operation, name) from None
+
+    def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
+        # PyTorch parses the shape faster as a keyword than as a positional tuple.
+        if dtype is None:
+            return like.new_empty(size=shape)
+        return like.new_empty(size=shape, dtype=getattr(torch, dtype))
+
+    def is_plain(self, cls: Any) -> bool:
+        # Fake, distributed and quantised tensors override this, and keep their values elsewhere.
+        return cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+
+    def scalar(self, array: Array, operation: str, name: str) -> float | None:
+        if array.ndim != 0 or not array.is_cpu or array.is_complex():
+            return None
+        if array.requires_grad and torch.is_grad_enabled():
+            raise _needs_gradient(operation, name)
+        return float(array.item())
+
+    def mark_written(self, array: Array) -> None:
+        increment_version(array)
+
+    def stream(self, gpu: int) -> int:
+        # torch.cuda.current_stream builds a Stream object, which takes microseconds.
+        return torch._C._cuda_getCurrentRawStream(gpu)
+
+    def allocate(self, nbytes: int, gpu: int) -> tuple[Any, int]:
+        block = torch.empty(nbytes, dtype=torch.uint8, device=torch.device("cuda", gpu))
+        return block, block.data_ptr()
+
+    def record_stream(self, block: Any, gpu: int) -> None:
+        block.record_stream(torch.cuda.current_stream(gpu))
+
+
+ADAPTER = _TorchAdapter()

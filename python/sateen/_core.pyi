@@ -1,0 +1,97 @@
+import enum
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from sateen._arrays import Adapter
+
+version: str
+
+class DeviceError(RuntimeError): ...
+
+class DType(enum.Enum):
+    float32 = 0
+    float16 = 1
+    bfloat16 = 2
+    bool = 3
+
+class View:
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def gpu(self) -> int | None: ...
+
+def from_dlpack(capsule: object, /) -> View: ...
+def from_address(
+    owner: object,
+    address: int,
+    dtype: DType,
+    shape: tuple[int, ...],
+    byte_strides: tuple[int, ...],
+    gpu: int | None,
+    read_only: bool,
+    /,
+) -> View: ...
+
+class Node: ...
+
+operations: dict[str, Callable[..., Node]]
+
+def product() -> Node: ...
+def scalar(value: float, /) -> Node: ...
+def load(view: View, /) -> Node: ...
+
+class Packed:
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def storage(self) -> list[Any]: ...
+
+def pack(weight: View, adapter: Adapter, stream: int, /) -> Packed: ...
+
+class Explanation:
+    kernel: str
+    config: str
+    candidates: list[str]
+    steps: list[str]
+    launches: int
+    workspace_bytes: int
+
+_LinearInputs: TypeAlias = tuple[View, View | Packed, View | None]
+
+def linear(
+    inputs: _LinearInputs, out: View, epilogue: Node, config: str, adapter: Adapter, stream: int, /
+) -> None: ...
+def explain_linear(
+    inputs: _LinearInputs, out: View, epilogue: Node, config: str, adapter: Adapter, stream: int, /
+) -> Explanation: ...
+def linear_shape(x: View, weight: View | Packed, /) -> tuple[int, ...]: ...
+
+class GpuInfo:
+    name: str
+    architecture: int
+    multiprocessors: int
+    memory_bytes: int
+
+class SystemInfo:
+    version: str
+    instruction_set: str
+    threads: int
+    gpus: list[GpuInfo]
+    driver: str
+    compiler: str
+    gpu_usable: bool
+    cache_directory: str
+    cached_kernels: int
+    cache_bytes: int
+
+class KernelCounts:
+    compiled: int
+    read_from_disk: int
+
+def system_info() -> SystemInfo: ...
+def kernel_counts() -> KernelCounts: ...
+def set_num_threads(threads: int, /) -> None: ...
+def num_threads() -> int: ...
+def add_nvrtc_directory(directory: str, /) -> None: ...

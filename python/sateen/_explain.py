@@ -1,0 +1,52 @@
+"""How a call would run."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ParamSpec
+
+from sateen import _core
+from sateen._call import Call
+from sateen._linear import bind_linear, linear
+from sateen._records import copy_record
+
+Parameters = ParamSpec("Parameters")
+
+# For each operation: what prepares its arguments, and what plans them.
+_OPERATIONS: dict[object, tuple[Callable[..., Call], Callable[..., _core.Explanation]]] = {
+    linear: (bind_linear, _core.explain_linear),
+}
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The plan of one call."""
+
+    kernel: str
+    """The kernel family, such as "wgmma"."""
+    config: str
+    """The family with its tile and schedule, as `config=` takes it."""
+    candidates: list[str]
+    """Every valid configuration, the cost model's favourite first."""
+    steps: list[str]
+    """What runs, in order: a relayout of an operand shows here."""
+    launches: int
+    workspace_bytes: int
+
+
+def explain(
+    operation: Callable[Parameters, object], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+) -> Explanation:
+    """Checks the arguments of `operation` and says how it would run, without running or compiling.
+
+    For example, `st.explain(st.linear, x, w, bias).kernel`.
+    """
+    if not callable(operation) or operation not in _OPERATIONS:
+        raise TypeError(
+            "explain: the first argument must be one of Sateen's operations, as in "
+            f"st.explain(st.linear, x, w), and not a {type(operation).__name__}"
+        )
+    bind, plan = _OPERATIONS[operation]
+    arguments = inspect.signature(operation).bind(*args, **kwargs)
+    arguments.apply_defaults()
+    return copy_record(Explanation, bind(**arguments.arguments).explain(plan))
