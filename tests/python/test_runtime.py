@@ -1,0 +1,105 @@
+"""Settings, imports, and machines that lack something."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+import sateen as st
+from sateen import _core
+
+
+@pytest.fixture
+def _restore_threads():
+    before = st.get_num_threads()
+    yield
+    st.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("_restore_threads")
+def test_thread_count():
+    st.set_num_threads(3)
+    assert st.get_num_threads() == st.system_info().threads == 3
+    with pytest.raises(ValueError, match="set_num_threads: got -1"):
+        st.set_num_threads(-1)
+    assert st.get_num_threads() == 3
+
+
+def test_system_info():
+    info = st.system_info()
+    assert info.version == st.__version__
+    assert info.instruction_set
+    assert info.gpu_usable == torch.cuda.is_available()
+    assert len(info.gpus) == torch.cuda.device_count()
+
+
+def test_no_framework_is_imported(run_python):
+    code = """
+import sys, numpy as np, sateen as st
+x = np.ones((2, 2), np.float32)
+st.linear(x, st.pack(x), epilogue=lambda y: st.gelu(y) * x)
+print([name for name in ("torch", "cupy", "ml_dtypes") if name in sys.modules])
+"""
+    assert run_python(code) == "[]"
+
+
+def test_other_threads_run_during_a_call():
+    x = np.ones((1024, 1024), np.float32)
+    out = np.zeros_like(x)
+    seen_unfinished = threading.Event()
+
+    def work():
+        for value in range(200):
+            if not seen_unfinished.is_set():
+                st.linear(x, x, epilogue=lambda y, value=value: y + value, out=out)
+
+    worker = threading.Thread(target=work)
+    worker.start()
+    while worker.is_alive():
+        # tolist holds the GIL throughout, so it sees two values only if linear does not.
+        if len(set(out.diagonal().tolist())) > 1:
+            seen_unfinished.set()
+    assert seen_unfinished.is_set()
+
+
+def test_nvrtc_from_pip_is_found(run_python):
+    pytest.importorskip("nvidia.cu13")
+    code = """
+import os
+os.environ.pop("SATEEN_NVRTC", None)
+import sateen
+print(sateen.system_info().compiler)
+"""
+    assert "nvidia/cu13/lib" in run_python(code)
+
+
+def test_missing_nvrtc_is_reported(run_python, tmp_path):
+    code = "import sateen; info = sateen.system_info(); print(info.gpu_usable, info.compiler)"
+    report = run_python(code, SATEEN_NVRTC=str(tmp_path / "absent.so"))
+    assert report.startswith("False NVRTC cannot be loaded")
+    assert "set it to the path of libnvrtc.so" in report
+
+
+@pytest.mark.gpu
+def test_missing_nvrtc_raises_and_the_cpu_still_works(run_python, tmp_path):
+    code = """
+import torch, sateen as st
+x = torch.ones(8, 8)
+try:
+    st.linear(x.cuda(), x.cuda())
+except st.DeviceError as error:
+    print(error)
+assert st.linear(x, x).eq(8).all()
+"""
+    report = run_python(code, SATEEN_NVRTC=str(tmp_path / "absent"), SATEEN_CACHE_DIR=str(tmp_path))
+    assert "NVRTC cannot be loaded" in report
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a driver")
+def test_missing_driver_raises():
+    # No framework makes a GPU array without a driver, so a host array is described as one.
+    w = np.ones((2, 2), np.float32)
+    view = _core.from_address(w, w.ctypes.data, _core.DType.float32, w.shape, w.strides, 0, False)
+    with pytest.raises(st.DeviceError, match=r"driver.*use arrays on the CPU"):
+        _core.pack(view, object(), 0)
