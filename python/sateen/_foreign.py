@@ -69,9 +69,9 @@ _COMMON = _table(
         "invert bitwise_not logical_not": _unary("logical_not"),
         "where": lambda condition, input, other: apply("where", condition, input, other),
         "clamp clip": lambda input, min=None, max=None: as_expr(input).clip(min, max),
+        **{name: _binary(name) for name in ("minimum", "maximum")},
+        **{name: _unary(name) for name in ("tanh", "exp", "log", "sqrt")},
     }
-    | {name: _binary(name) for name in ("minimum", "maximum")}
-    | {name: _unary(name) for name in ("tanh", "exp", "log", "sqrt")}
 )
 
 # numpy.equal compares elements, whereas torch.equal compares whole tensors.
@@ -90,8 +90,8 @@ _TORCH = _COMMON | _table(
         "relu6": lambda input: input.clip(0, 6),
         "hardsigmoid": lambda input: (input + 3).clip(0, 6) / 6,
         "dropout": _dropout,
+        **{name: _unary(name) for name in ("relu", "silu", "hardswish", "rsqrt")},
     }
-    | {name: _unary(name) for name in ("relu", "silu", "hardswish", "rsqrt")}
 )
 
 

@@ -122,7 +122,8 @@ def test_memory_comes_from_the_frameworks_allocator_and_goes_back():
 def test_a_packed_weight_may_be_dropped_while_another_stream_uses_it():
     x, w = operands(200, 512, 512)
     packed = st.pack(w)
-    st.linear(x, packed)
+    # Both kernels are loaded first, since loading would wait out the stall.
+    st.linear(x, packed).fill_(torch.nan)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda._sleep(STALL_CYCLES)

@@ -1,5 +1,6 @@
 """CuPy arrays."""
 
+import sys
 from typing import Any
 
 import cupy
@@ -20,6 +21,8 @@ class _Block:
             self.memory = cupy.cuda.alloc(nbytes)
 
     def __del__(self) -> None:
+        if sys.is_finalizing():
+            return
         for other in self.other_streams:
             with self.device:
                 # Waiting across the edge of a capture would invalidate it.

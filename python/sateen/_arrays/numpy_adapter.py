@@ -28,7 +28,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         raise TypeError(
             "out_dtype: NumPy has no bfloat16 of its own; run `pip install ml_dtypes`"
         ) from None
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def strided_view(
