@@ -1,0 +1,1 @@
+"""The benchmark behind ``sateen bench``. It has no Python interface."""

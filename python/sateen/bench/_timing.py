@@ -1,0 +1,116 @@
+"""Interleaved timing on either device."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Protocol
+
+import torch
+
+from sateen.bench._contest import Run
+
+
+class Timer(Protocol):
+    def turn(self) -> float:
+        """Warms up, then returns the seconds that one call takes."""
+
+
+def interleave(timers: Mapping[str, Timer], rounds: int) -> dict[str, float]:
+    """Each contender's median, in microseconds.
+
+    Chips throttle as they heat up, so the order is rotated every round, and reversed after every
+    full rotation: nobody always goes first, or always follows the same rival.
+    """
+    order = list(timers)
+    seconds: dict[str, list[float]] = {name: [] for name in order}
+    for played in range(1, rounds + 1):
+        for name in order:
+            seconds[name].append(timers[name].turn())
+        order.append(order.pop(0))
+        if played % len(order) == 0:
+            order.reverse()
+    return {name: statistics.median(turns) * 1e6 for name, turns in seconds.items()}
+
+
+def median_seconds(call: Callable[[], object], duration: float) -> float:
+    """The median time of `call`, repeated for `duration` seconds and at least once."""
+    samples = []
+    end = time.perf_counter() + duration
+    while True:
+        start = time.perf_counter()
+        call()
+        now = time.perf_counter()
+        samples.append(now - start)
+        if now >= end:
+            return statistics.median(samples)
+
+
+class CpuTimer:
+    """Times calls by the wall clock."""
+
+    INPUT_SETS = 1
+    ROUNDS = 8
+
+    def __init__(self, run: Run) -> None:
+        self._call = partial(run, 0)
+        self.results = [self._call()]
+
+    def turn(self) -> float:
+        _wait_for_idle_threads()
+        median_seconds(self._call, 0.02)  # wakes this library's threads and refills the caches
+        return median_seconds(self._call, 0.04)
+
+
+def _wait_for_idle_threads() -> None:
+    """Thread pools spin after their work, OpenBLAS's for about 0.1 s, and would slow a rival."""
+    nap = 0.02  # several scheduler ticks, the steps in which other threads' time is accounted
+    for _ in range(25):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 10:
+            return
+
+
+class GpuTimer:
+    """Times replays of a CUDA graph with one call per input set, so host time does not count."""
+
+    # One set could stay in the 50 MB L2 cache from call to call, which a model's layers cannot.
+    INPUT_SETS = 12
+    ROUNDS = 30  # whole rotations for 2, 3 or 5 contenders
+    _TURN_SECONDS = 2e-3  # thousands of times the resolution of a CUDA event
+
+    def __init__(self, run: Run) -> None:
+        # Compilation and lazy initialisation cannot be captured, so they happen here.
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                run(0)
+        torch.cuda.synchronize()
+
+        self._run = run  # owns the inputs that the graph reads
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, stream=stream):
+            # While the results live, each call writes to memory of its own.
+            self.results = [run(i) for i in range(self.INPUT_SETS)]
+        for result in self.results:
+            result.fill_(math.nan)
+        self._replays = math.ceil(self._TURN_SECONDS / self._replay_seconds(1))
+
+    def turn(self) -> float:
+        return self._replay_seconds(self._replays) / self.INPUT_SETS
+
+    def _replay_seconds(self, replays: int) -> float:
+        start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+        self._graph.replay()  # warms up, and keeps the GPU busy while the timed work is queued
+        start.record()
+        for _ in range(replays):
+            self._graph.replay()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e-3 / replays

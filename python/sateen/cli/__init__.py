@@ -1,0 +1,35 @@
+"""The ``sateen`` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import sateen as st
+from sateen.cli import _bench, _info, _run
+from sateen.cli._errors import CommandError
+
+__all__ = ["main"]
+
+# Each has `register`, and imports optional packages only once it runs.
+_COMMANDS = (_run, _bench, _info)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line. Returns 0, 1 for a wrong result, or 2 if the command could not run."""
+    parser = argparse.ArgumentParser(
+        prog="sateen", description="Fused matrix layers for NVIDIA GPUs and CPUs."
+    )
+    parser.add_argument("--version", action="version", version=f"sateen {st.__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    for command in _COMMANDS:
+        command.register(commands.add_parser)
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.execute(arguments))
+    except (CommandError, st.DeviceError) as error:
+        print(f"sateen {arguments.command}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,95 @@
+"""``sateen bench``."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from sateen.bench._results import Results, WrongResultError
+from sateen.bench._suites import OVERHEADS, select, suite_names
+from sateen.bench._table import overhead_table, suite_table
+from sateen.cli._device import add_device_option, choose_device
+from sateen.cli._errors import CommandError, require
+from sateen.cli._files import check_writable, write_atomically
+
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser("bench", help="time Sateen beside other libraries")
+    listing = "; ".join(f"{each}: {', '.join(suite_names(each))}" for each in ("cuda", "cpu"))
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all ({listing})")
+    add_device_option(parser)
+    parser.add_argument(
+        "--neighbours", action="store_true", help="also measure a shape near each listed one"
+    )
+    parser.add_argument(
+        "--autotune-peers",
+        action="store_true",
+        help="run torch.compile in its max-autotune mode, which compiles for minutes",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write every time as JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios (PNG, SVG, PDF)")
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(arguments: argparse.Namespace) -> int:
+    require("bench", "torch", "tqdm")
+    _check_destinations(arguments)
+    device = choose_device(arguments.device)
+    known = suite_names(device)
+    names = list(dict.fromkeys(arguments.suites)) or known
+    for name in names:
+        if name not in known:
+            raise CommandError(f"{device} has no suite '{name}'; choose from {', '.join(known)}")
+
+    try:
+        results = _measure(names, device, arguments)
+    except WrongResultError as error:
+        print(f"sateen bench: {error}", file=sys.stderr)
+        return 1
+
+    if arguments.json:
+        write_atomically(arguments.json, results.to_json().encode())
+    if arguments.plot:
+        from sateen.bench._plot import plot
+
+        write_atomically(arguments.plot, plot(results, arguments.plot.suffix[1:].lower()))
+    return 0
+
+
+def _check_destinations(arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        check_writable(arguments.json)
+    if arguments.plot:
+        require("bench", "matplotlib")
+        if arguments.plot.suffix.lower() not in _PLOT_SUFFIXES:
+            raise CommandError(f"{arguments.plot} must end in one of {', '.join(_PLOT_SUFFIXES)}")
+        if set(arguments.suites) == {OVERHEADS}:
+            raise CommandError(f"{OVERHEADS} has nothing to plot; add a suite or drop --plot")
+        if arguments.json and arguments.json.resolve() == arguments.plot.resolve():
+            raise CommandError("--json and --plot name the same file; give each its own")
+        check_writable(arguments.plot)
+
+
+def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
+    """Prints each table as soon as it is known."""
+    from sateen.bench._overheads import measure_overheads
+    from sateen.bench._runner import describe_machine, run_suite
+
+    results = Results(describe_machine(device))
+    print("; ".join(f"{key}: {value}" for key, value in results.machine.items()), flush=True)
+    for suite in select(names, device):
+        results.suites.append(
+            run_suite(
+                suite, neighbours=arguments.neighbours, autotune_peers=arguments.autotune_peers
+            )
+        )
+        print(f"\n{suite_table(results.suites[-1])}", flush=True)
+    if OVERHEADS in names:
+        print("measuring overheads", file=sys.stderr)
+        results.overheads = measure_overheads(device)
+        print(f"\n{overhead_table(results.overheads)}")
+    return results

@@ -1,0 +1,32 @@
+"""``sateen info``."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+
+import sateen as st
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser("info", help="show the devices, the compiler and the kernel cache")
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(_: argparse.Namespace) -> int:
+    info = st.system_info()
+    rows = [("Sateen", info.version), ("CPU", f"{info.instruction_set}, {info.threads} threads")]
+    for index, gpu in enumerate(info.gpus):
+        memory = f"{gpu.memory_bytes / 2**30:.0f} GiB"
+        details = f"{gpu.name}, sm_{gpu.architecture}, {gpu.multiprocessors} SMs, {memory}"
+        rows.append((f"GPU {index}", details))
+    cached = f"{info.cached_kernels} kernels, {info.cache_bytes / 2**20:.1f} MiB"
+    rows += [
+        ("GPU usable", "yes" if info.gpu_usable else "no"),
+        ("Driver", info.driver),
+        ("Compiler", info.compiler),
+        ("Cache", f"{info.cache_directory} ({cached})"),
+    ]
+    for label, value in rows:
+        print(f"{label:<12}{value}")
+    return 0

@@ -1,0 +1,54 @@
+"""``sateen run``."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from sateen.cli._device import add_device_option, choose_device
+from sateen.cli._errors import require
+
+
+def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
+    parser = add_parser("run", help="run a pretrained model, and compare it with PyTorch")
+    parser.add_argument("model", metavar="MODEL", help="a Hugging Face name or a local folder")
+    parser.add_argument(
+        "input", nargs="?", metavar="INPUT", help="a text, or an image file (default: a sample)"
+    )
+    add_device_option(parser)
+    parser.add_argument(
+        "--dtype",
+        choices=("float32", "float16", "bfloat16"),
+        help="default: float32 on the CPU; on a GPU float16, or bfloat16 if the weights are",
+    )
+    parser.set_defaults(execute=_execute)
+
+
+def _execute(arguments: argparse.Namespace) -> int:
+    require("models", "torch", "transformers", "PIL")
+    from sateen.cli._checkpoint import Checkpoint
+    from sateen.cli._comparison import compare
+    from sateen.cli._inputs import prepare_input
+
+    device = choose_device(arguments.device)
+    checkpoint = Checkpoint(arguments.model)
+    dtype = arguments.dtype or checkpoint.default_dtype(device)
+    sample = prepare_input(checkpoint, arguments.input)
+    print(f"{'Model':<12}{checkpoint.name} ({checkpoint.task.name}, {dtype} on {device})")
+    print(f"{'Input':<12}{sample.description}", flush=True)
+
+    print("loading and tracing the model", file=sys.stderr)
+    comparison = compare(checkpoint, sample, device, dtype)
+    prediction = checkpoint.task.describe(comparison.output, sample, checkpoint.config)
+    print(f"{'Prediction':<12}" + f"\n{'':<12}".join(prediction))
+    print(
+        f"{'Agreement':<12}{'agrees' if comparison.agrees else 'DISAGREES'} with PyTorch: "
+        f"largest difference {comparison.difference:.2g}, allowed {comparison.allowed:.2g}"
+    )
+    print(
+        f"{'Time':<12}Sateen {comparison.sateen_ms:.2f} ms, "
+        f"eager PyTorch {comparison.pytorch_ms:.2f} ms"
+    )
+    print(f"\n{comparison.report}")
+    return 0 if comparison.agrees else 1
