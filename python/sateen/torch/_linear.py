@@ -1,0 +1,123 @@
+"""Linear layers: how they appear in an ATen graph, and how they run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import torch
+from torch.fx import Node
+
+import sateen as st
+from sateen.torch._fusion import Fusion
+from sateen.torch._match import Refusal
+from sateen.torch._nodes import FLOATS, RESHAPES, aten, same_sizes, source, type_name, value
+from sateen.torch._packing import WeightCache
+
+
+class LinearLayer:
+    def __init__(
+        self,
+        weights: WeightCache,
+        *,
+        transposed: bool,
+        epilogue: Callable[..., Any] | None,
+        out_dtype: torch.dtype | None,
+    ) -> None:
+        self._weights = weights
+        self._transposed = transposed
+        self._epilogue = epilogue
+        self._out_dtype = out_dtype
+        self._explained_size = -1
+        self.kernel = self.config = ""
+
+    def run(
+        self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *operands: Any
+    ) -> torch.Tensor:
+        prepared = self._weights.prepare(weight, self._transposed)
+        function = self._epilogue
+        epilogue = (lambda y: function(y, *operands)) if function and operands else function
+        if x.numel() != self._explained_size:
+            plan = st.explain(
+                st.linear, x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype
+            )
+            self.kernel, self.config, self._explained_size = plan.kernel, plan.config, x.numel()
+        return st.linear(x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype)
+
+
+@dataclass(frozen=True)
+class LinearMatch:
+    x: Node
+    weight: Node
+    transposed: bool  # the weight is [K, N], as in GPT-2
+    bias: Node | None
+
+    @property
+    def fused(self) -> tuple[str, ...]:
+        return () if self.bias is None else ("bias",)
+
+    def lower(self, fusion: Fusion, weights: WeightCache) -> tuple[LinearLayer, tuple[Any, ...]]:
+        dtype = value(fusion.output).dtype
+        layer = LinearLayer(
+            weights,
+            transposed=self.transposed,
+            epilogue=fusion.epilogue(),
+            out_dtype=None if dtype == value(self.x).dtype else dtype,
+        )
+        return layer, (self._x_for(fusion), self.weight, self.bias, *fusion.operands)
+
+    def _x_for(self, fusion: Fusion) -> Node:
+        """x with the output's leading axes, which PyTorch flattens before it multiplies."""
+        shape = (*value(fusion.output).shape[:-1], value(self.x).shape[-1])
+        x = self.x
+        while x.target in RESHAPES and not same_sizes(value(x).shape, shape):
+            x = source(x)
+        if same_sizes(value(x).shape, shape):
+            return x
+        graph = x.graph
+        reshape = next(node for node in reversed(fusion.nodes) if node.target in RESHAPES)
+        sizes = cast("list[Any]", reshape.args[1])
+        k = graph.call_method("size", (self.x, -1))
+        return graph.call_method("reshape", (self.x, [*sizes[:-1], k]))
+
+
+def match_linear(node: Node) -> LinearMatch | Refusal | None:
+    """None if `node` is no matrix product."""
+    if node.target is aten.addmm.default:
+        bias, x, right = source(node, 0), source(node, 1), source(node, 2)
+    elif node.target in (aten.mm.default, aten.bmm.default):
+        bias, x, right = None, source(node, 0), source(node, 1)
+    else:
+        return None
+
+    matrix = _shared_matrix(right)
+    if matrix is None:
+        return Refusal(right, "a batched product, not a linear layer")
+    is_t = matrix.target is aten.t.default
+    weight = source(matrix) if is_t else matrix
+
+    result = value(node)
+    if result.dtype not in FLOATS:
+        return Refusal(weight, f"{type_name(result.dtype)} is not float32, float16 or bfloat16")
+    if result.device.type not in ("cpu", "cuda"):
+        return Refusal(weight, f"{result.device.type} is neither a CPU nor a CUDA device")
+    if any(value(each).layout != torch.strided for each in (x, weight)):
+        return Refusal(weight, "an operand has one of PyTorch's sparse layouts")
+    if node.kwargs.get("alpha", 1) != 1 or node.kwargs.get("beta", 1) != 1:
+        return Refusal(weight, "addmm with alpha or beta other than 1")
+    if bias is not None and not same_sizes(value(bias).shape, result.shape[-1:]):
+        return Refusal(weight, "addmm whose addend is not a bias vector")
+    return LinearMatch(x, weight, not is_t, bias)
+
+
+def _shared_matrix(right: Node) -> Node | None:
+    """The matrix that every batch entry uses: on a strided x, PyTorch expands a frozen weight."""
+    matrix_shape = value(right).shape[-2:]
+    while value(right).ndim > 2:
+        if right.target not in (*RESHAPES, aten.expand.default):
+            return None
+        right = source(right)
+        if not same_sizes(value(right).shape[-2:], matrix_shape):
+            return None
+    return right

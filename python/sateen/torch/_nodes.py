@@ -1,0 +1,48 @@
+"""Questions about the nodes of an ATen graph, whose sizes may be symbolic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+aten = torch.ops.aten
+
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.reshape.default)
+
+
+def value(node: Node) -> Any:
+    """What tracing knows of the node's result: for a tensor, its shape, strides and type."""
+    return node.meta.get("val")
+
+
+def source(node: Node, index: int = 0) -> Node:
+    """The node's argument at `index`, which must be a tensor."""
+    argument = node.args[index]
+    assert isinstance(argument, Node)
+    return argument
+
+
+def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    """Whether they are equal for every input of the graph. Asking adds no guard to it."""
+    return len(a) == len(b) and all(
+        statically_known_true(i == j) for i, j in zip(a, b, strict=True)
+    )
+
+
+def is_contiguous(tensor: torch.Tensor) -> bool:
+    """Like `same_sizes`, true only where it holds for every input."""
+    expected = 1
+    for size, stride in zip(reversed(tensor.shape), reversed(tensor.stride()), strict=True):
+        if not (statically_known_true(size == 1) or statically_known_true(stride == expected)):
+            return False
+        expected *= size
+    return True
+
+
+def type_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")

@@ -1,0 +1,81 @@
+"""The graph rewrite: each product and the work after it become one call of a layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch.fx import GraphModule, Node
+
+from sateen.torch._fusion import fuse
+from sateen.torch._linear import match_linear
+from sateen.torch._match import Layer, Match, Refusal
+from sateen.torch._nodes import aten
+from sateen.torch._packing import WeightCache
+
+
+def _refuse_other_products(node: Node) -> Refusal | None:
+    if node.target is aten.convolution.default:
+        return Refusal(node.all_input_nodes[1], "a convolution, not a linear layer")
+    return None
+
+
+# The first that knows a node decides on it.
+_MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
+    match_linear,
+    _refuse_other_products,
+)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A product in a graph, and what became of it."""
+
+    name: str
+    weight_input: int | None  # the graph input that is its weight, or a view or cast of it
+    layer: Layer | None = None
+    fused: tuple[str, ...] = ()
+    reason: str | None = None
+
+
+def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
+    """Rewrites an ATen graph in place.
+
+    The graph must be functional, as AOTAutograd's are: with no mutation left in it, a product may
+    move down to the last operation fused with it.
+    """
+    graph = module.graph
+    order = {node: position for position, node in enumerate(graph.nodes)}
+    inputs = {node: position for position, node in enumerate(graph.find_nodes(op="placeholder"))}
+    sites = []
+    for node in order:
+        if node._erased:
+            continue
+        match = next(filter(None, (matcher(node) for matcher in _MATCHERS)), None)
+        if match is None:
+            continue
+        weight_input = inputs.get(_origin(match.weight))
+        if isinstance(match, Refusal):
+            sites.append(Site(node.name, weight_input, reason=match.reason))
+            continue
+
+        fusion = fuse(node, order)
+        with graph.inserting_before(fusion.output):
+            layer, arguments = match.lower(fusion, weights)
+            call = graph.call_function(layer.run, arguments)
+        call.meta.update(fusion.output.meta)
+        fusion.output.replace_all_uses_with(call)
+        for replaced in reversed(fusion.nodes):
+            graph.erase_node(replaced)
+        names = [operation.name for operation in fusion.operations.values() if operation.name]
+        sites.append(Site(node.name, weight_input, layer, (*match.fused, *names)))
+
+    graph.eliminate_dead_code()
+    module.recompile()
+    return sites
+
+
+def _origin(node: Node) -> Node:
+    while len(node.all_input_nodes) == 1:
+        node = node.all_input_nodes[0]
+    return node

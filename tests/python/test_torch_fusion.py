@@ -1,0 +1,169 @@
+"""What the graph rewrite fuses, and that it never changes an answer."""
+
+import copy
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from sateen.torch import optimize, report
+
+
+class Block(nn.Module):
+    """`body(self, x, r)` for x [2, 5, 16] and r [2, 5, 24]."""
+
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+        self.fc = nn.Linear(16, 24)
+        self.other = nn.Linear(16, 24, bias=False)
+        self.dropout = nn.Dropout(0.5)
+        self.scale = nn.Parameter(torch.randn(24))
+        self.matrix = nn.Parameter(torch.randn(16, 24) / 4)
+
+    def forward(self, x, r):
+        return self.body(self, x, r)
+
+
+def run(body, device, dtype=torch.float32, **tolerance):
+    """Checks the optimised block against PyTorch, and returns its report by layer name."""
+    torch.manual_seed(0)
+    model = Block(body).to(device, dtype).eval().requires_grad_(False)
+    inputs = tuple(torch.randn(2, 5, n).to(device, dtype) for n in (16, 24))
+    fast = optimize(model, inputs)
+    ours, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    with torch.no_grad():
+        results = (fast(*ours), ours), (model(*theirs), theirs)
+    torch.testing.assert_close(*results, check_stride=True, equal_nan=True, **tolerance)
+    return {layer.name: layer for layer in report(fast).layers}
+
+
+def gelu_new(y):
+    return 0.5 * y * (1.0 + torch.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y.pow(3.0))))
+
+
+def in_place(m, x, r):
+    y = m.fc(x)
+    y += r
+    return y.relu_()
+
+
+def returned_too(m, x, r):
+    y = m.fc(x).tanh()
+    return y, y + r
+
+
+def mutated_through_a_view(m, x, r):
+    y = m.fc(x)
+    y[:, 0] = 0
+    return y + r
+
+
+def operand_mutated_later(m, x, r):
+    y = m.fc(x) + r
+    r.mul_(2)
+    return y
+
+
+def input_mutated_in_between(m, x, r):
+    y = m.fc(x)
+    x.zero_()
+    return y.relu()
+
+
+FUSIONS = {
+    "gelu and gate": (lambda m, x, r: F.gelu(m.fc(x)) * r, "gelu mul"),
+    "tanh gelu": (lambda m, x, r: F.gelu(m.fc(x), approximate="tanh"), "gelu"),
+    "written-out gelu": (lambda m, x, r: gelu_new(m.fc(x)), "mul pow mul add mul tanh add mul"),
+    "residual": (lambda m, x, r: r + m.dropout(m.fc(x)) * m.scale, "mul add"),
+    "reversed arithmetic": (lambda m, x, r: r / (2 - m.fc(x).sigmoid()), "sigmoid rsub div"),
+    "column": (lambda m, x, r: r[..., :1] - m.fc(x), "sub"),
+    "clamps": (lambda m, x, r: F.relu6(m.fc(x).clamp(max=r)), "clamp hardtanh"),
+    "where": (lambda m, x, r: torch.where((y := m.fc(x)) > 0, y, r), "gt where"),
+    "mask": (lambda m, x, r: m.fc(x).masked_fill(r > 0, -math.inf), "masked_fill"),
+    "NaN": (lambda m, x, r: F.leaky_relu(m.fc(x).sqrt()), "sqrt leaky_relu"),
+    "view inside": (lambda m, x, r: m.fc(x).relu().view(10, 24) + r.view(10, 24), "relu add"),
+    "in place": (in_place, "add relu"),
+    "operand mutated later": (operand_mutated_later, "add"),
+    "input mutated in between": (input_mutated_in_between, "relu"),
+    # In the rest, something must stay outside the kernel.
+    "returned too": (returned_too, "tanh"),
+    "reduced too": (lambda m, x, r: (y := m.fc(x)) - y.mean(-1, keepdim=True), ""),
+    "mutated through a view": (mutated_through_a_view, ""),
+    "last axis split": (lambda m, x, r: m.fc(x).view(2, 5, 4, 6) * m.scale[:6], ""),
+    "result grows": (lambda m, x, r: m.fc(x[:1]) + r, ""),
+    "operands of two shapes": (
+        lambda m, x, r: (m.fc(x) + r[0]).view(5, 2, 24) * r[:, 0],
+        "add",
+    ),
+    "permuted result": (
+        lambda m, x, r: r.transpose(0, 1).contiguous().transpose(0, 1) + m.fc(x),
+        "",
+    ),
+    "alpha": (lambda m, x, r: torch.add(m.fc(x), r, alpha=2), ""),
+    "floor division": (lambda m, x, r: torch.div(m.fc(x), 0.5, rounding_mode="floor"), ""),
+    "integer operand": (lambda m, x, r: m.fc(x) + r.long(), ""),
+    "boolean result": (lambda m, x, r: m.fc(x).relu() > r, "relu"),
+    "cast to float64": (lambda m, x, r: m.fc(x).exp().double().float(), "exp"),
+}
+
+
+@pytest.mark.parametrize(("body", "fused"), FUSIONS.values(), ids=FUSIONS)
+def test_fusion(body, fused, device):
+    assert run(body, device)["fc"].fused == ("bias", *fused.split())
+
+
+def test_cast_that_rounds_ends_the_fusion(device):
+    def body(m, x, r):
+        return m.fc(x).bfloat16().float() + r
+
+    assert run(body, device, atol=2e-2, rtol=0)["fc"].fused == ("bias", "to bfloat16")
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_cast_to_float32(dtype, device):
+    def body(m, x, r):
+        return m.fc(x).float() + r
+
+    layers = run(body, device, dtype, atol=4 * torch.finfo(dtype).eps, rtol=0)
+    assert layers["fc"].fused == ("bias", "to float32", "add")
+
+
+def test_gated_pair(device):
+    layers = run(lambda m, x, r: F.silu(m.fc(x)) * m.other(x), device)
+    assert layers["fc"].fused == ("bias", "silu", "mul")
+    assert layers["other"].kernel
+
+
+def test_addmm_with_a_transposed_weight(device):
+    def body(m, x, r):
+        return torch.addmm(m.scale, x.view(-1, 16), m.matrix).view(2, 5, 24) + r
+
+    assert run(body, device)["matrix"].fused == ("bias", "add")
+
+
+def test_strided_input(device):
+    assert run(lambda m, x, r: m.fc(x.transpose(0, 1)).relu(), device)["fc"].fused[-1] == "relu"
+
+
+def test_computed_weight(device):
+    layers = run(lambda m, x, r: F.linear(x, m.fc.weight * 2).relu(), device)
+    assert layers["fc"].fused == ("relu",)
+
+
+@pytest.mark.parametrize(
+    ("body", "dtype", "reason"),
+    [
+        (lambda m, x, r: m.fc(x), torch.float64, "float64"),
+        (lambda m, x, r: x.mT @ r, torch.float32, "batched"),
+        (lambda m, x, r: torch.addmm(m.scale, x[0], m.matrix, beta=2), torch.float32, "beta"),
+        (lambda m, x, r: torch.addmm(r[0], x[0], m.matrix), torch.float32, "addend"),
+    ],
+)
+def test_what_stays_with_pytorch_has_a_reason(body, dtype, reason, device):
+    first, *unused = run(body, device, dtype).values()
+    assert first.kernel is None
+    assert reason in first.reason
+    assert all("unused" in layer.reason for layer in unused)
