@@ -10,21 +10,6 @@ std::span<const std::uint16_t> arguments(const Instruction& instruction) {
   return std::span(instruction.args).first(info(instruction.op).arity);
 }
 
-void prefetch_tile(const Strided& matrix, const Tile& tile) {
-  // A repeated row is in the cache already; scattered elements are not worth a request each.
-  if (matrix.row_stride == 0 || matrix.column_stride != 1) return;
-  const std::int64_t size = size_of(matrix.dtype);
-  const std::int64_t last = tile.columns * size - 1;
-  const std::byte* corner = matrix.at(tile.row, tile.column).data;
-  for (int row = 0; row < tile.rows; ++row) {
-    const std::byte* first = corner + row * matrix.row_stride * size;
-    for (std::int64_t byte = 0; byte < last; byte += kCacheLine) {
-      __builtin_prefetch(first + byte, 0, 2);
-    }
-    __builtin_prefetch(first + last, 0, 2);
-  }
-}
-
 }  // namespace
 
 EpilogueLayout::EpilogueLayout(const Program& program) {
@@ -74,9 +59,14 @@ void Epilogue::select(std::int64_t entry) {
   std::transform(problem_.outputs.begin(), problem_.outputs.end(), outputs_, locate);
 }
 
-void Epilogue::prefetch(const Tile& tile) const {
-  for (std::size_t i = 0; i < problem_.operands.size(); ++i) prefetch_tile(operands_[i], tile);
-  for (std::size_t i = 0; i < problem_.outputs.size(); ++i) prefetch_tile(outputs_[i], tile);
+void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
+  const auto add = [&](const Strided& matrix) {
+    // A repeated row is in the cache already.
+    if (matrix.row_stride == 0 || matrix.column_stride != 1) return;
+    list.add(Region::of(matrix.at(tile.row, tile.column), tile.rows, tile.columns));
+  };
+  std::for_each_n(operands_, problem_.operands.size(), add);
+  std::for_each_n(outputs_, problem_.outputs.size(), add);
 }
 
 void Epilogue::apply(const Tile& tile, Rows product) {
@@ -100,8 +90,8 @@ void Epilogue::apply(const Tile& tile, Rows product) {
           direct && i == size - 1
               ? Rows{outputs_[0].at(tile.row, tile.column).floats(), outputs_[0].row_stride}
               : slot(step.slot);
-      kernels_.operations[static_cast<int>(op)](
-          {values_[args[0]], values_[args[1]], values_[args[2]]}, result, tile.rows, tile.columns);
+      kernels_.operations[static_cast<int>(op)](step.instruction, values_, result, tile.rows,
+                                                tile.columns);
       values_[i] = result;
     }
   }

@@ -8,6 +8,7 @@
 #include "core/problem.h"
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
+#include "cpu/prefetch.h"
 
 namespace sateen::detail::cpu {
 
@@ -41,8 +42,8 @@ class Epilogue {
 
   /// Points the operands and outputs at a batch entry. Must precede the other calls.
   void select(std::int64_t entry);
-  /// Starts fetching the tile's operands and outputs, to be called before its product is computed.
-  void prefetch(const Tile& tile) const;
+  /// Lists the memory that `apply` will touch.
+  void prefetch(const Tile& tile, PrefetchList& list) const;
   /// Reads all of the tile's operands, then writes its outputs.
   void apply(const Tile& tile, Rows product);
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "cpu/strided.h"
-#include "epilogue/operations.h"
+#include "epilogue/program.h"
 
 namespace sateen::detail::cpu {
 
@@ -15,10 +15,14 @@ namespace sateen::detail::cpu {
 inline constexpr int kTileRows = 6;
 inline constexpr int kCacheLine = 64;
 
-/// Memory to bring into L2 while multiplying: Kernels::prefetch_bytes at `data` for the first step
-/// along k, and as many `step` bytes further on for each next one.
+/// Memory to bring into L2 while multiplying, `step` bytes of it at each step along k.
 struct Prefetch {
-  const std::byte* data = nullptr;
+  struct Range {
+    const std::byte* data;
+    std::int64_t bytes;
+  };
+  const Range* begin = nullptr;
+  const Range* end = nullptr;
   std::int64_t step = 0;
 };
 
@@ -46,14 +50,15 @@ struct Rows {
 
 struct Kernels {
   using Multiply = void (*)(const TileProduct&);
-  /// The result may be one of the arguments.
-  using Operation = void (*)(const std::array<Rows, 3>& arguments, Rows result, int rows,
-                             int columns);
+  /// Applies an instruction to the `values` that its arguments name. The result may be one of them.
+  using Operation = void (*)(const Instruction& instruction, const Rows* values, Rows result,
+                             int rows, int columns);
 
   const char* name;
   /// Floats in a vector.
   int lanes;
   int tile_columns;
+  /// The largest Prefetch::step that leaves no line out.
   int prefetch_bytes;
 
   /// For b whose rows are contiguous and can be read up to a whole vector.

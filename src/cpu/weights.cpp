@@ -72,6 +72,14 @@ Panels WeightReader::locate(const Block& block) const {
   return {first.transposed(), width * b.row_stride * size, kernels_.multiply_inner};
 }
 
+Region WeightReader::region(const Block& block) const {
+  const Panels panels = locate(block);
+  if (!problem_.packed) return Region::of(panels.first, block.depth, block.columns);
+  const std::int64_t width = kernels_.tile_columns;
+  return {panels.first.data, ceil_div(block.columns, width),
+          block.depth * width * size_of(panels.first.dtype), panels.step};
+}
+
 Panels WeightReader::read(const Block& block) {
   const Panels source = locate(block);
   if (!copies_) return source;

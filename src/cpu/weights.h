@@ -7,6 +7,7 @@
 #include "core/problem.h"
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
+#include "cpu/prefetch.h"
 
 namespace sateen::detail::cpu {
 
@@ -21,6 +22,8 @@ struct Block {
   std::int64_t columns = 0;
   std::int64_t k = 0;
   std::int64_t depth = 0;
+
+  friend bool operator==(const Block&, const Block&) = default;
 };
 
 /// A block as the multiply loop reads it.
@@ -48,10 +51,13 @@ class WeightReader {
 
   /// The result is valid until the next call. A block is not copied twice in a row.
   Panels read(const Block& block);
+  /// The memory that `read` will touch for the block.
+  [[nodiscard]] Region region(const Block& block) const;
+
+ private:
   /// Where the block lies in b itself.
   [[nodiscard]] Panels locate(const Block& block) const;
 
- private:
   const Kernels& kernels_;
   const Problem& problem_;
   bool copies_;

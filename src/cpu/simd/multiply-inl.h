@@ -18,16 +18,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
-// Arrays of vectors stay in registers only if the loops over them are unrolled first.
-#define SATEEN_UNROLL _Pragma("GCC unroll 8")
-
-inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
-// 6 x 4 sums, 4 vectors of b and one of a take 29 of 32 registers; 6 x 2 take 15 of 16. Either
-// covers the 8 multiply-adds that two units with a latency of 4 cycles have in flight.
-inline constexpr int kTileVectors = kRegisters / 8;
-inline constexpr int kTileColumns = kTileVectors * kLanes;
 // Half of what a step along k reads, so that two tiles can fetch what the next two will read.
 inline constexpr int kPrefetchLines = (kTileColumns * 2 + kCacheLine - 1) / kCacheLine;
+
+HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 /// Each step along k adds the outer product of a column of a and a row of b.
 template <class Element, int kRows, int kVectors>
@@ -40,21 +34,21 @@ struct OuterProducts {
     }
 
     const auto* b = reinterpret_cast<const typename Element::Storage*>(tile.b.data);
-    for (std::int64_t k = 0; k < tile.depth; ++k) {
-      SATEEN_UNROLL for (int line = 0; line < kPrefetchLines; ++line) {
-        __builtin_prefetch(tile.prefetch.data + k * tile.prefetch.step + line * kCacheLine, 0, 2);
-      }
-      Vector weights[kVectors];
-      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
-        weights[v] = Element::load(d, b + k * tile.b.row_stride + v * kLanes);
-      }
-      SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
-        const Vector a = splat(tile.a[row * tile.a_stride + k]);
-        SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
-          sums[row][v] = hn::MulAdd(a, weights[v], sums[row][v]);
+    const std::int64_t b_stride = tile.b.row_stride;
+    const std::int64_t a_stride = tile.a_stride;
+    const float* a = tile.a;
+    const float* const end = a + tile.depth;
+    const Prefetch prefetch = tile.prefetch;
+    for (const Prefetch::Range* range = prefetch.begin; range != prefetch.end; ++range) {
+      for (std::int64_t byte = 0; byte < range->bytes && a != end; byte += prefetch.step) {
+        SATEEN_UNROLL for (int line = 0; line < kPrefetchLines; ++line) {
+          prefetch_to_l2(range->data + byte + line * kCacheLine);
         }
+        step(a++, a_stride, b, sums);
+        b += b_stride;
       }
     }
+    for (; a != end; b += b_stride) step(a++, a_stride, b, sums);
 
     float* const out = tile.sums;
     const bool accumulate = tile.accumulate;
@@ -62,6 +56,20 @@ struct OuterProducts {
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
         float* const to = out + row * kTileColumns + v * kLanes;
         hn::Store(accumulate ? sums[row][v] + hn::Load(d, to) : sums[row][v], d, to);
+      }
+    }
+  }
+
+  static HWY_INLINE void step(const float* a, std::int64_t a_stride,
+                              const typename Element::Storage* b, Vector (&sums)[kRows][kVectors]) {
+    Vector weights[kVectors];
+    SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+      weights[v] = Element::load(Floats(), b + v * kLanes);
+    }
+    SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
+      const Vector x = splat(a[row * a_stride]);
+      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[row][v] = hn::MulAdd(x, weights[v], sums[row][v]);
       }
     }
   }
@@ -95,7 +103,13 @@ struct InnerProducts {
     }
 
     std::int64_t k = 0;
-    for (; k + kLanes <= tile.depth; k += kLanes) step<true>(tile, b, k, sums);
+    // The next columns start on other pages, where the hardware would not look in time.
+    const std::int64_t ahead =
+        first + 2 * kColumns <= tile.columns ? kColumns * tile.b.column_stride : 0;
+    for (; k + kLanes <= tile.depth; k += kLanes) {
+      SATEEN_UNROLL for (const Storage* column : b) prefetch_to_l2(column + ahead + k);
+      step<true>(tile, b, k, sums);
+    }
     if (k < tile.depth) step<false>(tile, b, k, sums);
 
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
@@ -125,8 +139,6 @@ struct InnerProducts {
     return kWhole ? Source::load(Floats(), from) : load_some<Source>(from, 1, lanes_for(remaining));
   }
 };
-
-#undef SATEEN_UNROLL
 
 // A tile on an edge has a loop of its own size, so it costs no more than it holds.
 

@@ -8,7 +8,6 @@
 
 #include <hwy/highway.h>
 
-#include <array>
 #include <cmath>
 
 #include "cpu/kernels.h"
@@ -98,25 +97,42 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
 
 }  // namespace operations
 
-template <int kArity, auto kFunction>
-void map(const std::array<Rows, 3>& arguments, Rows result, int rows, int columns) {
+/// Applies a function to kCount consecutive vectors. All are read before any is written, which
+/// leaves the compiler free to interleave their chains of dependent instructions.
+template <int kArity, auto kFunction, int kCount>
+HWY_INLINE void map_vectors(const float* a, const float* b, const float* c, float* result) {
   const Floats d;
+  Vector x[kCount];
+  SATEEN_UNROLL for (int v = 0; v < kCount; ++v) {
+    x[v] = hn::LoadU(d, a + v * kLanes);
+    if constexpr (kArity == 1) {
+      x[v] = kFunction(x[v]);
+    } else if constexpr (kArity == 2) {
+      x[v] = kFunction(x[v], hn::LoadU(d, b + v * kLanes));
+    } else {
+      x[v] = kFunction(x[v], hn::LoadU(d, b + v * kLanes), hn::LoadU(d, c + v * kLanes));
+    }
+  }
+  SATEEN_UNROLL for (int v = 0; v < kCount; ++v) hn::StoreU(x[v], d, result + v * kLanes);
+}
+
+template <int kArity, auto kFunction>
+void map(const Instruction& instruction, const Rows* values, Rows result, int rows, int columns) {
   // Copies, because a vector store may alias anything.
-  const Rows a = arguments[0];
-  const Rows b = arguments[1];
-  const Rows c = arguments[2];
+  const Rows first = values[instruction.args[0]];
+  const Rows second = values[instruction.args[kArity > 1 ? 1 : 0]];
+  const Rows third = values[instruction.args[kArity > 2 ? 2 : 0]];
   for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < columns; column += kLanes) {
-      Vector x = hn::LoadU(d, a.data + row * a.stride + column);
-      if constexpr (kArity == 1) {
-        x = kFunction(x);
-      } else if constexpr (kArity == 2) {
-        x = kFunction(x, hn::LoadU(d, b.data + row * b.stride + column));
-      } else {
-        x = kFunction(x, hn::LoadU(d, b.data + row * b.stride + column),
-                      hn::LoadU(d, c.data + row * c.stride + column));
+    const float* a = first.data + row * first.stride;
+    const float* b = second.data + row * second.stride;
+    const float* c = third.data + row * third.stride;
+    float* to = result.data + row * result.stride;
+    if (columns == kTileColumns) {
+      map_vectors<kArity, kFunction, kTileVectors>(a, b, c, to);
+    } else {
+      for (int i = 0; i < columns; i += kLanes) {
+        map_vectors<kArity, kFunction, 1>(a + i, b + i, c + i, to + i);
       }
-      hn::StoreU(x, d, result.data + row * result.stride + column);
     }
   }
 }

@@ -1,0 +1,89 @@
+// For tests of the CPU back end. They build Problems themselves and run on every Highway target of
+// this machine; through the planner they would get the first target's cached plans.
+#pragma once
+
+#include <gtest/gtest.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "cpu/backend.h"
+#include "sateen/runtime.h"
+
+namespace sateen::detail::cpu::testing {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+/// One Highway target for each set of kernels that can run here.
+inline std::vector<std::int64_t> targets() {
+  std::vector<std::int64_t> result;
+  std::vector<std::string> seen;
+  for (std::int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
+    hwy::SetSupportedTargetsForTest(left);
+    if (std::find(seen.begin(), seen.end(), instruction_set()) == seen.end()) {
+      seen.push_back(instruction_set());
+      result.push_back(left);
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return result;
+}
+
+class OnEveryTarget : public ::testing::TestWithParam<std::int64_t> {
+ public:
+  static std::string name(const ::testing::TestParamInfo<std::int64_t>& target) {
+    hwy::SetSupportedTargetsForTest(target.param);
+    std::string name = instruction_set();
+    hwy::SetSupportedTargetsForTest(0);
+    std::erase(name, '-');
+    return name;
+  }
+
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override {
+    hwy::SetSupportedTargetsForTest(0);
+    set_num_threads(0);
+  }
+};
+
+/// The value of a 16-bit number, from the format's definition.
+inline double decode(std::uint16_t bits, DType dtype) {
+  const int fraction_bits = dtype == DType::float16 ? 10 : 7;
+  const int bias = dtype == DType::float16 ? 15 : 127;
+  const int exponent = (bits & 0x7FFF) >> fraction_bits;
+  const int fraction = bits & ((1 << fraction_bits) - 1);
+  double value = fraction == 0 ? kInfinity : kNaN;
+  if (exponent <= 2 * bias) {
+    value = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
+                       std::max(exponent, 1) - bias - fraction_bits);
+  }
+  return bits >> 15 != 0 ? -value : value;
+}
+
+template <class T>
+Matrix row_of(std::vector<T>& values, DType dtype) {
+  return {reinterpret_cast<std::byte*>(values.data()), dtype, 0, 1};
+}
+
+/// Runs a program on one row of n elements, with an empty product.
+inline void evaluate(const Program& program, std::size_t n, const std::vector<Matrix>& operands,
+                     const std::vector<float>& scalars, const std::vector<Matrix>& outputs) {
+  Problem problem;
+  problem.m = 1;
+  problem.n = static_cast<std::int64_t>(n);
+  problem.program = program;
+  problem.operands = operands;
+  problem.scalars = scalars;
+  problem.outputs = outputs;
+  backend().candidates(problem).front().plan->run(problem, {});
+}
+
+}  // namespace sateen::detail::cpu::testing
