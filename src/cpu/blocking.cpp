@@ -29,8 +29,8 @@ double cycles(const Kernels& kernels, const Problem& problem, const Blocking& bl
   const double a_vectors = m * real(problem.k) / kernels.lanes;
 
   double work = m * b_vectors / 2;  // Two multiply-adds a cycle.
-  // Each tile's loop fills and drains once for each block of k.
-  work += 150 * strips * real(ceil_div(problem.n, kernels.tile_columns)) * k_blocks;
+  // Each panel's loop fills and drains once for each block of k.
+  work += 100 * strips * real(ceil_div(problem.n, kernels.panel_columns)) * k_blocks;
   // a is fetched, and perhaps widened, once for each block of columns.
   if (problem.m > kFewRows) work += a_vectors * real(ceil_div(problem.n, blocking.columns));
   if (blocking.copies_b(problem)) {
@@ -56,7 +56,8 @@ std::string Blocking::config() const {
 }
 
 bool Blocking::copies_b(const Problem& problem) const {
-  return family == Family::blocked && !(problem.packed && problem.b.dtype == DType::float32);
+  return problem.k > 0 && family == Family::blocked &&
+         !(problem.packed && problem.b.dtype == DType::float32);
 }
 
 Cut::Cut(std::int64_t length, std::int64_t limit, std::int64_t unit)
@@ -68,7 +69,7 @@ Cut::Cut(std::int64_t length, std::int64_t limit, std::int64_t unit)
 }
 
 std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem) {
-  const std::int64_t width = kernels.tile_columns;
+  const std::int64_t width = kernels.panel_columns;
   std::vector<Blocking> result;
   const auto add = [&](Family family, std::int64_t max_depth, std::int64_t floats) {
     const std::int64_t longest = Cut(problem.k, max_depth, kDepthUnit).size(0);
@@ -124,8 +125,8 @@ Partition partition(const Kernels& kernels, const Problem& problem, const Blocki
   std::int64_t column_parts =
       ceil_div(parts_for(std::min<std::int64_t>(tasks_per_thread, 8)), max_row_parts);
   if (problem.n > problem.m) column_parts = std::max(column_parts, parts_for(1));
-  const std::int64_t share = round_up(ceil_div(problem.n, column_parts), kernels.tile_columns);
-  const Cut columns(problem.n, std::min(blocking.columns, share), kernels.tile_columns);
+  const std::int64_t share = round_up(ceil_div(problem.n, column_parts), kernels.panel_columns);
+  const Cut columns(problem.n, std::min(blocking.columns, share), kernels.panel_columns);
 
   const std::int64_t row_parts = ceil_div(parts_for(tasks_per_thread), columns.parts());
   std::int64_t rows = ceil_div(problem.m, std::min(row_parts, max_row_parts));

@@ -1,6 +1,7 @@
 #include "cpu/contraction.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/support.h"
 #include "cpu/memory.h"
@@ -22,10 +23,10 @@ class Worker {
                  plan.blocking.copies_b(problem) ? parts.depth.size(0) * block_columns() : 0,
                  arena),
         epilogue_(kernels_, plan.epilogue, problem, arena),
-        sums_(arena.take<float>(splits_k() ? parts.rows.size(0) * block_columns()
-                                           : kTileRows * kernels_.tile_columns)),
+        sums_{nullptr, splits_k() ? block_columns() : kTileColumns},
         // A line more than needed keeps the rows out of each other's sets in L1.
         a_copy_{nullptr, round_up(parts.depth.size(0), kLineFloats) + kLineFloats} {
+    sums_.data = arena.take<float>((splits_k() ? parts.rows.size(0) : kTileRows) * sums_.stride);
     if (!a_in_place()) a_copy_.data = arena.take<float>(kTileRows * a_copy_.stride);
   }
 
@@ -45,7 +46,7 @@ class Worker {
   static constexpr std::int64_t kLineFloats = kCacheLine / sizeof(float);
 
   [[nodiscard]] std::int64_t block_columns() const {
-    return round_up(parts_.columns.size(0), kernels_.tile_columns);
+    return round_up(parts_.columns.size(0), kernels_.panel_columns);
   }
 
   [[nodiscard]] bool splits_k() const { return parts_.depth.parts() > 1; }
@@ -66,11 +67,11 @@ class Worker {
   /// Multiplies some rows of a by one block of b, a strip of at most kTileRows rows at a time.
   void multiply_block(std::int64_t first_row, std::int64_t rows, const Block& block,
                       const Block& next) {
-    const std::int64_t panels = ceil_div(block.columns, kernels_.tile_columns);
+    const std::int64_t tiles = ceil_div(block.columns, kTileColumns);
     // Even strips: 13 rows are 5, 4 and 4, because one row alone would wait for its own sums.
     const Cut strips(rows, kTileRows, 1);
     Strided a;
-    Panels b{{}, 0, kernels_.multiply_outer};
+    Panels b;
     next_b_ = {};
     if (block.depth > 0) {
       a = batch_entry(problem_.a, problem_.batch, block.entry).at(0, block.k);
@@ -78,8 +79,8 @@ class Worker {
       // A single strip reads b as fast as memory gives it, with no time to spare for the next
       // block.
       if (strips.parts() > 1 && next.entry < problem_.batch.product() && next != block) {
-        next_b_ = {weights_.region(next), strips.parts() * panels,
-                   block.depth * PrefetchList::kMinStep};
+        next_b_ = {weights_.region(next), strips.parts() * tiles,
+                   steps(block, kTileColumns) * PrefetchList::kMinStep};
       }
     }
 
@@ -89,11 +90,20 @@ class Worker {
       const std::int64_t next_rows = std::min<std::int64_t>(kTileRows, problem_.m - row - height);
       next_a_ = {};
       if (!a_stays_cached_ && next_rows > 0) {
-        next_a_ = {Region::of(a.at(row + height, 0), next_rows, block.depth), panels, 1};
+        next_a_ = {Region::of(a.at(row + height, 0), next_rows, block.depth), tiles, 1};
       }
-      float* sums = sums_ + (splits_k() ? strips.begin(strip) * block_columns() : 0);
+      float* sums = sums_.data + (splits_k() ? strips.begin(strip) * sums_.stride : 0);
       multiply_strip(row, height, read_a(a.at(row, 0), height, block.depth), block, b, sums);
     }
+  }
+
+  /// The steps that the multiply loop takes for a tile of the block.
+  [[nodiscard]] std::int64_t steps(const Block& block, std::int64_t columns) const {
+    return block.depth * panels_in(std::min(columns, block.columns) + kernels_.panel_columns - 1);
+  }
+
+  [[nodiscard]] std::int64_t panels_in(std::int64_t columns) const {
+    return columns >> std::countr_zero(static_cast<unsigned>(kernels_.panel_columns));
   }
 
   Rows read_a(const Strided& a, int rows, std::int64_t depth) {
@@ -105,29 +115,28 @@ class Worker {
   /// Adds to the sums of each tile of the strip, and finishes the tile if the block is its last.
   void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, const Panels& b,
                       float* sums) {
-    const int width = kernels_.tile_columns;
     const bool finishes = block.k + block.depth == problem_.k;
-    for (std::int64_t panel = 0; panel * width < block.columns; ++panel) {
+    for (std::int64_t column = 0; column < block.columns; column += kTileColumns) {
       const auto columns =
-          static_cast<int>(std::min<std::int64_t>(width, block.columns - panel * width));
-      const Tile tile{row, block.column + panel * width, rows, columns};
+          static_cast<int>(std::min<std::int64_t>(kTileColumns, block.columns - column));
+      const Tile tile{row, block.column + column, rows, columns};
+      const Rows tile_sums{splits_k() ? sums + column : sums, sums_.stride};
 
       prefetches_.clear();
       if (finishes) epilogue_.prefetch(tile, prefetches_);
       next_a_.deal(prefetches_);
       next_b_.deal(prefetches_);
 
-      b.multiply({.rows = rows,
-                  .columns = columns,
-                  .depth = block.depth,
-                  .a = a.data,
-                  .a_stride = a.stride,
-                  .b = b[panel],
-                  .sums = sums,
-                  .accumulate = block.k > 0,
-                  .prefetch = prefetches_.spread(block.depth, kernels_.prefetch_bytes)});
-      if (finishes) epilogue_.apply(tile, {sums, width});
-      if (splits_k()) sums += std::int64_t{rows} * width;
+      weights_.multiply()(
+          {.rows = rows,
+           .columns = columns,
+           .depth = block.depth,
+           .a = a,
+           .b = b.from(panels_in(column)),
+           .sums = tile_sums,
+           .accumulate = block.k > 0,
+           .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)});
+      if (finishes) epilogue_.apply(tile, tile_sums);
     }
   }
 
@@ -138,7 +147,7 @@ class Worker {
   Epilogue epilogue_;
   /// One tile, or all of a task's if k has several blocks. Partial sums cannot wait in an output,
   /// which may be narrower than float32 or be an operand too.
-  float* sums_;
+  Rows sums_;
   Rows a_copy_;
   bool a_stays_cached_ = problem_.k <= l2_bytes() / 4 / size_of(problem_.a.dtype) / problem_.m;
   Lookahead next_a_;

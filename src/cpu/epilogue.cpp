@@ -39,8 +39,8 @@ Epilogue::Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const P
     : kernels_(kernels),
       layout_(layout),
       problem_(problem),
-      slots_(arena.take<float>(std::size_t{kTileRows} * kernels.tile_columns * layout.slots)),
-      scalars_(arena.take<float>(problem.scalars.size() * kernels.tile_columns)),
+      slots_(arena.take<float>(std::size_t{kTileRows} * kTileColumns * layout.slots)),
+      scalars_(arena.take<float>(problem.scalars.size() * kTileColumns)),
       values_(arena.take<Rows>(layout.steps.size())),
       operands_(arena.take<Strided>(problem.operands.size())),
       outputs_(arena.take<Strided>(problem.outputs.size())) {}
@@ -50,7 +50,7 @@ void Epilogue::select(std::int64_t entry) {
   if (entry_ < 0) {
     float* row = scalars_;
     for (const float scalar : problem_.scalars) {
-      row = std::fill_n(row, kernels_.tile_columns, scalar);
+      row = std::fill_n(row, kTileColumns, scalar);
     }
   }
   entry_ = entry;
@@ -82,7 +82,7 @@ void Epilogue::apply(const Tile& tile, Rows product) {
     if (op == Op::product) {
       values_[i] = product;
     } else if (op == Op::scalar) {
-      values_[i] = {scalars_ + std::int64_t{args[0]} * kernels_.tile_columns, 0};
+      values_[i] = {scalars_ + std::int64_t{args[0]} * kTileColumns, 0};
     } else if (op == Op::operand) {
       values_[i] = read(step, tile);
     } else {
@@ -103,7 +103,7 @@ void Epilogue::apply(const Tile& tile, Rows product) {
 }
 
 Rows Epilogue::slot(int index) const {
-  return {slots_ + std::int64_t{index} * kTileRows * kernels_.tile_columns, kernels_.tile_columns};
+  return {slots_ + std::int64_t{index} * kTileRows * kTileColumns, kTileColumns};
 }
 
 Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) const {

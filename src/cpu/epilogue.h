@@ -1,5 +1,5 @@
 // Interprets a Program on one tile at a time. Each instruction runs over the whole tile, so the
-// cost of dispatch is shared by up to 384 elements and no value leaves L1.
+// cost of dispatch is shared by up to 768 elements and no value leaves L1.
 #pragma once
 
 #include <cstdint>

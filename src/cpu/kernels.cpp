@@ -23,7 +23,7 @@ const Kernels* target_kernels() {
   static const Kernels table = {
       .name = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET),
       .lanes = kLanes,
-      .tile_columns = kTileColumns,
+      .panel_columns = kPanelColumns,
       .prefetch_bytes = kPrefetchLines * kCacheLine,
       .multiply_outer = &multiply_outer,
       .multiply_inner = &multiply_inner,

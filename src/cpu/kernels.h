@@ -13,7 +13,28 @@ namespace sateen::detail::cpu {
 /// Rows of a tile. A row of a needs a pointer register and a way of L1 (its stride is often a
 /// multiple of 4 KB), and 6 leaves some of both, so a is read where it lies.
 inline constexpr int kTileRows = 6;
+/// Columns of a tile: a few panels, so that the 150 cycles of bookkeeping and dispatch for a tile
+/// are 3% of its product at k = 192, while each of its values takes only 3 KB of L1.
+inline constexpr int kTileColumns = 128;
 inline constexpr int kCacheLine = 64;
+
+/// Contiguous rows of floats, normally each a whole number of vectors long. A stride of 0 repeats
+/// one row.
+struct Rows {
+  float* data = nullptr;
+  std::int64_t stride = 0;
+};
+
+/// A block of b, with k along the rows, as matrices that are each Kernels::panel_columns wide.
+struct Panels {
+  Strided first;
+  /// Bytes from one panel to the next.
+  std::int64_t step = 0;
+
+  [[nodiscard]] Panels from(std::int64_t panel) const {
+    return {{first.data + panel * step, first.dtype, first.row_stride, first.column_stride}, step};
+  }
+};
 
 /// Memory to bring into L2 while multiplying, `step` bytes of it at each step along k.
 struct Prefetch {
@@ -21,9 +42,11 @@ struct Prefetch {
     const std::byte* data;
     std::int64_t bytes;
   };
-  const Range* begin = nullptr;
+  const Range* range = nullptr;
   const Range* end = nullptr;
   std::int64_t step = 0;
+  /// How much of `range` has been fetched.
+  std::int64_t done = 0;
 };
 
 /// sums = a @ b, or sums += a @ b, for one tile.
@@ -31,21 +54,13 @@ struct TileProduct {
   int rows = 0;
   int columns = 0;
   std::int64_t depth = 0;
-  /// rows by depth, each row contiguous.
-  const float* a = nullptr;
-  std::int64_t a_stride = 0;
-  /// depth by columns.
-  Strided b;
-  /// Aligned rows of Kernels::tile_columns floats, each written up to a whole vector.
-  float* sums = nullptr;
+  /// Read for exactly `depth` columns.
+  Rows a;
+  Panels b;
+  /// Aligned.
+  Rows sums;
   bool accumulate = false;
   Prefetch prefetch;
-};
-
-/// Rows of floats that are each a whole number of vectors long. A stride of 0 repeats one row.
-struct Rows {
-  float* data = nullptr;
-  std::int64_t stride = 0;
 };
 
 struct Kernels {
@@ -57,7 +72,8 @@ struct Kernels {
   const char* name;
   /// Floats in a vector.
   int lanes;
-  int tile_columns;
+  /// Columns whose sums fit in registers; a power of two.
+  int panel_columns;
   /// The largest Prefetch::step that leaves no line out.
   int prefetch_bytes;
 

@@ -51,10 +51,10 @@ class PrefetchList {
     }
   }
 
-  /// Paces the list to end with a loop of `depth` steps, which can fetch `max_step` bytes each.
-  [[nodiscard]] Prefetch spread(std::int64_t depth, int max_step) const {
+  /// Paces the list to end with a loop of `steps` steps, which can fetch `max_step` bytes each.
+  [[nodiscard]] Prefetch spread(std::int64_t steps, int max_step) const {
     // Each range may waste part of a step.
-    const std::int64_t step = ceil_div(bytes_, std::max<std::int64_t>(depth - size_, 1));
+    const std::int64_t step = ceil_div(bytes_, std::max<std::int64_t>(steps - size_, 1));
     return {ranges_.data(), ranges_.data() + size_,
             std::clamp<std::int64_t>(step, kMinStep, max_step)};
   }

@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <exception>
 #include <vector>
 
@@ -61,18 +62,26 @@ void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks
     runs[thread].end = first;
   }
 
+  // Otherwise a caller that flushes subnormals to zero would get bits that depend on which thread
+  // took which task.
+  std::fenv_t callers;
+  std::fegetenv(&callers);
   std::exception_ptr failure;
   std::atomic_flag failed;
   // The team is always of full size: GCC's OpenMP ends the threads that a smaller one leaves out,
   // and the next layer would have to start them again.
 #pragma omp parallel num_threads(std::max(threads, num_threads()))
   if (const int thread = omp_get_thread_num(); thread < threads) {
+    std::fenv_t own;
+    std::fegetenv(&own);
+    std::fesetenv(&callers);
     try {
       Tasks mine(runs, thread);
       work(mine);
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();
     }
+    std::fesetenv(&own);
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -32,7 +32,8 @@ class Tasks {
 };
 
 /// Calls `work` once on each of at most `threads` threads, which share the tasks 0 to `tasks` - 1.
-/// If any of them throws, one of the exceptions is rethrown after all have returned.
+/// Each runs in the caller's floating-point mode. If any of them throws, one of the exceptions is
+/// rethrown after all have returned.
 void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks&)>& work);
 
 }  // namespace sateen::detail::cpu

@@ -15,7 +15,7 @@ Packed pack_weight(const Kernels& kernels, const TensorView& weight) {
   constexpr std::int64_t kDepth = 64;
   const std::int64_t n = weight.shape[0];
   const std::int64_t k = weight.shape[1];
-  const std::int64_t width = kernels.tile_columns;
+  const std::int64_t width = kernels.panel_columns;
   const std::int64_t panels = ceil_div(n, width);
   std::size_t bytes = 0;
   // A broadcast weight can have more elements than any memory.
@@ -61,21 +61,20 @@ WeightReader::WeightReader(const Kernels& kernels, const Problem& problem, std::
 
 Panels WeightReader::locate(const Block& block) const {
   const Matrix& b = problem_.b;
-  const std::int64_t width = kernels_.tile_columns;
+  const std::int64_t width = kernels_.panel_columns;
   const std::int64_t size = size_of(b.dtype);
   if (problem_.packed) {
     const std::int64_t offset = block.column / width * b.row_stride + block.k * width;
-    return {
-        {b.data + offset * size, b.dtype, width, 1}, b.row_stride * size, kernels_.multiply_outer};
+    return {{b.data + offset * size, b.dtype, width, 1}, b.row_stride * size};
   }
   const Strided first = batch_entry(b, problem_.batch, block.entry).at(block.column, block.k);
-  return {first.transposed(), width * b.row_stride * size, kernels_.multiply_inner};
+  return {first.transposed(), width * b.row_stride * size};
 }
 
 Region WeightReader::region(const Block& block) const {
   const Panels panels = locate(block);
   if (!problem_.packed) return Region::of(panels.first, block.depth, block.columns);
-  const std::int64_t width = kernels_.tile_columns;
+  const std::int64_t width = kernels_.panel_columns;
   return {panels.first.data, ceil_div(block.columns, width),
           block.depth * width * size_of(panels.first.dtype), panels.step};
 }
@@ -84,16 +83,16 @@ Panels WeightReader::read(const Block& block) {
   const Panels source = locate(block);
   if (!copies_) return source;
 
-  const std::int64_t width = kernels_.tile_columns;
+  const std::int64_t width = kernels_.panel_columns;
   const Panels copy{{reinterpret_cast<std::byte*>(copy_), DType::float32, width, 1},
-                    block.depth * width * size_of(DType::float32),
-                    kernels_.multiply_outer};
+                    block.depth * width * size_of(DType::float32)};
   // By address, so that batch entries that share b also share its copy.
   if (source.first.data != copied_from_ || block.columns != copied_.columns ||
       block.depth != copied_.depth) {
     for (std::int64_t panel = 0; panel * width < block.columns; ++panel) {
-      kernels_.load(source[panel], block.depth, std::min(width, block.columns - panel * width),
-                    {copy[panel].floats(), width});
+      kernels_.load(source.from(panel).first, block.depth,
+                    std::min(width, block.columns - panel * width),
+                    {copy.from(panel).first.floats(), width});
     }
     copied_from_ = source.first.data;
     copied_ = block;

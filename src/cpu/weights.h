@@ -1,5 +1,5 @@
-// The layout of b: panels one tile wide, each holding its k rows one after another, so that the
-// multiply loop reads memory in order. The last panel is padded with zeros to a whole vector.
+// The layout of b: panels a few vectors wide, each holding its k rows one after another, so that
+// the multiply loop reads memory in order. The last panel is padded with zeros to a whole vector.
 #pragma once
 
 #include <cstdint>
@@ -26,19 +26,6 @@ struct Block {
   friend bool operator==(const Block&, const Block&) = default;
 };
 
-/// A block as the multiply loop reads it.
-struct Panels {
-  /// depth by Kernels::tile_columns.
-  Strided first;
-  /// Bytes from one panel to the next.
-  std::int64_t step = 0;
-  Kernels::Multiply multiply = nullptr;
-
-  [[nodiscard]] Strided operator[](std::int64_t panel) const {
-    return {first.data + panel * step, first.dtype, first.row_stride, first.column_stride};
-  }
-};
-
 /// Whether the multiply loops can read b where it lies.
 bool can_read_in_place(const Problem& problem);
 
@@ -51,6 +38,10 @@ class WeightReader {
 
   /// The result is valid until the next call. A block is not copied twice in a row.
   Panels read(const Block& block);
+  /// The loop that takes what `read` returns.
+  [[nodiscard]] Kernels::Multiply multiply() const {
+    return copies_ || problem_.packed ? kernels_.multiply_outer : kernels_.multiply_inner;
+  }
   /// The memory that `read` will touch for the block.
   [[nodiscard]] Region region(const Block& block) const;
 

@@ -94,18 +94,14 @@ HWY_INLINE Vector tanh(Vector x) {
 /// logarithm of the tail is nearly a parabola.
 HWY_INLINE Vector normal_cdf(Vector x) {
   const Vector a = hn::Abs(x);
-  // log2 of the tail on [0, 6]: minimax for the tail's absolute error, 3e-8. Taking even and odd
-  // terms apart halves the chain of dependent instructions, which sets the speed.
-  const Vector even =
-      polynomial(x * x, -1.0f, -0.45918265f, 0.00723269815f, -0.000117185547f, -1.42820818e-06f);
-  const Vector odd =
-      polynomial(x * x, -1.15110731f, -0.0525941141f, -0.000286097667f, 2.35565421e-05f);
-  const Vector t = hn::MulAdd(odd, a, even);
+  // log2 of the tail on [0, 6]: minimax for the tail's absolute error, 3e-8.
+  const Vector t =
+      polynomial(a, -1.0f, -1.15110731f, -0.45918265f, -0.0525941141f, 0.00723269815f,
+                 -0.000286097667f, -0.000117185547f, 2.35565421e-05f, -1.42820818e-06f);
   const Vector rounded = t + splat(kRounder);
   // 2^r on [-0.5, 0.5]: minimax, relative error 9e-8.
-  const Vector r = t - (rounded - splat(kRounder));
-  const Vector fraction = hn::MulAdd(polynomial(r * r, 0.693147004f, 0.0555073358f, 0.00132647424f),
-                                     r, polynomial(r * r, 1.0f, 0.240222424f, 0.00967151765f));
+  const Vector fraction = polynomial(t - (rounded - splat(kRounder)), 1.0f, 0.693147004f,
+                                     0.240222424f, 0.0555073358f, 0.00967151765f, 0.00132647424f);
   // Past 6 the tail is below 1e-9.
   const Vector tail = hn::IfThenElseZero(a < splat(6.0f), scale(fraction, bits_of(rounded)));
   return hn::IfThenElse(x > splat(0.0f), splat(1.0f) - tail, tail);

@@ -1,4 +1,4 @@
-// The two multiply loops. Each keeps one tile of sums in registers for its whole depth.
+// The two multiply loops. Each keeps 6 rows of a few vectors of sums in registers for all of k.
 #if defined(SATEEN_CPU_MULTIPLY_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SATEEN_CPU_MULTIPLY_INL_H
 #undef SATEEN_CPU_MULTIPLY_INL_H
@@ -18,43 +18,54 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
-// Half of what a step along k reads, so that two tiles can fetch what the next two will read.
-inline constexpr int kPrefetchLines = (kTileColumns * 2 + kCacheLine - 1) / kCacheLine;
+// Arrays of vectors stay in registers only if the loops over them are unrolled first.
+#define SATEEN_UNROLL _Pragma("GCC unroll 8")
 
-HWY_INLINE void prefetch_to_l2(const void* address) { __builtin_prefetch(address, 0, 2); }
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+// 6 x 4 sums, 4 vectors of b and one of a take 29 of 32 registers; 6 x 2 take 15 of 16. Either
+// covers the 8 multiply-adds that two units with a latency of 4 cycles have in flight.
+inline constexpr int kPanelVectors = kRegisters / 8;
+inline constexpr int kPanelColumns = kPanelVectors * kLanes;
+// Half of what a step along k reads, so that two tiles can fetch what the next two will read.
+inline constexpr int kPrefetchLines = (kPanelColumns * 2 + kCacheLine - 1) / kCacheLine;
 
 /// Each step along k adds the outer product of a column of a and a row of b.
 template <class Element, int kRows, int kVectors>
 struct OuterProducts {
-  static void run(const TileProduct& tile) {
+  /// Does one panel of the tile, and advances `prefetch`.
+  static void run(const TileProduct& tile, int panel, Prefetch& prefetch) {
     const Floats d;
     Vector sums[kRows][kVectors];
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(d);
     }
 
-    const auto* b = reinterpret_cast<const typename Element::Storage*>(tile.b.data);
-    const std::int64_t b_stride = tile.b.row_stride;
-    const std::int64_t a_stride = tile.a_stride;
-    const float* a = tile.a;
+    const auto* b =
+        reinterpret_cast<const typename Element::Storage*>(tile.b.from(panel).first.data);
+    const std::int64_t b_stride = tile.b.first.row_stride;
+    const std::int64_t a_stride = tile.a.stride;
+    const float* a = tile.a.data;
     const float* const end = a + tile.depth;
-    const Prefetch prefetch = tile.prefetch;
-    for (const Prefetch::Range* range = prefetch.begin; range != prefetch.end; ++range) {
-      for (std::int64_t byte = 0; byte < range->bytes && a != end; byte += prefetch.step) {
+    for (; prefetch.range != prefetch.end; ++prefetch.range, prefetch.done = 0) {
+      const auto [data, bytes] = *prefetch.range;
+      const std::int64_t pace = prefetch.step;
+      std::int64_t byte = prefetch.done;
+      for (; byte < bytes && a != end; byte += pace, b += b_stride) {
         SATEEN_UNROLL for (int line = 0; line < kPrefetchLines; ++line) {
-          prefetch_to_l2(range->data + byte + line * kCacheLine);
+          __builtin_prefetch(data + byte + line * kCacheLine, /*write=*/0, /*L2=*/2);
         }
         step(a++, a_stride, b, sums);
-        b += b_stride;
       }
+      prefetch.done = byte;
+      if (a == end) break;
     }
     for (; a != end; b += b_stride) step(a++, a_stride, b, sums);
 
-    float* const out = tile.sums;
+    const Rows out = {tile.sums.data + panel * kPanelColumns, tile.sums.stride};
     const bool accumulate = tile.accumulate;
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
-        float* const to = out + row * kTileColumns + v * kLanes;
+        float* const to = out.data + row * out.stride + v * kLanes;
         hn::Store(accumulate ? sums[row][v] + hn::Load(d, to) : sums[row][v], d, to);
       }
     }
@@ -80,12 +91,12 @@ struct OuterProducts {
 template <class Element, int kRows>
 struct InnerProducts {
   using Storage = typename Element::Storage;
-  static constexpr int kColumns = kTileVectors;
+  static constexpr int kColumns = kPanelVectors;
 
   static void run(const TileProduct& tile) {
-    if (!tile.accumulate) {
-      for (int i = 0; i < kRows * kTileColumns; i += kLanes) {
-        hn::Store(hn::Zero(Floats()), Floats(), tile.sums + i);
+    for (int row = 0; row < kRows && !tile.accumulate; ++row) {
+      for (int column = 0; column < tile.columns; column += kLanes) {
+        hn::Store(hn::Zero(Floats()), Floats(), tile.sums.data + row * tile.sums.stride + column);
       }
     }
     for (int column = 0; column < tile.columns; column += kColumns) add_columns(tile, column);
@@ -98,23 +109,19 @@ struct InnerProducts {
     SATEEN_UNROLL for (int c = 0; c < kColumns; ++c) {
       // Past the edge, repeat the last column.
       const int column = HWY_MIN(first + c, tile.columns - 1);
-      b[c] = reinterpret_cast<const Storage*>(tile.b.data) + column * tile.b.column_stride;
+      b[c] =
+          reinterpret_cast<const Storage*>(tile.b.first.data) + column * tile.b.first.column_stride;
       SATEEN_UNROLL for (int row = 0; row < kRows; ++row) sums[row][c] = hn::Zero(d);
     }
 
     std::int64_t k = 0;
-    // The next columns start on other pages, where the hardware would not look in time.
-    const std::int64_t ahead =
-        first + 2 * kColumns <= tile.columns ? kColumns * tile.b.column_stride : 0;
-    for (; k + kLanes <= tile.depth; k += kLanes) {
-      SATEEN_UNROLL for (const Storage* column : b) prefetch_to_l2(column + ahead + k);
-      step<true>(tile, b, k, sums);
-    }
+    for (; k + kLanes <= tile.depth; k += kLanes) step<true>(tile, b, k, sums);
     if (k < tile.depth) step<false>(tile, b, k, sums);
 
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
+      float* const out = tile.sums.data + row * tile.sums.stride + first;
       SATEEN_UNROLL for (int c = 0; c < kColumns; ++c) {
-        tile.sums[row * kTileColumns + first + c] += hn::GetLane(hn::SumOfLanes(d, sums[row][c]));
+        if (first + c < tile.columns) out[c] += hn::GetLane(hn::SumOfLanes(d, sums[row][c]));
       }
     }
   }
@@ -127,7 +134,7 @@ struct InnerProducts {
       weights[c] = load<Element, kWhole>(b[c] + k, tile.depth - k);
     }
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
-      const Vector a = load<Float32, kWhole>(tile.a + row * tile.a_stride + k, tile.depth - k);
+      const Vector a = load<Float32, kWhole>(tile.a.data + row * tile.a.stride + k, tile.depth - k);
       SATEEN_UNROLL for (int c = 0; c < kColumns; ++c) {
         sums[row][c] = hn::MulAdd(a, weights[c], sums[row][c]);
       }
@@ -140,12 +147,14 @@ struct InnerProducts {
   }
 };
 
-// A tile on an edge has a loop of its own size, so it costs no more than it holds.
+#undef SATEEN_UNROLL
+
+// A panel on an edge has a loop of its own size, so it costs no more than it holds.
 
 template <class Element, int... kShape>
 constexpr auto outer_loops(std::integer_sequence<int, kShape...> /*shapes*/) {
   return std::array{
-      &OuterProducts<Element, kShape / kTileVectors + 1, kShape % kTileVectors + 1>::run...};
+      &OuterProducts<Element, kShape / kPanelVectors + 1, kShape % kPanelVectors + 1>::run...};
 }
 
 template <class Element, int... kRow>
@@ -154,18 +163,23 @@ constexpr auto inner_loops(std::integer_sequence<int, kRow...> /*rows*/) {
 }
 
 inline void multiply_outer(const TileProduct& tile) {
-  constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kShapes;
+  constexpr std::make_integer_sequence<int, kTileRows * kPanelVectors> kShapes;
   static constexpr std::array kByType = {
       outer_loops<Float32>(kShapes), outer_loops<Float16>(kShapes), outer_loops<BFloat16>(kShapes)};
-  const int shape = (tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes;
-  kByType[static_cast<int>(tile.b.dtype)][shape](tile);
+  const auto* by_vectors =
+      &kByType[static_cast<int>(tile.b.first.dtype)][(tile.rows - 1) * kPanelVectors];
+  Prefetch prefetch = tile.prefetch;
+  for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
+    const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
+    by_vectors[(columns - 1) / kLanes](tile, panel, prefetch);
+  }
 }
 
 inline void multiply_inner(const TileProduct& tile) {
   constexpr std::make_integer_sequence<int, kTileRows> kRows;
   static constexpr std::array kByType = {inner_loops<Float32>(kRows), inner_loops<Float16>(kRows),
                                          inner_loops<BFloat16>(kRows)};
-  kByType[static_cast<int>(tile.b.dtype)][tile.rows - 1](tile);
+  kByType[static_cast<int>(tile.b.first.dtype)][tile.rows - 1](tile);
 }
 
 }  // namespace sateen::detail::cpu::HWY_NAMESPACE

@@ -97,42 +97,28 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
 
 }  // namespace operations
 
-/// Applies a function to kCount consecutive vectors. All are read before any is written, which
-/// leaves the compiler free to interleave their chains of dependent instructions.
-template <int kArity, auto kFunction, int kCount>
-HWY_INLINE void map_vectors(const float* a, const float* b, const float* c, float* result) {
-  const Floats d;
-  Vector x[kCount];
-  SATEEN_UNROLL for (int v = 0; v < kCount; ++v) {
-    x[v] = hn::LoadU(d, a + v * kLanes);
-    if constexpr (kArity == 1) {
-      x[v] = kFunction(x[v]);
-    } else if constexpr (kArity == 2) {
-      x[v] = kFunction(x[v], hn::LoadU(d, b + v * kLanes));
-    } else {
-      x[v] = kFunction(x[v], hn::LoadU(d, b + v * kLanes), hn::LoadU(d, c + v * kLanes));
-    }
-  }
-  SATEEN_UNROLL for (int v = 0; v < kCount; ++v) hn::StoreU(x[v], d, result + v * kLanes);
-}
-
 template <int kArity, auto kFunction>
 void map(const Instruction& instruction, const Rows* values, Rows result, int rows, int columns) {
+  const Floats d;
   // Copies, because a vector store may alias anything.
   const Rows first = values[instruction.args[0]];
   const Rows second = values[instruction.args[kArity > 1 ? 1 : 0]];
   const Rows third = values[instruction.args[kArity > 2 ? 2 : 0]];
   for (int row = 0; row < rows; ++row) {
     const float* a = first.data + row * first.stride;
-    const float* b = second.data + row * second.stride;
-    const float* c = third.data + row * third.stride;
+    [[maybe_unused]] const float* b = second.data + row * second.stride;
+    [[maybe_unused]] const float* c = third.data + row * third.stride;
     float* to = result.data + row * result.stride;
-    if (columns == kTileColumns) {
-      map_vectors<kArity, kFunction, kTileVectors>(a, b, c, to);
-    } else {
-      for (int i = 0; i < columns; i += kLanes) {
-        map_vectors<kArity, kFunction, 1>(a + i, b + i, c + i, to + i);
+    for (int i = 0; i < columns; i += kLanes) {
+      Vector x = hn::LoadU(d, a + i);
+      if constexpr (kArity == 1) {
+        x = kFunction(x);
+      } else if constexpr (kArity == 2) {
+        x = kFunction(x, hn::LoadU(d, b + i));
+      } else {
+        x = kFunction(x, hn::LoadU(d, b + i), hn::LoadU(d, c + i));
       }
+      hn::StoreU(x, d, to + i);
     }
   }
 }
