@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(sateen VERSION 0.1.0 LANGUAGES CXX)
 
-option(SATEEN_PYTHON "Build the Python extension" ${SKBUILD})
+option(SATEEN_PYTHON "Build the Python extension" OFF)
 option(SATEEN_TESTS "Build the C++ tests" OFF)
 option(SATEEN_WERROR "Treat warnings as errors" OFF)
 
@@ -29,7 +29,7 @@ if(NOT SKBUILD)
   include(cmake/Library.cmake)
 endif()
 
-if(SATEEN_PYTHON)
+if(SATEEN_PYTHON OR SKBUILD)
   add_subdirectory(python/binding)
 endif()
 

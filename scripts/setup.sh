@@ -8,11 +8,13 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 export PIP_CONSTRAINT=$root/scripts/constraints.txt PIP_DISABLE_PIP_VERSION_CHECK=1
 export PIP_BUILD_CONSTRAINT=$PIP_CONSTRAINT
+# CMake and pip would otherwise call one compiler by two names, which ccache takes for two.
+export CXX=${CXX:-c++}
 
 say() { printf '\n== %s (%d:%02d)\n' "$1" $((SECONDS / 60)) $((SECONDS % 60)) >&2; }
 fail() { printf 'sateen: %s\n' "$1" >&2 && exit 1; }
 
-has_header() { c++ -E -x c++ -include "$1" /dev/null &>/dev/null; }
+has_header() { "$CXX" -E -x c++ -include "$1" /dev/null &>/dev/null; }
 
 find_python() {
   local python check='
@@ -27,7 +29,7 @@ assert sys.version_info >= (3, 11) and os.path.exists(sysconfig.get_path("includ
 # Whether what a Debian package provides is here, wherever it came from.
 provided() {
   case $1 in
-    g++) command -v c++ ;;
+    g++) command -v "$CXX" ;;
     ninja-build) command -v ninja ;;
     python3-dev | python3-venv) find_python ;;
     libhwy-dev) has_header hwy/base.h ;;
