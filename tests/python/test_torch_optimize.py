@@ -1,8 +1,10 @@
 """An optimised model in use: other shapes, changed weights, training and gradients."""
 
 import copy
+import gc
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -16,7 +18,6 @@ from sateen.torch import optimize, report
 
 @pytest.fixture(autouse=True)
 def inference():
-    torch.manual_seed(0)
     with torch.no_grad():
         yield
 
@@ -101,7 +102,7 @@ def test_weights_are_packed_once(monkeypatch):
     assert len(packed) == 1
 
 
-def test_changed_weights_are_picked_up(model, x):
+def test_changes_to_the_model_are_picked_up(model, x):
     fast, layer = optimize(model, (x,)), model[0]
     changes = [
         lambda: layer.weight[3, 5].add_(1),
@@ -113,6 +114,7 @@ def test_changed_weights_are_picked_up(model, x):
         lambda: setattr(layer, "weight", nn.Parameter(-layer.weight)),
         lambda: model.load_state_dict({k: v / 2 for k, v in model.state_dict().items()}),
         lambda: model.__setitem__(1, nn.Tanh().eval()),
+        lambda: layer.register_forward_hook(lambda module, args, y: y * 2),
     ]
     for change in changes:
         before = fast(x)
@@ -122,12 +124,29 @@ def test_changed_weights_are_picked_up(model, x):
         assert_all_taken(fast, 2)
 
 
+def test_parameters_mapped_at_odd_addresses():
+    model, x = nn.Linear(16, 4).eval(), torch.randn(3, 16)
+    expected = model(x)
+    for parameter in model.parameters():
+        file = bytearray(b"\0" + parameter.numpy().tobytes())
+        parameter.data = torch.frombuffer(file, dtype=torch.float32, offset=1).view_as(parameter)
+    assert_close(optimize(model, (x,))(x), expected)
+
+
 def test_model_made_in_inference_mode(x):
     with torch.inference_mode():
         model = nn.Linear(16, 4, device=x.device).eval()
         fast = optimize(model, (x,))
         model.weight.mul_(2)
         assert_close(fast(x), model(x))
+
+
+def test_memory_is_freed_with_the_model(x):
+    model = nn.Linear(16, 4, device=x.device).eval()
+    fast, weight = optimize(model, (x,)), weakref.ref(model.weight)
+    del model, fast
+    gc.collect()
+    assert weight() is None
 
 
 def test_copy_has_weights_of_its_own(model, x):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,13 +16,27 @@ NEEDS_GRADIENTS = "the call needs gradients; call the model under torch.no_grad(
 
 
 class Backend:
-    """Compiles the graphs of one model, and notes which of them run."""
+    """Compiles the graphs of one model, and notes what its latest call did.
 
-    def __init__(self, on_fallback: Callable[[str], None]) -> None:
+    torch.compile keeps a back end for good, so this one must not refer to the model.
+    """
+
+    def __init__(self) -> None:
         # Keyed by the weights too, since one graph may serve many layers of the same form.
         self.ran: dict[tuple[int, tuple[int, ...]], list[Site]] = {}
-        self._on_fallback = on_fallback
-        self._weights = WeightCache()
+        self.fallback: str | None = None  # why the call went through PyTorch
+        self.weights = WeightCache()
+        self._warned: set[str] = set()
+
+    def begin_call(self) -> None:
+        self.ran = {}
+        self.fallback = None
+
+    def fall_back(self, reason: str) -> None:
+        self.fallback = reason
+        if reason not in self._warned:
+            self._warned.add(reason)
+            warnings.warn(f"Sateen leaves this model to PyTorch while {reason}", stacklevel=2)
 
     def __call__(self, module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
         lower = aot_autograd(
@@ -32,7 +47,7 @@ class Backend:
         return lower(module, example_inputs)
 
     def _for_inference(self, module: GraphModule, _: object) -> Callable[..., Any]:
-        sites = rewrite(module, self._weights)
+        sites = rewrite(module, self.weights)
         positions = [site.weight_input for site in sites]
 
         def run(inputs: list[Any]) -> Any:
@@ -44,7 +59,7 @@ class Backend:
 
     def _for_gradients(self, module: GraphModule, _: object) -> Callable[..., Any]:
         def run(inputs: list[Any]) -> Any:
-            self._on_fallback(NEEDS_GRADIENTS)
+            self.fall_back(NEEDS_GRADIENTS)
             return module.forward(*inputs)
 
         return _boxed(run)

@@ -13,7 +13,7 @@ import sateen as st
 from sateen.torch._fusion import Fusion
 from sateen.torch._match import Refusal
 from sateen.torch._nodes import FLOATS, RESHAPES, aten, same_sizes, source, type_name, value
-from sateen.torch._packing import WeightCache
+from sateen.torch._packing import WeightCache, aligned
 
 
 class LinearLayer:
@@ -35,6 +35,8 @@ class LinearLayer:
     def run(
         self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *operands: Any
     ) -> torch.Tensor:
+        if x.is_cpu:
+            x, bias, operands = aligned(x), aligned(bias), tuple(map(aligned, operands))
         prepared = self._weights.prepare(weight, self._transposed)
         function = self._epilogue
         epilogue = (lambda y: function(y, *operands)) if function and operands else function

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import types
-import warnings
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -54,7 +54,7 @@ def optimize(
     fast = OptimizedModel(model.model if isinstance(model, OptimizedModel) else model)
     if fast.is_training():
         # Running the example would move the statistics of batch normalisation.
-        fast.fall_back(_TRAINING)
+        fast.backend.fall_back(_TRAINING)
         return fast
     with torch.no_grad():
         args, kwargs = tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
@@ -82,7 +82,8 @@ def report(fast: torch.nn.Module) -> Report:
     for name, module in fast.model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
         if isinstance(module, torch.nn.Linear) and traced.isdisjoint(map(id, module.parameters())):
-            layers.append(LayerReport(name or "weight", reason=fast.fallback or _NOT_TRACED))
+            reason = fast.backend.fallback or _NOT_TRACED
+            layers.append(LayerReport(name or "weight", reason=reason))
     return Report(tuple(layers))
 
 
@@ -99,28 +100,22 @@ class OptimizedModel(torch.nn.Module):
         super().__init__()
         self.model = model
         self.training = model.training
-        self.backend = Backend(self.fall_back)
-        self.fallback: str | None = None  # why the latest call went through PyTorch
+        self.backend = Backend()
         self._parts = tuple(model.modules())
-        self._warned: set[str] = set()
         self._compiled = torch.compile(_private_caller(model), backend=self.backend)
+        weakref.finalize(self, self.backend.weights.clear)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        self.backend.ran.clear()
+        self.backend.begin_call()
         if self.is_training():
-            self.fall_back(_TRAINING)
+            self.backend.fall_back(_TRAINING)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
-            self.fall_back(NEEDS_GRADIENTS)
+            self.backend.fall_back(NEEDS_GRADIENTS)
         else:
-            self.__dict__["fallback"] = None  # Module.__setattr__ takes microseconds
-            return self._compiled(*args, **kwargs)
+            # By default, hooks that are registered after tracing would be ignored.
+            with torch._dynamo.config.patch(skip_nnmodule_hook_guards=False):
+                return self._compiled(*args, **kwargs)
         return self.model(*args, **kwargs)
-
-    def fall_back(self, reason: str) -> None:
-        self.fallback = reason
-        if reason not in self._warned:
-            self._warned.add(reason)
-            warnings.warn(f"Sateen leaves this model to PyTorch while {reason}", stacklevel=2)
 
     def is_training(self) -> bool:
         # Walking the module tree takes longer than a small layer, so it is done only to confirm.

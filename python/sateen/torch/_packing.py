@@ -5,11 +5,22 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 
 import sateen as st
+
+
+def aligned(array: Any) -> Any:
+    """`array`, copied if it is a tensor at an address that its element size does not divide.
+
+    Parameters are like that when they are mapped from a safetensors file with an unpadded header.
+    """
+    if isinstance(array, torch.Tensor) and array.data_ptr() % array.element_size():
+        return array.clone()
+    return array
 
 
 class WeightCache:
@@ -23,12 +34,16 @@ class WeightCache:
         # A GPU reads weights in place: that costs no memory, and to look for changes there would
         # take a synchronisation. Inference tensors do not count their changes.
         if weight.is_cuda or not isinstance(weight, torch.nn.Parameter) or weight.is_inference():
-            return weight.T if transposed else weight
+            in_place: torch.Tensor = aligned(weight.T if transposed else weight)
+            return in_place
         key = (id(weight), transposed)
         copy = self._copies.get(key)
         if copy is None or not copy.is_current(weight):
             copy = self._copies[key] = _PackedCopy(weight, transposed, partial(self._drop, key))
         return copy.packed
+
+    def clear(self) -> None:
+        self._copies.clear()
 
     def _drop(self, key: tuple[int, bool], _: object) -> None:
         self._copies.pop(key, None)
@@ -41,7 +56,7 @@ class _PackedCopy:
         self._watch = weakref.ref(weight, on_free)
         self._state = _state(weight)
         values = weight.detach()
-        self.packed = st.pack(values.T if transposed else values)
+        self.packed = st.pack(aligned(values.T if transposed else values))
 
         # PyTorch does not count writes through `weight.data`, and comparing the whole weight would
         # cost as much as a small product. A wrapped diagonal meets every row and every column.
@@ -57,7 +72,7 @@ class _PackedCopy:
         return _state(weight) == self._state and self._read_diagonal() == self._diagonal
 
     def _read_diagonal(self) -> bytes:
-        return self._memory.take(self._offsets).tobytes()
+        return bytes(self._memory[self._offsets].data)
 
 
 def _state(weight: torch.Tensor) -> tuple[object, ...]:

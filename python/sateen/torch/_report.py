@@ -14,7 +14,7 @@ class LayerReport:
     """One matrix product of a model.
 
     Attributes:
-        name: The module that owns the weight; else the weight's or the graph node's name.
+        name: The module that owns the weight; else the weight's or the operator's name.
         kernel: The kernel family, such as "wgmma"; None if the layer was left to PyTorch.
         config: The family with its tile and schedule; None if the layer was left to PyTorch.
         fused: The work that runs inside the kernel, in order, such as ("bias", "gelu").

@@ -31,7 +31,7 @@ _MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
 class Site:
     """A product in a graph, and what became of it."""
 
-    name: str
+    name: str  # shown if the weight has none
     weight_input: int | None  # the graph input that is its weight, or a view or cast of it
     layer: Layer | None = None
     fused: tuple[str, ...] = ()
@@ -54,9 +54,10 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
         match = next(filter(None, (matcher(node) for matcher in _MATCHERS)), None)
         if match is None:
             continue
+        name = node.name.rstrip("_0123456789")  # the operator's, without the graph's numbering
         weight_input = inputs.get(_origin(match.weight))
         if isinstance(match, Refusal):
-            sites.append(Site(node.name, weight_input, reason=match.reason))
+            sites.append(Site(name, weight_input, reason=match.reason))
             continue
 
         fusion = fuse(node, order)
@@ -68,7 +69,7 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
         for replaced in reversed(fusion.nodes):
             graph.erase_node(replaced)
         names = [operation.name for operation in fusion.operations.values() if operation.name]
-        sites.append(Site(node.name, weight_input, layer, (*match.fused, *names)))
+        sites.append(Site(name, weight_input, layer, (*match.fused, *names)))
 
     graph.eliminate_dead_code()
     module.recompile()
