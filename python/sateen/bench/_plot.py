@@ -22,7 +22,8 @@ def plot(results: Results, file_format: str) -> bytes:
             tick_label=[each.shape for each in rows],
             color=["lightsteelblue" if each.neighbour else "steelblue" for each in rows],
         )
-        panel.bar_label(bars, [f"{each.ratio:.2f}  {each.peer}" for each in rows], padding=4)
+        labels = [f"{each.ratio:.2f}  {each.peer}" for each in rows]
+        panel.bar_label(bars, labels, padding=4, bbox={"color": "white", "pad": 1})
         panel.axvline(1, color="black", linewidth=0.8, zorder=0)
         panel.invert_yaxis()
         panel.margins(x=0.5)

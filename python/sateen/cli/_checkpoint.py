@@ -1,0 +1,123 @@
+"""Pretrained models, read without running any code or pickle that comes with them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub.errors import HFValidationError
+
+from sateen.cli._errors import CommandError, first_line
+from sateen.cli._tasks import task_for
+
+
+class Checkpoint:
+    """A model on the hub or in a folder. Its weights are read only by `load`."""
+
+    def __init__(self, name: str) -> None:
+        logging: Any = transformers.logging
+        logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            logging.disable_progress_bar()
+        # Else transformers asks the hub to convert a pickle, and waits for it.
+        os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
+        self.name = name
+        self.config = self._read_config()
+        self.task = task_for(self.config)
+        self.main_input = self._main_input()
+
+    def default_dtype(self, device: str) -> str:
+        if device == "cpu":
+            return "float32"
+        # float16 is the more precise, but a model trained in bfloat16 may overflow it.
+        return "bfloat16" if self.config.dtype == torch.bfloat16 else "float16"
+
+    def load(self, dtype: torch.dtype) -> torch.nn.Module:
+        with self._reading("weights", "they must be complete and in the safetensors format"):
+            model, found = getattr(transformers, self.task.loader).from_pretrained(
+                self.name,
+                config=self.config,
+                dtype=dtype,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        # Many encoders are saved without the pooler, whose output is not used here.
+        missing = sorted(key for key in found["missing_keys"] if not key.startswith("pooler."))
+        if missing:
+            raise CommandError(
+                f"{self.name} lacks {len(missing)} weights, such as {missing[0]}, which would be "
+                "random; use a checkpoint that matches its config.json"
+            )
+        module: torch.nn.Module = model.eval()
+        return module
+
+    def tokenizer(self) -> Any:
+        remedy = "save the tokenizer beside the model"
+        with self._reading("tokenizer", remedy):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                self.name, trust_remote_code=False
+            )
+        # Without its files, transformers makes a tokenizer that knows no word.
+        if len(tokenizer) <= len(tokenizer.all_special_tokens):
+            raise CommandError(f"{self.name} has no tokenizer; {remedy}")
+        return tokenizer
+
+    def image_processor(self) -> Any:
+        with self._reading("image processor", "save preprocessor_config.json beside the model"):
+            loader: Any = transformers.AutoImageProcessor
+            return loader.from_pretrained(self.name, trust_remote_code=False)
+
+    def _read_config(self) -> Any:
+        path = Path(self.name)
+        if os.path.exists(path) and not (path / "config.json").is_file():
+            raise CommandError(
+                f"{self.name} is not a folder with a config.json; "
+                "name the folder that save_pretrained wrote"
+            )
+        with self._reading("configuration", "the model must be one that transformers includes"):
+            try:
+                config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+            except (OSError, HFValidationError):
+                if os.path.isdir(path):
+                    raise
+                raise CommandError(
+                    f"cannot find the model '{self.name}' as a folder or on Hugging Face; check "
+                    "the name and the connection, and for a private model set HF_TOKEN"
+                ) from None
+        # This entry names the file of weights, and overrides use_safetensors.
+        if ".safetensors" not in (getattr(config, "transformers_weights", None) or ".safetensors"):
+            raise CommandError(f"{self.name} has pickled weights; convert them to safetensors")
+        config.use_cache = False
+        config.return_dict = True
+        return config
+
+    def _main_input(self) -> str:
+        mapping = getattr(transformers, self.task.loader)._model_mapping
+        found = mapping.get(type(self.config), None)
+        model_class = found[0] if isinstance(found, tuple) else found
+        main_input = getattr(model_class, "main_input_name", None)
+        if self.config.is_encoder_decoder or main_input not in ("input_ids", "pixel_values"):
+            raise CommandError(
+                f"{self.name} is a {self.config.model_type} model, and this command takes only "
+                "encoders, classifiers and language models of one text or image; "
+                "use sateen.torch.optimize from Python"
+            )
+        return str(main_input)
+
+    @contextlib.contextmanager
+    def _reading(self, part: str, remedy: str) -> Iterator[None]:
+        try:
+            yield
+        except CommandError:
+            raise
+        except Exception as error:  # the parsers beneath transformers share no exception type
+            raise CommandError(
+                f"cannot read the {part} of {self.name} ({first_line(error)}); {remedy}"
+            ) from None

@@ -1,0 +1,100 @@
+"""One model run by Sateen and by PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from sateen.bench._timing import interleave, median_seconds
+from sateen.cli._checkpoint import Checkpoint
+from sateen.cli._errors import CommandError, first_line
+from sateen.cli._tasks import Sample
+from sateen.torch import Report, optimize, report
+
+# Of the largest output. Another order of float32 sums moves a deep model's by 1e-6 to 1e-5.
+_FLOAT32_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    output: torch.Tensor  # Sateen's, as float32 on the CPU
+    difference: float
+    allowed: float
+    sateen_ms: float
+    pytorch_ms: float
+    report: Report
+
+    @property
+    def agrees(self) -> bool:
+        return self.difference <= self.allowed  # false for NaN
+
+
+@torch.no_grad()
+def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str) -> Comparison:
+    dtype = getattr(torch, dtype_name)
+
+    def output_of(model: torch.nn.Module, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        output: torch.Tensor = model(**inputs)[checkpoint.task.output]
+        return output.float().cpu()
+
+    model = checkpoint.load(dtype)
+    try:
+        model.to(device)
+        inputs = {
+            name: each.to(device, dtype if each.is_floating_point() else None)
+            for name, each in sample.tensors.items()
+        }
+        expected = output_of(model, inputs)
+    except torch.OutOfMemoryError:
+        raise CommandError(f"{checkpoint.name} does not fit the GPU; try --device cpu") from None
+    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+        raise CommandError(
+            f"PyTorch cannot run {checkpoint.name} on this input ({first_line(error)}); "
+            "call it from Python with its own inputs, and pass those to sateen.torch.optimize"
+        ) from None
+    if not expected.isfinite().all():
+        raise CommandError(f"PyTorch's own {dtype_name} output is not finite; try another --dtype")
+
+    largest = float(expected.abs().max())
+    allowed = _FLOAT32_TOLERANCE * largest
+    if dtype != torch.float32:
+        # How far rounding moves the output depends on the model, so PyTorch's own is measured.
+        # With only a few outputs it can be small by chance, hence a few ulps on top.
+        precise = output_of(checkpoint.load(torch.float32), sample.tensors)
+        noise = float((expected - precise).abs().max())
+        allowed = 3 * noise + 4 * torch.finfo(dtype).eps * largest
+
+    fast = optimize(model, inputs)
+    output = output_of(fast, inputs)
+    timers = {
+        "sateen": _Timer(lambda: fast(**inputs), device),
+        "pytorch": _Timer(lambda: model(**inputs), device),
+    }
+    times = interleave(timers, rounds=4)
+    return Comparison(
+        output=output,
+        difference=float((output - expected).abs().max()),
+        allowed=allowed,
+        sateen_ms=times["sateen"] / 1e3,
+        pytorch_ms=times["pytorch"] / 1e3,
+        report=report(fast),
+    )
+
+
+@dataclass(frozen=True)
+class _Timer:
+    """The latency of one call, host time included."""
+
+    call: Callable[[], object]
+    device: str
+
+    def turn(self) -> float:
+        self._finish_call()
+        return median_seconds(self._finish_call, 0.05)
+
+    def _finish_call(self) -> None:
+        self.call()
+        if self.device == "cuda":
+            torch.cuda.synchronize()
