@@ -35,6 +35,8 @@ double cycles(const Kernels& kernels, const Problem& problem, const Blocking& bl
   if (problem.m > kFewRows) work += a_vectors * real(ceil_div(problem.n, blocking.columns));
   if (blocking.copies_b(problem)) {
     work += b_vectors * (blocking.depth * blocking.columns <= kL1Floats ? 3 : 5);
+    // A transposition widens four elements at a time.
+    if (!problem.packed && problem.b.dtype != DType::float32) work += b_vectors * 2;
   } else if (problem.b.dtype != DType::float32) {
     work += strips * b_vectors / 2;
   }

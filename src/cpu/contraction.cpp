@@ -76,8 +76,7 @@ class Worker {
     if (block.depth > 0) {
       a = batch_entry(problem_.a, problem_.batch, block.entry).at(0, block.k);
       b = weights_.read(block);
-      // A single strip reads b as fast as memory gives it, with no time to spare for the next
-      // block.
+      // A single strip is already waiting for memory, and has no time to spare for the next block.
       if (strips.parts() > 1 && next.entry < problem_.batch.product() && next != block) {
         next_b_ = {weights_.region(next), strips.parts() * tiles,
                    steps(block, kTileColumns) * PrefetchList::kMinStep};
