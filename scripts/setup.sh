@@ -8,6 +8,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
 export PIP_CONSTRAINT=$root/scripts/constraints.txt PIP_DISABLE_PIP_VERSION_CHECK=1
 export PIP_BUILD_CONSTRAINT=$PIP_CONSTRAINT
+# The packages are installed without bytecode, so every process would compile PyTorch anew.
+unset PYTHONDONTWRITEBYTECODE
 # CMake and pip would otherwise call one compiler by two names, which ccache takes for two.
 export CXX=${CXX:-c++}
 

@@ -16,7 +16,7 @@ auto applying(detail::Op op) {
 }  // namespace
 
 void bind_epilogue(nb::module_& module) {
-  nb::class_<Expr>(module, "Node");
+  const nb::class_<Expr> node(module, "Node");
   module.def("product", [] { return acc; });
   module.def("scalar", [](double value) { return Expr(value); });
   module.def("load", [](const View& view) { return load(view.tensor); });
