@@ -30,6 +30,8 @@ struct Candidate {
   double microseconds = 0;
   /// Cheap to make: whatever is costly, such as compiling, waits for the first run.
   std::shared_ptr<const Plan> plan;
+  /// The cost model never picks it; a caller who has measured it may.
+  bool reserve = false;
 };
 
 class Backend {

@@ -11,10 +11,23 @@ add_dependencies(sateen_objects sateen_kernel_files)
 
 target_sources(sateen_objects PRIVATE
   "${embedded}"
+  arguments.cpp
   backend.cpp
   compiler.cpp
+  cost.cpp
   describe.cpp
   driver.cpp
+  fma_schedules.cpp
   gpu.cpp
-  kernel_cache.cpp)
+  kernel.cpp
+  kernel_cache.cpp
+  memory.cpp
+  ports.cpp
+  product_plan.cpp
+  relayout.cpp
+  schedule.cpp
+  source.cpp
+  tensor_map.cpp
+  wgmma_cost.cpp
+  wgmma_schedules.cpp)
 target_link_libraries(sateen_objects PUBLIC ${CMAKE_DL_LIBS})

@@ -53,7 +53,9 @@ class Key {
 
 std::vector<Candidate> ranked_candidates(const Problem& problem) {
   auto candidates = backend_for(problem.device).candidates(problem);
-  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
+    return std::pair(candidate.reserve, candidate.microseconds);
+  });
   return candidates;
 }
 

@@ -1,0 +1,91 @@
+#include "cuda/arguments.h"
+
+#include <cstring>
+
+#include "core/support.h"
+#include "cuda/layout.h"
+
+namespace sateen::detail::cuda {
+namespace {
+
+// For whole tiles and for the last, of a and of b.
+constexpr std::size_t kFactorMaps = 4;
+
+class Arguments {
+ public:
+  void write(const Schedule& schedule, const Problem& p) {
+    const std::int64_t units = schedule.unit_rows * schedule.unit_columns * p.batch.product();
+    words_ = {p.m,
+              p.n,
+              p.k,
+              schedule.unit_rows,
+              schedule.unit_columns,
+              units,
+              schedule.band,
+              schedule.splits,
+              p.packed};
+    words_.insert(words_.end(), p.batch.begin(), p.batch.end());
+    if (p.batch.empty()) words_.push_back(1);
+    maps_.resize(kFactorMaps + p.outputs.size());
+
+    add_factor(0, schedule.feeds[0], p.a, p.m, p);
+    add_factor(2, schedule.feeds[1], p.b, p.n, p);
+    for (std::size_t i = 0; i < p.outputs.size(); ++i) {
+      const bool tma = schedule.ports[i].access == kernels::Access::staged_tma;
+      add_view(p.outputs[i], tma);
+      const TmaBox slab{kernels::kSlabRows, kernels::slab_columns(schedule.warp_columns)};
+      // The kernel prefetches every map, so each must be valid.
+      maps_[kFactorMaps + i] =
+          tma ? make_tensor_map(p.outputs[i], p.m, p.n, p.batch, slab) : maps_[0];
+    }
+    for (const Matrix& operand : p.operands) add_view(operand, false);
+
+    const std::size_t first_scalar = words_.size();
+    words_.resize(first_scalar + p.scalars.size() / 2 + 1);
+    if (!p.scalars.empty()) {
+      std::memcpy(&words_[first_scalar], p.scalars.data(), p.scalars.size() * sizeof(float));
+    }
+  }
+
+  std::array<void*, 2> pointers() { return {maps_.data(), words_.data()}; }
+
+ private:
+  void add_factor(int slot, const Feed& feed, const Matrix& matrix, std::int64_t rows,
+                  const Problem& p) {
+    add_view(matrix, feed.box.has_value());
+    if (!feed.box) return;
+    maps_[slot] = feed.transposed
+                      ? make_tensor_map(transposed(matrix), p.k, rows, p.batch, *feed.box)
+                      : make_tensor_map(matrix, rows, p.k, p.batch, *feed.box);
+    const TmaBox edge{static_cast<int>(rows % feed.box->rows), feed.box->columns};
+    maps_[slot + 1] = feed.transposed || edge.rows == 0
+                          ? maps_[slot]
+                          : make_tensor_map(matrix, rows, p.k, p.batch, edge);
+  }
+
+  void add_view(const Matrix& matrix, bool tma) {
+    const int size = size_of(matrix.dtype);
+    words_.push_back(reinterpret_cast<std::intptr_t>(matrix.data));
+    words_.push_back(matrix.row_stride * size);
+    words_.push_back(matrix.column_stride * size);
+    for (const std::int64_t stride : matrix.batch_strides) {
+      words_.push_back(tma ? stride / tma_batch_step(matrix) : stride * size);
+    }
+    if (matrix.batch_strides.empty()) words_.push_back(0);
+  }
+
+  std::vector<std::int64_t> words_;
+  std::vector<TensorMap> maps_;
+};
+
+}  // namespace
+
+void launch_product(const Kernel& kernel, const Schedule& schedule, const Problem& problem,
+                    void* stream) {
+  // The driver copies the arguments at the launch, so one buffer serves all of a thread's calls.
+  thread_local Arguments arguments;
+  arguments.write(schedule, problem);
+  kernel.launch(schedule.launch, arguments.pointers().data(), stream);
+}
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,57 @@
+#include "cuda/cost.h"
+
+#include <algorithm>
+
+namespace sateen::detail::cuda {
+namespace {
+
+// An H200 in products that stream a weight. Other cards differ, but only the order matters.
+constexpr double kBytesPerMicrosecond = 3.6e6;
+
+double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
+  double bytes = size_of(matrix.dtype);
+  const auto count = [&bytes](std::int64_t size, std::int64_t stride) {
+    if (stride != 0) bytes *= static_cast<double>(size);
+  };
+  count(rows, matrix.row_stride);
+  count(columns, matrix.column_stride);
+  for (int axis = 0; axis < batch.size(); ++axis) count(batch[axis], matrix.batch_strides[axis]);
+  return bytes;
+}
+
+bool is_costly(Op op) {
+  constexpr std::array kCostly = {Op::power,   Op::gelu, Op::gelu_tanh, Op::silu,
+                                  Op::sigmoid, Op::tanh, Op::exp,       Op::log};
+  return std::ranges::find(kCostly, op) != kCostly.end();
+}
+
+}  // namespace
+
+double bytes_moved(const Problem& p) {
+  double bytes = bytes_of(p.a, p.m, p.k, p.batch) + bytes_of(p.b, p.n, p.k, p.batch);
+  for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
+  for (const Matrix& output : p.outputs) bytes += bytes_of(output, p.m, p.n, p.batch);
+  return bytes;
+}
+
+double memory_microseconds(const Problem& p) { return bytes_moved(p) / kBytesPerMicrosecond; }
+
+double epilogue_instructions(const Problem& p) {
+  double instructions = -1;
+  for (const Instruction& instruction : p.program.code) {
+    if (info(instruction.op).arity > 0) instructions += is_costly(instruction.op) ? 10 : 1;
+  }
+  for (const Matrix& operand : p.operands) {
+    if (operand.row_stride != 0 && operand.column_stride != 0) instructions += 3;
+  }
+  return std::max(instructions, 0.0);
+}
+
+double relayout_microseconds(const Problem& p, const Schedule& schedule) {
+  double bytes = 0;
+  if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
+  if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.n, p.k, p.batch);
+  return bytes > 0 ? 1.2 + 2.5 * bytes / kBytesPerMicrosecond : 0;
+}
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,26 @@
+// Terms that the kernel families' cost models share. Times are in microseconds.
+#pragma once
+
+#include <cmath>
+
+#include "core/problem.h"
+#include "cuda/schedule.h"
+
+namespace sateen::detail::cuda {
+
+/// The largest limit, plus a little when others are close: limits never overlap perfectly.
+template <class... Limits>
+double soft_max(Limits... limits) {
+  return std::sqrt(std::sqrt((((limits * limits) * (limits * limits)) + ...)));
+}
+
+/// Bytes of distinct elements in a, b, the operands and the outputs.
+double bytes_moved(const Problem& problem);
+double memory_microseconds(const Problem& problem);
+
+/// Roughly the instructions for each element of the result, beyond a bias and the store.
+double epilogue_instructions(const Problem& problem);
+
+double relayout_microseconds(const Problem& problem, const Schedule& schedule);
+
+}  // namespace sateen::detail::cuda

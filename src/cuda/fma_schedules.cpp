@@ -1,0 +1,68 @@
+// The tiles of kernels/fma_kernel.cuh, which runs every problem on every GPU.
+#include "core/support.h"
+#include "cuda/layout.h"
+#include "cuda/ports.h"
+#include "cuda/schedule.h"
+
+namespace sateen::detail::cuda {
+namespace {
+
+struct Tile {
+  int warps_down;
+  int warps_across;
+  int warp_rows;
+  int warp_columns;
+  int step;
+  int blocks_per_multiprocessor;
+  /// The share of the multiprocessor's peak that it reaches.
+  double efficiency;
+};
+
+// A thread of the first holds 8x8 sums and reads 16 values for each 64 products.
+constexpr std::array kTiles = {Tile{2, 4, 64, 32, 16, 1, 0.65}, Tile{2, 2, 32, 32, 16, 3, 0.5},
+                               Tile{1, 2, 32, 16, 32, 4, 0.3}};
+
+Schedule make_schedule(const Gpu& gpu, const Problem& p, const Tile& tile) {
+  const int rows = tile.warps_down * tile.warp_rows;
+  const int columns = tile.warps_across * tile.warp_columns;
+  const auto vectors = [&p](const Matrix& matrix) {
+    return p.a.dtype == DType::float32 && p.k % 4 == 0 && has_aligned_rows(matrix, p.k, 16);
+  };
+  Schedule s;
+  s.family = "fma";
+  s.variant = concat(rows, "x", columns);
+  s.settings = {{"kWarpsDown", tile.warps_down},
+                {"kWarpsAcross", tile.warps_across},
+                {"kFragments", tile.warp_rows / 16},
+                {"kStep", tile.step},
+                {"kVectorsA", vectors(p.a)},
+                {"kVectorsB", vectors(p.b)},
+                {"kStagingDepth", 1}};
+  s.feeds = {Feed{is_column_major(p.a)}, Feed{is_column_major(p.b)}};
+  s.ports = choose_ports(p, {});
+  s.warp_columns = tile.warp_columns;
+  s.unit_rows = ceil_div(p.m, rows);
+  s.unit_columns = ceil_div(p.n, columns);
+  s.band = std::min<std::int64_t>(s.unit_rows, 16);
+  s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
+
+  const std::int64_t units = s.unit_rows * s.unit_columns * p.batch.product();
+  s.launch = {{static_cast<unsigned>(std::min(units, std::int64_t{1} << 24)), 1, 1},
+              32 * tile.warps_down * tile.warps_across,
+              2 * tile.step * (rows + columns + 8) * static_cast<int>(sizeof(float))};
+
+  // 128 products a cycle; a block alone on its multiprocessor waits about 700 cycles for each step.
+  const auto steps = static_cast<double>(ceil_div(p.k, tile.step) + 1);
+  const auto blocks = static_cast<double>(ceil_div(units, gpu.multiprocessors));
+  const double step_cycles = rows * columns * tile.step / (128 * tile.efficiency);
+  s.microseconds = 2.5 + steps * std::max(700.0, blocks * step_cycles) / 1700;
+  return s;
+}
+
+}  // namespace
+
+void add_fma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules) {
+  for (const Tile& tile : kTiles) schedules.push_back(make_schedule(gpu, problem, tile));
+}
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,81 @@
+#include "cuda/kernel.h"
+
+#include <map>
+#include <mutex>
+#include <utility>
+
+#include "cuda/compiler.h"
+#include "cuda/driver.h"
+#include "cuda/kernel_cache.h"
+
+namespace sateen::detail::cuda {
+namespace {
+
+constexpr int kMaxDynamicSharedBytes = 8;  // CUfunction_attribute
+
+/// Loading is not stream work, so it need not invalidate a graph that is being captured.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
+  ~RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  int mode_ = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED
+};
+
+void* load_function(const Gpu& gpu, const Source& source) {
+  check_compatible(compiler(), driver().version);
+  const std::string cubin = cubin_for(source.text, gpu.architecture);
+  const RelaxedCapture relaxed;
+  void* module = nullptr;
+  void* function = nullptr;
+  check(driver().load_module(&module, cubin.data()), "loading a kernel");
+  check(driver().module_function(&function, module, source.name.c_str()), "loading a kernel");
+  check(driver().set_function_attribute(function, kMaxDynamicSharedBytes, gpu.shared_bytes),
+        "reserving a kernel's shared memory");
+  return function;
+}
+
+}  // namespace
+
+const Kernel& Kernel::load(const Gpu& gpu, const Source& source) {
+  struct Slot {
+    std::mutex mutex;
+    Kernel kernel;
+  };
+  // Kernels are never unloaded: a captured graph may still refer to them.
+  static std::mutex mutex;
+  static std::map<std::pair<int, std::string>, Slot> slots;
+
+  Slot& slot = [&]() -> Slot& {
+    const std::lock_guard lock(mutex);
+    return slots[{gpu.index, source.text}];
+  }();
+  const std::lock_guard lock(slot.mutex);
+  if (slot.kernel.function_ == nullptr) {
+    slot.kernel.function_ = load_function(gpu, source);
+    slot.kernel.dependent_ = gpu.has_dependent_launch();
+  }
+  return slot.kernel;
+}
+
+void Kernel::launch(const Launch& launch, void** arguments, void* stream) const {
+  std::array<LaunchAttribute, 2> attributes{};
+  unsigned count = 0;
+  if (dependent_) attributes[count++] = {LaunchAttribute::kProgrammaticStreamSerialization, {1}};
+  if (launch.cluster > 1) {
+    attributes[count++] = {LaunchAttribute::kClusterDimension,
+                           {static_cast<unsigned>(launch.cluster), 1, 1}};
+  }
+  const LaunchConfig config{launch.grid,
+                            {static_cast<unsigned>(launch.threads), 1, 1},
+                            static_cast<unsigned>(launch.shared_bytes),
+                            stream,
+                            attributes.data(),
+                            count};
+  check(driver().launch(&config, function_, arguments, nullptr), "launching a kernel");
+}
+
+}  // namespace sateen::detail::cuda

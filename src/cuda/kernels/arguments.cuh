@@ -1,0 +1,90 @@
+// A product kernel's run-time arguments, and the order in which its tiles are visited.
+// The host writes them as 64-bit words in this order (cuda/arguments.cpp).
+#pragma once
+
+#include "base.cuh"
+
+namespace sateen::kernels {
+
+/// A place in the result.
+template <class Config>
+struct Position {
+  typename Config::Index row;
+  typename Config::Index column;
+  typename Config::Index batch[at_least_one(Config::kBatchAxes)];
+};
+
+/// Strides are in bytes. Those of the batch are steps of the tensor map's last axis, for a matrix
+/// that TMA reaches.
+template <class Config>
+struct View {
+  char* data;
+  i64 row_stride;
+  i64 column_stride;
+  i64 batch_strides[at_least_one(Config::kBatchAxes)];
+
+  SATEEN_INLINE i64 batch_offset(const Position<Config>& at) const {
+    i64 offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < Config::kBatchAxes; ++axis) {
+      offset += at.batch[axis] * batch_strides[axis];
+    }
+    return offset;
+  }
+  SATEEN_INLINE char* entry(const Position<Config>& at) const { return data + batch_offset(at); }
+};
+
+template <class Config>
+struct Arguments {
+  using Index = typename Config::Index;
+
+  i64 m, n, k;
+  /// A unit of work is the tiles of one cluster. Units down, across, and in all batch entries.
+  i64 unit_rows, unit_columns, units;
+  /// Rows of units that are swept together, so that a wave of blocks shares its operands in L2.
+  i64 band;
+  /// Blocks of a cluster among which each tile's k is divided.
+  i64 splits;
+  /// Whether the weight is packed, and so may be read before the predecessor has ended.
+  i64 constant_weight;
+  i64 batch[at_least_one(Config::kBatchAxes)];
+  View<Config> a, b;
+  /// The outputs, then the epilogue's operands.
+  View<Config> ports[Config::kOutputs + Config::kOperands];
+  float scalars[at_least_one(Config::kScalars)];
+
+  /// The first row and column of a unit that covers kRows by kColumns.
+  template <int kRows, int kColumns>
+  SATEEN_INLINE Position<Config> locate(Index unit) const {
+    using Unsigned = typename Config::UnsignedIndex;
+    Position<Config> at;
+    Unsigned within = unit;
+    if constexpr (Config::kBatchAxes > 0) {
+      const Unsigned per_entry = Unsigned(unit_rows) * Unsigned(unit_columns);
+      Unsigned entry = within / per_entry;
+      within -= entry * per_entry;
+#pragma unroll
+      for (int axis = Config::kBatchAxes - 1; axis > 0; --axis) {
+        at.batch[axis] = entry % Unsigned(batch[axis]);
+        entry /= Unsigned(batch[axis]);
+      }
+      at.batch[0] = entry;
+    }
+    const Unsigned first_row = within / (Unsigned(band) * Unsigned(unit_columns)) * Unsigned(band);
+    within -= first_row * Unsigned(unit_columns);
+    const Unsigned height = min(Unsigned(band), Unsigned(unit_rows) - first_row);
+    at.row = (first_row + within % height) * kRows;
+    at.column = within / height * kColumns;
+    return at;
+  }
+};
+
+/// How many of `total` lie at or past `first`, as an int; not positive if none do.
+template <class Index>
+SATEEN_INLINE int remaining(i64 total, Index first) {
+  const Index left = static_cast<Index>(total) - first;
+  if constexpr (sizeof(Index) > sizeof(int)) return static_cast<int>(min(left, Index{1} << 30));
+  return left;
+}
+
+}  // namespace sateen::kernels

@@ -1,0 +1,267 @@
+// The epilogue of every kernel family: reads operands, applies the program and writes outputs.
+//
+// Each warp finishes its own accumulators and meets no other warp, so one warp's epilogue can run
+// beside another's multiply loop. It holds Config::kFragments strips of 16 rows, kFragmentPitch
+// rows apart, each Config::kWarpColumns wide.
+#pragma once
+
+#include "arguments.cuh"
+#include "hopper.cuh"
+#include "operations.cuh"
+#include "slab.cuh"
+
+namespace sateen::kernels {
+
+template <class Config>
+using Accumulators = float[Config::kFragments][Config::kWarpColumns / 2];
+
+template <class Config, int kFragmentPitch>
+class Finisher {
+  static constexpr int kOutputs = Config::kOutputs;
+  static constexpr int kPorts = kOutputs + Config::kOperands;
+  static constexpr int kColumns = Config::kWarpColumns;
+  static constexpr int kSlabColumns = slab_columns(kColumns);
+  static constexpr int kSlabsAcross = kColumns / kSlabColumns;
+  static constexpr int kSlabs = Config::kFragments * kSlabsAcross;
+  /// Slabs of each staged port that are in flight.
+  static constexpr int kDepth = Config::kStagingDepth;
+  /// A per-column operand is spread over the warp, two of each 64 columns to a lane.
+  static constexpr int kVectorWords = 2 * ((kColumns + 63) / 64);
+
+  template <int kIndex>
+  static constexpr Port kPort = Config::kPorts[kIndex];
+
+  static constexpr int count(int first, int last, auto matches) {
+    int found = 0;
+    for (int i = first; i < last; ++i) found += matches(Config::kPorts[i]);
+    return found;
+  }
+  static constexpr int staged_in(int first, int last) {
+    return count(first, last, [](Port port) { return port.staged(); });
+  }
+  static constexpr bool kStagesOutputs = staged_in(0, kOutputs) > 0;
+  static constexpr bool kStagesOperands = staged_in(kOutputs, kPorts) > 0;
+  static constexpr bool kUsesTma =
+      count(0, kOutputs, [](Port port) { return port.access == Access::staged_tma; }) > 0;
+
+ public:
+  static constexpr int kWarpBytes = staged_in(0, kPorts) * kDepth * slab_bytes(kColumns);
+
+  /// `staging` is kWarpBytes of shared memory; `maps` has a tensor map for each staged_tma output.
+  SATEEN_INLINE Finisher(const Arguments<Config>& args, u32 staging,
+                         const TensorMap* maps = nullptr)
+      : args_(args), maps_(maps), staging_(staging) {}
+
+  /// Call before the multiply loop, which then hides the latency of the operands.
+  SATEEN_INLINE void begin(const Position<Config>& corner) {
+    corner_ = corner;
+    static_for<kPorts, kOutputs>([&](auto port) {
+      constexpr Port kThis = kPort<port>;
+      if constexpr (kThis.early) read_vector<port>();
+      if constexpr (kThis.access == Access::pairs || kThis.staged()) prefetch_rows<port>();
+    });
+    static_for<kDepth>([&](auto slab) { fetch_operands<slab>(); });
+  }
+
+  SATEEN_INLINE void finish(const Accumulators<Config>& sums) {
+    static_for<kPorts, kOutputs>([&](auto port) {
+      if constexpr (!kPort<port>.early) read_vector<port>();
+    });
+    static_for<kSlabs>([&](auto slab) {
+      if constexpr (kStagesOperands) {
+        wait_for_copies<kDepth - 1>();
+        __syncwarp();
+      }
+      if (rows_left(slab) > 0 && columns_left(slab) > 0) finish_slab<slab>(sums);
+      if constexpr (kStagesOperands) __syncwarp();
+      fetch_operands<slab + kDepth>();
+    });
+  }
+
+  /// Call before the block ends: TMA may still be reading its shared memory.
+  SATEEN_INLINE void drain() {
+    if constexpr (kUsesTma) wait_for_stores<0>();
+  }
+
+ private:
+  static constexpr int slab_row(int slab) { return slab / kSlabsAcross * kFragmentPitch; }
+  static constexpr int slab_column(int slab) { return slab % kSlabsAcross * kSlabColumns; }
+  SATEEN_INLINE int rows_left(int slab) const {
+    return remaining(args_.m, corner_.row) - slab_row(slab);
+  }
+  SATEEN_INLINE int columns_left(int slab) const {
+    return remaining(args_.n, corner_.column) - slab_column(slab);
+  }
+
+  template <int kIndex>
+  SATEEN_INLINE Window window(int slab) const {
+    constexpr Port kThis = kPort<kIndex>;
+    const View<Config>& view = args_.ports[kIndex];
+    const i64 step = kThis.access == Access::strided ? view.column_stride : size_of(kThis.type);
+    char* const corner =
+        view.entry(corner_) + corner_.row * view.row_stride + corner_.column * step;
+    return {corner + slab_row(slab) * view.row_stride + slab_column(slab) * step, view.row_stride,
+            step, rows_left(slab), columns_left(slab)};
+  }
+
+  template <int kIndex>
+  SATEEN_INLINE StagedSlab<kSlabColumns> buffer(int slot) const {
+    constexpr int kFirst = staged_in(0, kIndex) * kDepth;
+    return {staging_ + (kFirst + slot) * slab_bytes(kColumns)};
+  }
+
+  /// Places past the edge repeat the last element.
+  template <int kIndex>
+  SATEEN_INLINE void read_vector() {
+    using Index = typename Config::Index;
+    constexpr Port kThis = kPort<kIndex>;
+    const View<Config>& view = args_.ports[kIndex];
+    const auto read = [&](Index place, i64 size, i64 stride) {
+      return load_bits<kThis.type>(view.entry(corner_) + min(place, Index(size) - 1) * stride);
+    };
+    if constexpr (kThis.access == Access::per_column) {
+#pragma unroll
+      for (int i = 0; i < kVectorWords; ++i) {
+        const int across = i / 2 * 64 + 2 * lane_index() + i % 2;
+        columns_[kIndex][i] = read(corner_.column + across, args_.n, view.column_stride);
+      }
+    } else if constexpr (kThis.access == Access::per_row) {
+#pragma unroll
+      for (int i = 0; i < 2 * Config::kFragments; ++i) {
+        const int down = i / 2 * kFragmentPitch + i % 2 * 8 + lane_index() / 4;
+        rows_[kIndex][i] = read(corner_.row + down, args_.m, view.row_stride);
+      }
+    }
+  }
+
+  template <int kIndex>
+  SATEEN_INLINE void prefetch_rows() const {
+    constexpr int kSize = size_of(kPort<kIndex>.type);
+    const int row = lane_index() % kSlabRows;
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; slab += kSlabsAcross) {
+      const Window strip = window<kIndex>(slab);
+#pragma unroll
+      for (int pair_of_lines = 0; pair_of_lines < kColumns * kSize; pair_of_lines += 256) {
+        const int offset = pair_of_lines + lane_index() / kSlabRows * 128;
+        if (row < strip.rows && offset / kSize < min(strip.columns, kColumns)) {
+          prefetch_line(strip.data + row * strip.row_stride + offset);
+        }
+      }
+    }
+  }
+
+  /// Past the last slab it commits an empty group, which keeps the count of pending groups even.
+  template <int kSlab>
+  SATEEN_INLINE void fetch_operands() const {
+    static_for<kPorts, kOutputs>([&](auto port) {
+      if constexpr (kPort<port>.staged() && kSlab < kSlabs) {
+        buffer<port>(kSlab % kDepth).fetch(window<port>(kSlab));
+      }
+    });
+    if constexpr (kStagesOperands) commit_copies();
+  }
+
+  template <int kSlab>
+  SATEEN_INLINE void finish_slab(const Accumulators<Config>& sums) {
+    if constexpr (kUsesTma) wait_for_stores<kDepth - 1>();
+    if constexpr (kStagesOutputs) __syncwarp();
+#pragma unroll
+    for (int first = 0; first < kSlabColumns; first += 16) {
+      Block blocks[kPorts];
+      static_for<kPorts, kOutputs>(
+          [&](auto port) { read_block<port>(blocks[port], kSlab, first); });
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        float values[kPorts];
+#pragma unroll
+        for (int port = kOutputs; port < kPorts; ++port) values[port] = blocks[port][i];
+        const float product = sums[kSlab / kSlabsAcross][(slab_column(kSlab) + first) / 2 + i];
+        Config::apply(product, values + kOutputs, args_.scalars, values);
+#pragma unroll
+        for (int port = 0; port < kOutputs; ++port) blocks[port][i] = values[port];
+      }
+      static_for<kOutputs>([&](auto port) { write_block<port>(blocks[port], kSlab, first); });
+    }
+    if constexpr (kStagesOutputs) flush_outputs(kSlab);
+  }
+
+  template <int kIndex>
+  SATEEN_INLINE void read_block(Block& values, int slab, int first) const {
+    constexpr Port kThis = kPort<kIndex>;
+    if constexpr (kThis.access == Access::per_column) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const float2 pair = column_pair<kIndex>(slab_column(slab) + first + 8 * half);
+        values[4 * half] = values[4 * half + 2] = pair.x;
+        values[4 * half + 1] = values[4 * half + 3] = pair.y;
+      }
+    } else if constexpr (kThis.access == Access::per_row) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        values[i] = to_float<kThis.type>(rows_[kIndex][slab / kSlabsAcross * 2 + i / 2 % 2]);
+      }
+    } else if constexpr (kThis.staged()) {
+      buffer<kIndex>(slab % kDepth).template load<kThis.type>(values, first);
+    } else {
+      DirectBlock<kThis.type, kThis.access == Access::pairs>::load(values, window<kIndex>(slab),
+                                                                   first);
+    }
+  }
+
+  /// This lane's two of the eight columns from `column` on, from the lane that read them.
+  template <int kIndex>
+  SATEEN_INLINE float2 column_pair(int column) const {
+    constexpr Type kType = kPort<kIndex>.type;
+    const u32 even = columns_[kIndex][column / 64 * 2];
+    const u32 odd = columns_[kIndex][column / 64 * 2 + 1];
+    const int source = column % 64 / 2 + lane_index() % 4;
+    if constexpr (size_of(kType) == 2) {
+      return unpack_pair<kType>(__shfl_sync(~0u, __byte_perm(even, odd, 0x5410), source));
+    }
+    return {to_float<kType>(__shfl_sync(~0u, even, source)),
+            to_float<kType>(__shfl_sync(~0u, odd, source))};
+  }
+
+  template <int kIndex>
+  SATEEN_INLINE void write_block(const Block& values, int slab, int first) const {
+    constexpr Port kThis = kPort<kIndex>;
+    if constexpr (kThis.staged()) {
+      buffer<kIndex>(output_slot_).template store<kThis.type>(first, values);
+    } else {
+      DirectBlock<kThis.type, kThis.access == Access::pairs>::store(window<kIndex>(slab), first,
+                                                                    values);
+    }
+  }
+
+  SATEEN_INLINE void flush_outputs(int slab) {
+    if constexpr (kUsesTma) fence_async_proxy();
+    __syncwarp();
+    static_for<kOutputs>([&](auto port) {
+      constexpr Access kAccess = kPort<port>.access;
+      const auto staged = buffer<port>(output_slot_);
+      if constexpr (kAccess == Access::staged_vectors) staged.flush_vectors(window<port>(slab));
+      if constexpr (kAccess == Access::staged_elements) staged.flush_elements(window<port>(slab));
+      if constexpr (kAccess == Access::staged_tma) {
+        const Box at = {int(corner_.column) + slab_column(slab), int(corner_.row) + slab_row(slab),
+                        int(args_.ports[port].batch_offset(corner_))};
+        if (elect_one()) tma_store(maps_[port], at, staged.address);
+      }
+    });
+    if constexpr (kUsesTma) {
+      commit_stores();
+      output_slot_ = output_slot_ + 1 == kDepth ? 0 : output_slot_ + 1;
+    }
+  }
+
+  const Arguments<Config>& args_;
+  const TensorMap* maps_;
+  u32 staging_;
+  int output_slot_ = 0;
+  Position<Config> corner_;
+  // Only the entries of per_column and per_row operands are used, and so take registers.
+  u32 columns_[kPorts][kVectorWords];
+  u32 rows_[kPorts][2 * Config::kFragments];
+};
+
+}  // namespace sateen::kernels

@@ -1,0 +1,67 @@
+// The queue of shared-memory stages between a producer and the warps that multiply.
+#pragma once
+
+#include "hopper.cuh"
+
+namespace sateen::kernels {
+
+/// Each thread keeps its own place in the queue. With multicast, a stage is refilled only when
+/// the readers in all kBlocks blocks of the cluster have released it.
+template <int kStages, int kBlocks>
+class Pipeline {
+ public:
+  static constexpr int kBytes = 2 * kStages * 8;
+
+  SATEEN_INLINE explicit Pipeline(u32 barriers) : barriers_(barriers) {}
+
+  /// For one warp, which then publishes the barriers.
+  SATEEN_INLINE void init(int reading_warps) const {
+    static_assert(kStages <= 32);
+    if (lane_index() < kStages) {
+      full(lane_index()).init(1);
+      empty(lane_index()).init(reading_warps * kBlocks);
+    }
+  }
+
+  SATEEN_INLINE int stage() const { return stage_; }
+
+  SATEEN_INLINE void advance() {
+    if (++stage_ == kStages) {
+      stage_ = 0;
+      parity_ ^= 1;
+    }
+  }
+  SATEEN_INLINE void skip(u32 steps) {
+    steps += stage_;
+    parity_ ^= steps / kStages & 1;
+    stage_ = steps % kStages;
+  }
+
+  /// Producer: waits until the stage is free, and announces `bytes` of copies into it.
+  SATEEN_INLINE void acquire(int bytes) const {
+    empty(stage_).wait(parity_ ^ 1);
+    full(stage_).arrive_expecting(bytes);
+  }
+
+  SATEEN_INLINE Barrier full() const { return full(stage_); }
+  SATEEN_INLINE void wait_until_full() const { full(stage_).wait(parity_); }
+
+  /// For every lane of a reading warp.
+  SATEEN_INLINE void release(int stage) const {
+    if constexpr (kBlocks == 1) {
+      if (lane_index() == 0) empty(stage).arrive();
+    } else {
+      if (lane_index() < kBlocks) empty(stage).arrive_in_block(lane_index());
+    }
+  }
+
+ private:
+  SATEEN_INLINE Barrier full(int stage) const { return {barriers_ + 8 * stage}; }
+  SATEEN_INLINE Barrier empty(int stage) const { return {barriers_ + 8 * (kStages + stage)}; }
+
+  u32 barriers_;
+  int stage_ = 0;
+  u32 parity_ = 0;
+};
+
+}  // namespace sateen::kernels

@@ -1,0 +1,41 @@
+// How a kernel reaches each output and epilogue operand. The host chooses; both sides include this.
+#pragma once
+
+namespace sateen::kernels {
+
+/// In the order of sateen::DType.
+enum class Type { float32, float16, bfloat16, boolean };
+
+enum class Access {
+  /// Any strides: each thread reaches its own elements one by one.
+  strided,
+  /// Aligned pairs of neighbours in a row.
+  pairs,
+  /// An operand that is constant along each row, or along each column.
+  per_row,
+  per_column,
+  /// 16-bit rows that pass through shared memory: 16 bytes at a time, an element at a time (for
+  /// outputs with unaligned rows), or by TMA (for outputs).
+  staged_vectors,
+  staged_elements,
+  staged_tma,
+};
+
+struct Port {
+  Type type;
+  Access access;
+  /// For per_row and per_column: read before the multiply loop and held in registers through it.
+  bool early;
+
+  [[nodiscard]] constexpr bool staged() const { return access >= Access::staged_vectors; }
+};
+
+/// A warp finishes its accumulators in slabs of 16 rows, each row at most one 128-byte line.
+constexpr int kSlabRows = 16;
+constexpr int slab_columns(int warp_columns) {
+  if (warp_columns % 64 == 0) return 64;
+  return warp_columns % 32 == 0 ? 32 : 16;
+}
+constexpr int slab_bytes(int warp_columns) { return kSlabRows * slab_columns(warp_columns) * 2; }
+
+}  // namespace sateen::kernels

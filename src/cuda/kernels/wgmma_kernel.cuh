@@ -1,0 +1,219 @@
+// The Hopper kernel: persistent, with one warp that feeds a queue by TMA and warpgroups that
+// multiply from it.
+//
+// Cooperating warpgroups split each tile's rows, which gives the largest tile and so the fewest
+// bytes per product. In ping-pong, two warpgroups take whole tiles in turn, so that one's epilogue
+// runs while the other has the tensor cores. A cluster either shares an operand by multicast or
+// divides one tile's k.
+#pragma once
+
+#include "finisher.cuh"
+#include "pipeline.cuh"
+#include "split_sum.cuh"
+#include "tma_tile.cuh"
+
+namespace sateen::kernels {
+
+template <class Config>
+class WgmmaKernel {
+  static constexpr int kGroups = Config::kWarpgroups;
+  static constexpr int kGroupsPerTile = Config::kPingPong ? 1 : kGroups;
+  static constexpr int kGroupRows = 64 * Config::kFragments;
+  static constexpr int kTileRows = kGroupsPerTile * kGroupRows;
+  static constexpr int kTileColumns = Config::kWarpColumns;
+  static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
+
+  using TileA = TmaTile<kTileRows, Config::kTransposeA, Config::kClusterColumns>;
+  using TileB = TmaTile<kTileColumns, Config::kTransposeB, Config::kClusterRows>;
+  using Queue = Pipeline<Config::kStages, kSharers>;
+  using Epilogue = Finisher<Config, 64>;
+  using Sums = Accumulators<Config>;
+  using Split = SplitSum<4 * kGroups, Config::kFragments, kTileColumns / 2>;
+
+  // Shared memory: the stages, each warp's staging, the barriers.
+  static constexpr int kStageBytes = TileA::kBytes + TileB::kBytes;
+  static constexpr int kStagingOffset = Config::kStages * kStageBytes;
+  static constexpr int kBarrierOffset = kStagingOffset + 4 * kGroups * Epilogue::kWarpBytes;
+  static constexpr int kSplitOffset = kBarrierOffset + Queue::kBytes;
+  static_assert(kSplitOffset + Split::kBarrierBytes == Config::kSharedBytes);
+  // A cluster that divides k has only one tile, so its sums can pass through the stages.
+  static_assert(!Config::kSplitK ||
+                (kSharers == 1 && !Config::kPingPong && Split::kInboxBytes <= kStagingOffset));
+
+  /// The first of two named barriers; 0 is __syncthreads.
+  static constexpr int kTurnBarrier = 1;
+
+ public:
+  struct Maps {
+    OperandMaps a, b;
+    TensorMap outputs[Config::kOutputs];
+  };
+
+  static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps& maps) {
+    WgmmaKernel(args, maps).run();
+  }
+
+ private:
+  SATEEN_INLINE WgmmaKernel(const Arguments<Config>& args, const Maps& maps)
+      : args_(args),
+        maps_(maps),
+        shared_(shared_address(shared_memory())),
+        queue_(shared_ + kBarrierOffset),
+        warp_(warp_index()),
+        splits_(Config::kSplitK ? args.splits : 1),
+        split_(shared_ + kSplitOffset, splits_, warp_),
+        first_unit_(blockIdx.x / (kSharers * splits_)),
+        unit_stride_(gridDim.x / (kSharers * splits_)) {
+    const u32 all_steps = (u32(args.k) + kStep - 1) / kStep;
+    const u32 split = Config::kSplitK ? cluster_rank() : 0;
+    first_step_ = all_steps * split / splits_;
+    steps_ = all_steps * (split + 1) / splits_ - first_step_;
+  }
+
+  SATEEN_INLINE void run() {
+    if (warp_ == 0 && lane_index() < sizeof(Maps) / sizeof(TensorMap)) {
+      prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
+    }
+    if (warp_ == 4 * kGroups) {
+      queue_.init(4 * kGroupsPerTile);
+      if constexpr (Config::kSplitK) split_.init();
+      publish_barriers();
+      fence_async_proxy();
+    }
+    __syncthreads();
+    if constexpr (kSharers > 1) cluster_sync();
+
+    // Large accumulators take the registers that the producer's warpgroup does not need. At the
+    // end, a block's barriers must outlive its neighbour's arrivals on them.
+    if (warp_ >= 4 * kGroups) {
+      if constexpr (Config::kRebalance) shrink_registers<40>();
+      if (warp_ == 4 * kGroups && elect_one()) produce();
+      __syncwarp();
+      if (kSharers > 1 || splits_ > 1) cluster_sync();
+    } else {
+      if constexpr (Config::kRebalance) grow_registers<232>();
+      consume();
+      if constexpr (kSharers > 1) cluster_sync();
+    }
+  }
+
+  SATEEN_INLINE Position<Config> locate(int unit) const {
+    auto tile = args_.template locate<kTileRows * Config::kClusterRows,
+                                      kTileColumns * Config::kClusterColumns>(unit);
+    if constexpr (Config::kClusterRows > 1) tile.row += cluster_rank() * kTileRows;
+    if constexpr (Config::kClusterColumns > 1) tile.column += cluster_rank() * kTileColumns;
+    return tile;
+  }
+
+  SATEEN_INLINE void produce() {
+    for (int unit = first_unit_; unit < int(args_.units); unit += unit_stride_) {
+      const Position<Config> tile = locate(unit);
+      const TileA a(maps_.a, tile.row, args_.m, args_.a.batch_offset(tile));
+      const TileB b(maps_.b, tile.column, args_.n, args_.b.batch_offset(tile));
+      const auto load = [&](bool is_a, const Queue& queue, int step) {
+        const u32 stage = shared_ + queue.stage() * kStageBytes;
+        const int k = (first_step_ + step) * kStep;
+        if (is_a) a.load(stage, k, queue.full());
+        if (!is_a) b.load(stage + TileA::kBytes, k, queue.full());
+      };
+
+      // A constant weight fills the queue while the predecessor is still writing the activations.
+      int early_steps = 0;
+      if (unit == first_unit_) {
+        if (args_.constant_weight) early_steps = min(steps_, Config::kStages);
+        Queue ahead = queue_;
+#pragma unroll 1
+        for (int step = 0; step < early_steps; ++step, ahead.advance()) {
+          ahead.acquire(a.bytes() + b.bytes());
+          load(Config::kSwapped, ahead, step);
+        }
+        wait_for_predecessor();
+      }
+#pragma unroll 1
+      for (int step = 0; step < steps_; ++step, queue_.advance()) {
+        if (step >= early_steps) {
+          queue_.acquire(a.bytes() + b.bytes());
+          load(Config::kSwapped, queue_, step);
+        }
+        load(!Config::kSwapped, queue_, step);
+      }
+    }
+  }
+
+  SATEEN_INLINE void consume() {
+    const int group = warp_ / 4;
+    const int group_row = Config::kPingPong ? 0 : group * kGroupRows;
+    const int turn = Config::kPingPong ? group : 0;
+    const bool finishes = split_.finishes();
+    Epilogue epilogue(args_, shared_ + kStagingOffset + warp_ * Epilogue::kWarpBytes,
+                      maps_.outputs);
+    queue_.skip(turn * steps_);
+    wait_for_predecessor();
+
+    for (int unit = first_unit_ + turn * unit_stride_; unit < int(args_.units);
+         unit += unit_stride_ * (Config::kPingPong ? 2 : 1)) {
+      Position<Config> corner = locate(unit);
+      corner.row += group_row + warp_ % 4 * 16;
+      if (finishes) epilogue.begin(corner);
+
+      Sums sums;
+      if (Config::kPingPong && unit != first_unit_) named_barrier_sync(kTurnBarrier + group, 256);
+      const int last_stage = multiply(sums, group_row);
+      if constexpr (Config::kPingPong) {
+        if (unit + unit_stride_ < int(args_.units)) {
+          named_barrier_arrive(kTurnBarrier + (group ^ 1), 256);
+        }
+        queue_.skip(steps_);
+      }
+      wgmma_wait<0>();
+      for (auto& fragment : sums) pin(fragment);
+      queue_.release(last_stage);
+
+      if (splits_ > 1) split_.add(sums, shared_);
+      if (finishes) epilogue.finish(sums);
+    }
+    epilogue.drain();
+  }
+
+  /// Leaves the last step in flight, and returns its stage.
+  SATEEN_INLINE int multiply(Sums& sums, int group_row) {
+    int previous = 0;
+    for (auto& fragment : sums) pin(fragment);
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step, queue_.advance()) {
+      const u32 stage = shared_ + queue_.stage() * kStageBytes;
+      const u64 a = matrix_descriptor(stage + group_row * 128);
+      const u64 b = matrix_descriptor(stage + TileA::kBytes);
+      queue_.wait_until_full();
+      wgmma_fence();
+#pragma unroll
+      for (int k = 0; k < kStep; k += 16) {
+#pragma unroll
+        for (int f = 0; f < Config::kFragments; ++f) {
+          wgmma<Config::kInput, Config::kTransposeA, Config::kTransposeB>(
+              sums[f], a + TileA::descriptor_offset(64 * f, k), b + TileB::descriptor_offset(0, k),
+              step > 0 || k > 0);
+        }
+      }
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (step > 0) queue_.release(previous);
+      previous = queue_.stage();
+    }
+    return previous;
+  }
+
+  const Arguments<Config>& args_;
+  const Maps& maps_;
+  const u32 shared_;
+  Queue queue_;
+  const int warp_;
+  const u32 splits_;
+  const Split split_;
+  const int first_unit_;
+  const int unit_stride_;
+  int first_step_;
+  int steps_;
+};
+
+}  // namespace sateen::kernels

@@ -1,0 +1,44 @@
+// Questions about how a matrix lies in memory.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+
+#include "core/problem.h"
+
+namespace sateen::detail::cuda {
+
+inline Matrix transposed(Matrix matrix) {
+  std::swap(matrix.row_stride, matrix.column_stride);
+  return matrix;
+}
+
+/// Whether every row is contiguous and starts at a multiple of `bytes`.
+inline bool has_aligned_rows(const Matrix& matrix, std::int64_t columns, int bytes) {
+  const auto aligned = [&](std::int64_t stride) {
+    return stride * size_of(matrix.dtype) % bytes == 0;
+  };
+  return (matrix.column_stride == 1 || columns == 1) &&
+         reinterpret_cast<std::uintptr_t>(matrix.data) % bytes == 0 && aligned(matrix.row_stride) &&
+         std::ranges::all_of(matrix.batch_strides, aligned);
+}
+
+/// Whether a column's elements lie closer together than a row's. An axis that does not move, being
+/// broadcast or of one entry, is never the close one.
+inline bool is_column_major(const Matrix& matrix) {
+  if (matrix.row_stride == 0) return false;
+  return matrix.column_stride == 0 || std::abs(matrix.row_stride) < std::abs(matrix.column_stride);
+}
+
+/// The same problem with every matrix transposed: b @ a.T.
+inline Problem swapped(Problem problem) {
+  std::swap(problem.m, problem.n);
+  std::swap(problem.a, problem.b);
+  for (Matrix& operand : problem.operands) operand = transposed(operand);
+  for (Matrix& output : problem.outputs) output = transposed(output);
+  return problem;
+}
+
+}  // namespace sateen::detail::cuda

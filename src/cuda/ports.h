@@ -1,0 +1,25 @@
+// Chooses how a kernel reaches each output and epilogue operand.
+#pragma once
+
+#include <vector>
+
+#include "core/problem.h"
+#include "cuda/kernels/ports.h"
+
+namespace sateen::detail::cuda {
+
+/// What a kernel has room for.
+struct PortBudget {
+  /// Matrices that may pass through shared memory; outputs come first.
+  int staged = 0;
+  bool tma = false;
+  /// Row and column vectors that may be held in registers through the multiply loop.
+  int early = 0;
+};
+
+/// For the outputs, then the operands.
+std::vector<kernels::Port> choose_ports(const Problem& problem, PortBudget budget);
+
+int count_staged(const std::vector<kernels::Port>& ports);
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,65 @@
+// One way to run a product on the GPU. A kernel family proposes it; ProductPlan carries it out.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/problem.h"
+#include "cuda/gpu.h"
+#include "cuda/kernel.h"
+#include "cuda/kernels/ports.h"
+#include "cuda/tensor_map.h"
+
+namespace sateen::detail::cuda {
+
+/// How the kernel reads a or b.
+struct Feed {
+  /// Its contiguous lines run along the rows, not along k.
+  bool transposed = false;
+  /// It is first copied to the workspace.
+  bool relayout = false;
+  /// Set if TMA reads it.
+  std::optional<TmaBox> box = {};
+};
+
+struct Schedule {
+  /// The device code is <family>_kernel.cuh.
+  std::string_view family;
+  /// What follows the colon in the candidate's name.
+  std::string variant;
+  /// Integer members of the kernel's Config. None may depend on the token count.
+  std::vector<std::pair<std::string_view, int>> settings;
+
+  /// The kernel solves the transposed problem, to which all that follows refers.
+  bool swapped = false;
+  std::array<Feed, 2> feeds;
+  std::vector<kernels::Port> ports;
+  int warp_columns = 0;
+
+  /// See kernels/arguments.cuh.
+  std::int64_t unit_rows = 0;
+  std::int64_t unit_columns = 0;
+  std::int64_t band = 1;
+  int splits = 1;
+  Launch launch;
+  int blocks_per_multiprocessor = 1;
+
+  /// See Candidate.
+  double microseconds = 0;
+  bool reserve = false;
+};
+
+/// Whether a size or a count of tiles is too near 2^31 for a kernel to count in 32 bits.
+bool needs_wide_indices(const Problem& problem);
+
+// Each family adds its valid schedules.
+void add_wgmma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules);
+void add_fma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules);
+
+std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem);
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,32 @@
+// Descriptors for the tensor memory accelerator (TMA).
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/problem.h"
+
+namespace sateen::detail::cuda {
+
+/// CUtensorMap.
+struct alignas(64) TensorMap {
+  std::array<std::uint64_t, 16> words;
+};
+
+/// What one TMA instruction copies. Its rows are 32, 64 or 128 bytes, swizzled.
+struct TmaBox {
+  int rows = 0;
+  int columns = 0;
+};
+
+/// Whether TMA can reach a 16-bit matrix with rows of `columns` elements.
+bool fits_tma(const Matrix& matrix, std::int64_t columns, const Dims& batch);
+
+/// A map has one batch axis, whose step divides every batch stride. So any number of batch axes,
+/// broadcast or permuted, is one coordinate: the entry's offset over this step, in elements.
+std::int64_t tma_batch_step(const Matrix& matrix);
+
+TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
+                          const Dims& batch, TmaBox box);
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,43 @@
+// A configuration of kernels/wgmma_kernel.cuh.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/schedule.h"
+
+namespace sateen::detail::cuda {
+
+struct WgmmaTile {
+  /// What the blocks of a cluster do together.
+  enum class Cluster : std::uint8_t {
+    none,
+    /// Two blocks, one below the other, share b; or side by side, share a.
+    down,
+    across,
+    /// Any number of blocks divide k.
+    split,
+  };
+  static constexpr int kStep = 64;
+
+  int rows;
+  int columns;
+  Cluster cluster = Cluster::split;
+  bool ping_pong = false;
+  /// With two, the next kernel in the stream can start beside this one.
+  int blocks_per_multiprocessor = 1;
+  /// For few tokens: they become the columns, of which an instruction can have as few as 16.
+  bool swapped = false;
+
+  [[nodiscard]] int warpgroups() const { return ping_pong || rows > 64 ? 2 : 1; }
+  [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
+  [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }
+  [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }
+  [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
+  [[nodiscard]] int stage_bytes() const { return (rows + columns) * kStep * 2; }
+};
+
+/// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.
+double estimate_microseconds(const Gpu& gpu, const Problem& problem, const WgmmaTile& tile,
+                             int stages, const Schedule& schedule);
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,86 @@
+// Compiles every kernel family with NVRTC, which needs no GPU, and reads the assembler's report.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "cuda/compiler.h"
+#include "cuda/relayout.h"
+#include "cuda/source.h"
+#include "needs_nvrtc.h"
+#include "problems.h"
+
+namespace sateen::test {
+namespace {
+
+using namespace detail::cuda;
+using testing::HasSubstr;
+using testing::Not;
+
+class KernelCompile : public NeedsNvrtc {
+ protected:
+  static void expect_clean(const Source& source, int architecture) {
+    const std::string log = compile(source.text, architecture).log;
+    EXPECT_THAT(log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores")) << source.text;
+    // Serialised wgmma and an ignored setmaxnreg are reported in these words.
+    EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << source.text;
+    EXPECT_THAT(log, Not(HasSubstr("warning"))) << source.text;
+  }
+
+  /// Compiles every `stride`th distinct kernel of the problem.
+  static void expect_clean(const Gpu& gpu, const detail::Problem& problem, int stride = 1) {
+    std::set<std::string> seen;
+    for (const Schedule& schedule : all_schedules(gpu, problem)) {
+      const Source source = product_source(schedule, problem);
+      if (seen.insert(source.text).second && (seen.size() - 1) % stride == 0) {
+        expect_clean(source, gpu.architecture);
+      }
+    }
+    EXPECT_FALSE(seen.empty());
+  }
+};
+
+TEST_F(KernelCompile, EveryTileWithAFusedEpilogue) {
+  const TensorView scale = fake(DType::bfloat16, {64, 1024});
+  expect_clean(kHopper,
+               linear_problem(fake(DType::bfloat16, {64, 1024}),
+                              fake(DType::bfloat16, {1024, 1024}), gelu(acc) * load(scale)));
+}
+
+TEST_F(KernelCompile, TransposedBatchedAndUnaligned) {
+  const TensorView x(fake_address(), DType::float16, {3, 200, 256}, {60000, 1, 200}, kGpu);
+  const TensorView w(fake_address(), DType::float16, {1001, 256}, {1, 1008}, kGpu);
+  expect_clean(kHopper, linear_problem(x, w, acc * load(fake(DType::float32, {200, 1}))), 4);
+}
+
+TEST_F(KernelCompile, Float32OnEveryArchitecture) {
+  const auto problem =
+      linear_problem(fake(DType::float32, {300, 256}), fake(DType::float32, {512, 256}), silu(acc));
+  for (const Gpu& gpu : {kTuring, kAmpere, kHopper}) expect_clean(gpu, problem);
+}
+
+TEST_F(KernelCompile, SizesPast32Bits) {
+  expect_clean(kHopper, linear_problem(fake(DType::float16, {std::int64_t{1} << 32, 8}),
+                                       fake(DType::float16, {8, 8}), acc));
+}
+
+TEST_F(KernelCompile, EveryOperationInBothPrecisions) {
+  Expr all = acc;
+  for (std::size_t row = 0; row < detail::kOperations.size(); ++row) {
+    const std::vector<Expr> args(detail::kOperations[row].arity, all);
+    if (!args.empty()) all = detail::apply(static_cast<detail::Op>(row), args) + acc;
+  }
+  for (const DType dtype : {DType::float32, DType::bfloat16}) {
+    const auto problem = linear_problem(fake(dtype, {8, 8}), fake(dtype, {8, 8}), all);
+    const Source source = product_source(all_schedules(kTuring, problem).back(), problem);
+    EXPECT_FALSE(compile(source.text, kTuring.architecture).cubin.empty());
+  }
+}
+
+TEST_F(KernelCompile, Relayout) {
+  expect_clean(relayout_source(DType::bfloat16, false), kHopper.architecture);
+  expect_clean(relayout_source(DType::float32, true), kAmpere.architecture);
+}
+
+}  // namespace
+}  // namespace sateen::test
