@@ -93,7 +93,7 @@ std::vector<std::string> search_paths() {
   auto majors = kMajorVersions;
   try {
     const int newest = driver().version / 1000;
-    std::ranges::stable_partition(majors, [newest](int major) { return major <= newest; });
+    std::stable_partition(majors.begin(), majors.end(), [newest](int major) { return major <= newest; });
   } catch (const DeviceError&) {  // Without a driver, any version serves for compiling.
   }
   std::vector<std::string> paths;

@@ -25,6 +25,8 @@ struct Operations {
   static SATEEN_INLINE float power(float base, float exponent) {
     if (exponent == 2.0f) return base * base;
     if (exponent == 3.0f) return base * base * base;
+    if (exponent == 0.5f) return sqrt(base);
+    if (exponent == -0.5f) return rsqrt(base);
     if constexpr (kPrecise) return powf(base, exponent);
     const bool one =
         exponent == 0.0f || fabsf(base) == 1.0f && exponent == exponent || base == 1.0f;
