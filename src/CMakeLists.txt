@@ -7,8 +7,10 @@ target_sources(sateen_objects PRIVATE
   ops/contraction.cpp
   ops/fold.cpp
   ops/linear.cpp
+  ops/matmul.cpp
   ops/overlap.cpp
   ops/pack.cpp
+  ops/precision.cpp
   ops/system_info.cpp
   plan/planner.cpp)
 add_subdirectory(cpu)

@@ -4,7 +4,11 @@
 // than 0 counts as true. NaN propagates as in PyTorch.
 #pragma once
 
+#include <initializer_list>
 #include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "sateen/tensor.h"
 
@@ -68,5 +72,34 @@ SATEEN_API Expr rsqrt(const Expr& x);
 enum class Approximate : std::uint8_t { none, tanh };
 /// The erf form, or with Approximate::tanh the tanh form.
 SATEEN_API Expr gelu(const Expr& x, Approximate approximate = Approximate::none);
+
+/// Each element's index along an axis of the result; a negative axis counts from the last.
+SATEEN_API Expr index(int axis);
+
+/// Cuts x's last axis into 2, 3 or 4 equal parts. The results are then as wide as one part, so a
+/// gated activation needs one product: `silu(halves[0]) * halves[1]`.
+SATEEN_API std::vector<Expr> chunk(const Expr& x, int parts);
+
+/// Reductions over the given axes, or over all. They give the same bits on every run. A reduction
+/// can only be a result of the epilogue, since a tile knows just its own part of it.
+SATEEN_API Expr sum(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
+SATEEN_API Expr amax(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
+SATEEN_API Expr amin(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
+
+/// One expression for each output of a call.
+struct Epilogue {
+  /// The product plus bias.
+  Epilogue() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  Epilogue(const Expr& result) : results{result} {}
+  Epilogue(std::initializer_list<Expr> results) : results(results) {}
+  Epilogue(std::vector<Expr> results) : results(std::move(results)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::vector<Expr> results = {acc};
+};
+
+/// The shape of each output, for a product of the given shape.
+SATEEN_API std::vector<Dims> result_shapes(const Dims& product, const Epilogue& epilogue);
 
 }  // namespace sateen

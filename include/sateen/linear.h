@@ -15,15 +15,15 @@ namespace sateen {
 /// the epilogue are computed in float32 and rounded once. `out` may be the very same view as an
 /// epilogue operand, and overlaps no other input. GPU work is queued and not waited for.
 SATEEN_API void linear(const TensorView& x, const Weight& weight,
-                       const std::optional<TensorView>& bias, const TensorView& out,
+                       const std::optional<TensorView>& bias, Outputs out,
                        const Options& options = {});
 
 /// Checks the same arguments and says how `linear` would run, without running or compiling.
 SATEEN_API Explanation explain_linear(const TensorView& x, const Weight& weight,
-                                      const std::optional<TensorView>& bias, const TensorView& out,
+                                      const std::optional<TensorView>& bias, Outputs out,
                                       const Options& options = {});
 
-/// The shape of `linear`'s result. Throws ValueError if the shapes do not fit.
+/// The shape of `linear`'s product. Throws ValueError if the shapes do not fit.
 SATEEN_API Dims linear_shape(const Dims& x, const Dims& weight);
 
 }  // namespace sateen

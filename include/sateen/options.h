@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,8 +12,20 @@
 
 namespace sateen {
 
+/// An argument that takes one array, or one for each of the epilogue's results: `{y, norms}`.
+/// It refers to the caller's views, so pass it straight to a call and do not keep it.
+struct Outputs {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Outputs(const TensorView& view) : views(&view, 1) {}
+  Outputs(std::initializer_list<TensorView> views) : views(views.begin(), views.size()) {}
+  Outputs(const std::vector<TensorView>& views) : views(views) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::span<const TensorView> views;
+};
+
 struct Options {
-  Expr epilogue = {};
+  Epilogue epilogue = {};
   Context context = {};
   /// One of Explanation::candidates; empty leaves the choice to the planner.
   std::string config = {};
@@ -27,6 +41,8 @@ struct Explanation {
   std::vector<std::string> candidates;
   /// What runs, in order: a relayout of an operand shows here.
   std::vector<std::string> steps;
+  /// Whether the choice comes from the tuning store.
+  bool tuned = false;
   int launches = 0;
   std::size_t workspace_bytes = 0;
 };

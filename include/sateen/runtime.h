@@ -14,6 +14,11 @@ namespace sateen {
 SATEEN_API void set_num_threads(int threads);
 SATEEN_API int num_threads();
 
+/// `tf32` lets a GPU with tensor cores round float32 inputs to 11 significant bits. CPUs ignore it.
+enum class Float32Precision : std::uint8_t { ieee, tf32 };
+SATEEN_API void set_float32_precision(Float32Precision precision);
+SATEEN_API Float32Precision float32_precision();
+
 /// Adds a folder in which to look for libnvrtc, ahead of the system's. The environment variable
 /// SATEEN_NVRTC, the path of the library itself, overrides every search.
 SATEEN_API void add_nvrtc_directory(const std::string& directory);

@@ -5,6 +5,7 @@
 #include "sateen/epilogue.h"
 #include "sateen/error.h"
 #include "sateen/linear.h"
+#include "sateen/matmul.h"
 #include "sateen/options.h"
 #include "sateen/runtime.h"
 #include "sateen/tensor.h"

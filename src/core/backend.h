@@ -17,6 +17,8 @@ class Plan {
  public:
   virtual ~Plan() = default;
 
+  /// Does what the first run would otherwise do slowly, such as compiling. It touches no array.
+  virtual void prepare(const Problem& /*problem*/) const {}
   virtual void run(const Problem& problem, const Context& context) const = 0;
   /// One line for each launch (on the CPU, each pass), in order.
   [[nodiscard]] virtual std::vector<std::string> steps() const = 0;
@@ -38,7 +40,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Every valid way to run the problem; never empty. It reads no array.
+  /// Every valid way to run the problem; never empty. It reads no array. Which configs are
+  /// valid does not depend on m, so that one that was tuned serves a whole bucket of token counts.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
   /// Copies a checked weight of shape [n, k], either of which may be 0.
   [[nodiscard]] virtual Packed pack(const TensorView& weight, const Context& context) const = 0;

@@ -50,21 +50,29 @@ struct Problem {
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
-  /// The axes that did not fold into m, outermost first. Usually none.
+  /// The axes that did not fold into m or n, outermost first. Usually none.
   Dims batch;
 
   /// m by k.
   Matrix a;
-  /// n by k, of a's type.
+  /// parts * n by k, of a's type.
   Matrix b;
   /// Whether b is the `matrix` of a Packed that this device's back end made.
   bool packed = false;
+  /// Column j of the product's part p comes from b's row p * n + j.
+  int parts = 1;
+  /// Whether float32 inputs may be rounded to tf32.
+  bool tf32 = false;
 
   Program program;
   /// m by n, of any type.
   std::vector<Matrix> operands;
   std::vector<float> scalars;
-  /// m by n, of any floating-point type; one for each of the program's results.
+  /// Matrices without data, whose values are their elements' offsets: at most one stride is 1.
+  std::vector<Matrix> indices;
+  /// m by n, of any floating-point type; one for each of the program's results. A reduction
+  /// combines the values along every axis on which its stride is zero, and is written after all
+  /// reads.
   std::vector<Matrix> outputs;
 };
 

@@ -18,7 +18,7 @@ EpilogueLayout::EpilogueLayout(const Program& program) {
   for (std::size_t i = 0; i < size; ++i) {
     for (const std::uint16_t argument : arguments(program.code[i])) last_use[argument] = i;
   }
-  for (const std::uint16_t result : program.results) last_use[result] = size;
+  for (const Result& result : program.results) last_use[result.instruction] = size;
 
   // For each slot, the last use of its present value.
   std::vector<std::size_t> busy_until;
@@ -70,10 +70,10 @@ void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
 }
 
 void Epilogue::apply(const Tile& tile, Rows product) {
-  const std::vector<std::uint16_t>& results = problem_.program.results;
+  const std::vector<Result>& results = problem_.program.results;
   const std::size_t size = layout_.steps.size();
   // The last instruction can write its output itself: nothing after it reads an operand.
-  const bool direct = results[0] == size - 1 && in_place(outputs_[0], tile) &&
+  const bool direct = results[0].instruction == size - 1 && in_place(outputs_[0], tile) &&
                       !arguments(layout_.steps.back().instruction).empty();
 
   for (std::size_t i = 0; i < size; ++i) {
@@ -97,7 +97,7 @@ void Epilogue::apply(const Tile& tile, Rows product) {
   }
 
   for (std::size_t i = direct ? 1 : 0; i < results.size(); ++i) {
-    kernels_.store(values_[results[i]], tile.rows, tile.columns,
+    kernels_.store(values_[results[i].instruction], tile.rows, tile.columns,
                    outputs_[i].at(tile.row, tile.column));
   }
 }

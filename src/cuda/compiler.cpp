@@ -93,7 +93,8 @@ std::vector<std::string> search_paths() {
   auto majors = kMajorVersions;
   try {
     const int newest = driver().version / 1000;
-    std::stable_partition(majors.begin(), majors.end(), [newest](int major) { return major <= newest; });
+    std::stable_partition(majors.begin(), majors.end(),
+                          [newest](int major) { return major <= newest; });
   } catch (const DeviceError&) {  // Without a driver, any version serves for compiling.
   }
   std::vector<std::string> paths;

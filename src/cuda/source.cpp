@@ -31,7 +31,7 @@ std::string epilogue(const Problem& problem) {
     text += concat("    const float v", i, " = ", expression(program.code[i]), ";\n");
   }
   for (std::size_t i = 0; i < program.results.size(); ++i) {
-    text += concat("    results[", i, "] = v", program.results[i], ";\n");
+    text += concat("    results[", i, "] = v", program.results[i].instruction, ";\n");
   }
   return text + "  }\n";
 }

@@ -24,9 +24,19 @@ Expr apply(Op op, std::span<const Expr> args) {
     throw TypeError(concat("epilogue: ", info(op).name, " takes ", info(op).arity,
                            " arguments, not ", args.size()));
   }
-  Node node{.op = op};
+  return Node::over({.op = op}, args);
+}
+
+Expr Node::over(Node node, std::span<const Expr> args) {
   std::ranges::copy(args, node.args.begin());
-  for (const Expr& arg : args) node.depth = std::max(node.depth, Node::of(arg).depth + 1);
+  for (const Expr& arg : args) {
+    if (Node::of(arg).reduce) {
+      throw ValueError(
+          "epilogue: a reduction can only be returned, since each tile knows just its own part of "
+          "it; use its result in a later call");
+    }
+    node.depth = std::max(node.depth, Node::of(arg).depth + 1);
+  }
   if (node.depth >= kMaxInstructions) {
     throw ValueError(concat("epilogue: the expression has more than ", kMaxInstructions,
                             " steps; apply part of it in a later call"));
@@ -44,6 +54,10 @@ using detail::Op;
 template <class... Args>
 Expr call(Op op, const Args&... args) {
   return detail::apply(op, std::array<Expr, sizeof...(Args)>{args...});
+}
+
+Expr reduce(detail::Reduce how, const Expr& x) {
+  return Node::over({.reduce = std::make_unique<const detail::Reduce>(how)}, {&x, 1});
 }
 
 }  // namespace
@@ -94,6 +108,31 @@ Expr sqrt(const Expr& x) { return call(Op::sqrt, x); }
 Expr rsqrt(const Expr& x) { return call(Op::rsqrt, x); }
 Expr gelu(const Expr& x, Approximate approximate) {
   return call(approximate == Approximate::tanh ? Op::gelu_tanh : Op::gelu, x);
+}
+
+Expr index(int axis) { return Node::wrap({.op = Op::index, .axis = axis}); }
+
+std::vector<Expr> chunk(const Expr& x, int parts) {
+  if (parts < 1 || parts > detail::kMaxParts) {
+    throw ValueError(
+        detail::concat("epilogue: chunk makes 1 to ", detail::kMaxParts, " parts, not ", parts));
+  }
+  if (parts == 1) return {x};
+  std::vector<Expr> chunks(parts);
+  for (int part = 0; part < parts; ++part) {
+    chunks[part] = Node::over({.part = part, .parts = parts}, {&x, 1});
+  }
+  return chunks;
+}
+
+Expr sum(const Expr& x, const std::optional<Dims>& axes, bool keep_axes) {
+  return reduce({detail::Reduction::sum, axes, keep_axes}, x);
+}
+Expr amax(const Expr& x, const std::optional<Dims>& axes, bool keep_axes) {
+  return reduce({detail::Reduction::max, axes, keep_axes}, x);
+}
+Expr amin(const Expr& x, const std::optional<Dims>& axes, bool keep_axes) {
+  return reduce({detail::Reduction::min, axes, keep_axes}, x);
 }
 
 }  // namespace sateen

@@ -6,86 +6,196 @@
 #include "core/support.h"
 #include "epilogue/node.h"
 
-namespace sateen::detail {
+namespace sateen {
+namespace detail {
 namespace {
+
+constexpr int kWhole = Lowered::kWhole;
+// float32 counts exactly up to here.
+constexpr std::int64_t kMaxIndexed = std::int64_t{1} << 24;
 
 bool same_view(const TensorView& a, const TensorView& b) {
   return a.data == b.data && a.dtype == b.dtype && a.device == b.device && a.shape == b.shape &&
          a.strides == b.strides;
 }
 
-// Graphs are small, so linear searches beat hashing here.
+// A chunk is pushed down to the leaves: a part of an expression is that expression of the same
+// part of the product, the operands and the index. Graphs are small, so searches are linear.
 class Lowering {
  public:
-  Lowering(std::string_view operation, const TensorView* bias)
-      : operation_(operation), bias_(bias) {}
+  Lowering(std::string_view operation, const Dims& product, const TensorView* bias)
+      : operation_(operation), product_(product), bias_(bias) {
+    lowered_.shape = product;
+  }
 
-  Lowered finish(const Expr& epilogue) && {
-    lowered_.program.results.push_back(visit(Node::of(epilogue)));
+  Lowered finish(const Epilogue& epilogue) && {
+    if (epilogue.results.empty() || epilogue.results.size() > kMaxOutputs) {
+      refuse("has ", epilogue.results.size(), " results; it must have 1 to ", kMaxOutputs);
+    }
+    for (const Expr& expr : epilogue.results) {
+      const Node& node = Node::of(expr);
+      lowered_.program.results.push_back(
+          node.reduce ? Result{visit(node.args[0], kWhole), node.reduce->reduction}
+                      : Result{visit(expr, kWhole)});
+    }
+    if (lowered_.parts > 1 && uses_whole_product_) {
+      refuse("uses both the whole product and its chunks, which differ in width; use only chunks");
+    }
+    for (const Expr& expr : epilogue.results) add_output(Node::of(expr).reduce.get());
     return std::move(lowered_);
   }
 
  private:
-  std::uint16_t visit(const Node& node) {
-    for (const auto& [seen, position] : visited_) {
-      if (seen == &node) return position;
+  struct Visited {
+    const Node* node;
+    int part;
+    std::uint16_t position;
+  };
+
+  std::uint16_t visit(const Expr& expr, int part) {
+    const Node& node = Node::of(expr);
+    for (const Visited& seen : visited_) {
+      if (seen.node == &node && seen.part == part) return seen.position;
     }
-    const std::uint16_t position = translate(node);
-    visited_.emplace_back(&node, position);
+    const std::uint16_t position = translate(node, part);
+    visited_.push_back({&node, part, position});
     return position;
   }
 
-  std::uint16_t translate(const Node& node) {
+  std::uint16_t translate(const Node& node, int part) {
+    if (node.parts > 0) {
+      cut(node.parts, part);
+      return visit(node.args[0], node.part);
+    }
     if (node.op == Op::product) {
-      const std::uint16_t product = emit({Op::product});
-      return bias_ != nullptr ? emit({Op::add, {product, operand(*bias_)}}) : product;
+      uses_whole_product_ |= part == kWhole;
+      const std::uint16_t product = leaf(Op::product, std::max(part, 0));
+      return bias_ != nullptr ? emit({Op::add, {product, operand(*bias_, part)}}) : product;
     }
-    if (node.op == Op::operand) return operand(*node.operand);
-    if (node.op == Op::scalar) {
-      // Equal scalars keep their own slots: the program must not depend on their values.
-      lowered_.scalars.push_back(node.scalar);
-      return emit({Op::scalar, {static_cast<std::uint16_t>(lowered_.scalars.size() - 1)}});
-    }
+    if (node.op == Op::operand) return operand(*node.operand, part);
+    if (node.op == Op::scalar) return scalar(node.scalar);
+    if (node.op == Op::index) return index(node.axis, part);
     Instruction instruction{node.op};
-    for (int i = 0; i < info(node.op).arity; ++i) {
-      instruction.args[i] = visit(Node::of(node.args[i]));
-    }
+    for (int i = 0; i < info(node.op).arity; ++i) instruction.args[i] = visit(node.args[i], part);
     return emit(instruction);
   }
 
-  std::uint16_t operand(const TensorView& view) {
+  void cut(int parts, int enclosing_part) {
+    if (enclosing_part != kWhole || (lowered_.parts > 1 && lowered_.parts != parts)) {
+      refuse("chunks in more than one way; cut once, into as many parts as are needed");
+    }
+    if (product_.empty() || product_.back() % parts != 0) {
+      refuse("cuts a product of shape ", product_, " into ", parts,
+             " chunks; its last axis must be a multiple of that");
+    }
+    lowered_.parts = parts;
+    lowered_.shape.back() = product_.back() / parts;
+  }
+
+  std::uint16_t operand(const TensorView& view, int part) {
+    if (view.rank() == 0 || view.shape.back() == 1) part = kWhole;
     auto& operands = lowered_.operands;
-    const auto slot =
-        std::ranges::find_if(operands, [&](const auto* other) { return same_view(view, *other); }) -
-        operands.begin();
-    if (slot == kMaxOperands) refuse(kMaxOperands, " array operands");
-    if (slot == std::ssize(operands)) operands.push_back(&view);
-    return emit({Op::operand, {static_cast<std::uint16_t>(slot)}});
+    const auto same = [&](const auto& other) {
+      return part == other.part && same_view(view, *other.view);
+    };
+    const auto slot = std::ranges::find_if(operands, same) - operands.begin();
+    if (slot == kMaxOperands) refuse_size(kMaxOperands, " array operands");
+    if (slot == std::ssize(operands)) operands.push_back({&view, part});
+    return leaf(Op::operand, slot);
+  }
+
+  /// Equal scalars keep their own slots: the program must not depend on their values.
+  std::uint16_t scalar(float value) {
+    lowered_.scalars.push_back(value);
+    return leaf(Op::scalar, std::ssize(lowered_.scalars) - 1);
+  }
+
+  std::uint16_t index(int given_axis, int part) {
+    const int axis = checked_axis(given_axis);
+    if (product_[axis] > kMaxIndexed) {
+      refuse("indexes an axis of ", product_[axis], " entries; float32 counts only to ",
+             kMaxIndexed);
+    }
+    auto& indices = lowered_.indices;
+    const auto slot = std::ranges::find(indices, axis) - indices.begin();
+    if (slot == std::ssize(indices)) indices.push_back(axis);
+    const std::uint16_t within = leaf(Op::index, slot);
+    if (part <= 0 || axis != product_.size() - 1) return within;
+    return emit({Op::add, {within, scalar(static_cast<float>(part * lowered_.shape.back()))}});
+  }
+
+  void add_output(const Reduce* reduce) {
+    Lowered::Output& output = lowered_.outputs.emplace_back();
+    if (reduce != nullptr && !reduce->axes) output.reduced.set();
+    if (reduce != nullptr && reduce->axes) {
+      for (const std::int64_t given : *reduce->axes) {
+        const int axis = checked_axis(given);
+        if (output.reduced[axis]) refuse("reduces axes ", *reduce->axes, "; name each only once");
+        output.reduced[axis] = true;
+      }
+    }
+    for (int axis = 0; axis < lowered_.shape.size(); ++axis) {
+      if (reduce == nullptr || !output.reduced[axis]) {
+        output.shape.push_back(lowered_.shape[axis]);
+        continue;
+      }
+      if (lowered_.shape[axis] == 0 && reduce->reduction != Reduction::sum) {
+        refuse("takes a maximum or minimum along axis ", axis, " of shape ", lowered_.shape,
+               ", which is empty");
+      }
+      if (reduce->keep_axes) output.shape.push_back(1);
+    }
+  }
+
+  [[nodiscard]] int checked_axis(std::int64_t axis) const {
+    if (axis < -product_.size() || axis >= product_.size()) {
+      refuse("names axis ", axis, ", which a product of shape ", product_, " does not have");
+    }
+    return static_cast<int>(axis < 0 ? axis + product_.size() : axis);
+  }
+
+  std::uint16_t leaf(Op op, std::ptrdiff_t slot) {
+    return emit({op, {static_cast<std::uint16_t>(slot)}});
   }
 
   std::uint16_t emit(const Instruction& instruction) {
     auto& code = lowered_.program.code;
     const auto position = std::ranges::find(code, instruction) - code.begin();
-    if (position == kMaxInstructions) refuse(kMaxInstructions, " steps");
+    if (position == kMaxInstructions) refuse_size(kMaxInstructions, " steps");
     if (position == std::ssize(code)) code.push_back(instruction);
     return static_cast<std::uint16_t>(position);
   }
 
-  [[noreturn]] void refuse(int limit, std::string_view what) const {
-    throw ValueError(concat(operation_, ": the epilogue has more than ", limit, what,
-                            "; apply part of it in a later call"));
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    throw ValueError(concat(operation_, ": the epilogue ", parts...));
+  }
+  [[noreturn]] void refuse_size(int limit, std::string_view what) const {
+    refuse("has more than ", limit, what, "; apply part of it in a later call");
   }
 
   std::string_view operation_;
+  const Dims& product_;
   const TensorView* bias_;
   Lowered lowered_;
-  std::vector<std::pair<const Node*, std::uint16_t>> visited_;
+  bool uses_whole_product_ = false;
+  std::vector<Visited> visited_;
 };
 
 }  // namespace
 
-Lowered lower(std::string_view operation, const Expr& epilogue, const TensorView* bias) {
-  return Lowering(operation, bias).finish(epilogue);
+Lowered lower(std::string_view operation, const Epilogue& epilogue, const Dims& product,
+              const TensorView* bias) {
+  return Lowering(operation, product, bias).finish(epilogue);
 }
 
-}  // namespace sateen::detail
+}  // namespace detail
+
+std::vector<Dims> result_shapes(const Dims& product, const Epilogue& epilogue) {
+  const detail::Lowered lowered = detail::lower("result_shapes", epilogue, product, nullptr);
+  std::vector<Dims> shapes(lowered.outputs.size());
+  std::ranges::transform(lowered.outputs, shapes.begin(), &detail::Lowered::Output::shape);
+  return shapes;
+}
+
+}  // namespace sateen

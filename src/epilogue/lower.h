@@ -1,6 +1,7 @@
 // Turns an expression graph into a program and its run-time arguments.
 #pragma once
 
+#include <bitset>
 #include <string_view>
 #include <vector>
 
@@ -10,13 +11,35 @@
 namespace sateen::detail {
 
 struct Lowered {
+  static constexpr int kWhole = -1;
+
+  struct Operand {
+    /// Into the expression, or to the bias.
+    const TensorView* view;
+    /// kWhole if it broadcasts to `shape`. Else it broadcasts to the product, and is read in the
+    /// columns of this part.
+    int part;
+  };
+
+  struct Output {
+    Dims shape;
+    /// The axes of Lowered::shape that it reduces.
+    std::bitset<kMaxRank> reduced;
+  };
+
   Program program;
-  /// They point into the expression and to the bias.
-  std::vector<const TensorView*> operands;
+  int parts = 1;
+  /// Of the values that the program computes: the product's, with the last axis one part wide.
+  Dims shape;
+  std::vector<Operand> operands;
   std::vector<float> scalars;
+  /// The axis of each index.
+  std::vector<int> indices;
+  std::vector<Output> outputs;
 };
 
 /// `bias`, if given, is added to the product. `operation` is the name that errors give.
-Lowered lower(std::string_view operation, const Expr& epilogue, const TensorView* bias);
+Lowered lower(std::string_view operation, const Epilogue& epilogue, const Dims& product,
+              const TensorView* bias);
 
 }  // namespace sateen::detail

@@ -43,6 +43,7 @@ enum class Op : std::uint16_t {
   product,
   operand,
   scalar,
+  index,
 #define SATEEN_ENUMERATE(name, arity) name,
   SATEEN_OPERATIONS(SATEEN_ENUMERATE)
 #undef SATEEN_ENUMERATE
@@ -56,7 +57,8 @@ struct OpInfo {
 
 #define SATEEN_DESCRIBE(name, arity) OpInfo{#name, arity},
 inline constexpr std::array kOperations = {OpInfo{"product", 0}, OpInfo{"operand", 0},
-                                           OpInfo{"scalar", 0}, SATEEN_OPERATIONS(SATEEN_DESCRIBE)};
+                                           OpInfo{"scalar", 0}, OpInfo{"index", 0},
+                                           SATEEN_OPERATIONS(SATEEN_DESCRIBE)};
 #undef SATEEN_DESCRIBE
 
 constexpr const OpInfo& info(Op op) { return kOperations[static_cast<int>(op)]; }

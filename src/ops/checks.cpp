@@ -52,4 +52,12 @@ void check_same_device(std::string_view operation, std::string_view name, Device
   }
 }
 
+void check_same_type(std::string_view operation, std::string_view name, DType dtype,
+                     std::string_view first_name, DType first_dtype) {
+  if (dtype != first_dtype) {
+    refuse<TypeError>(operation, first_name, " is ", first_dtype, " and ", name, " ", dtype,
+                      "; convert one so that they have the same type");
+  }
+}
+
 }  // namespace sateen::detail

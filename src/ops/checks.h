@@ -22,5 +22,7 @@ void check_floating(std::string_view operation, std::string_view name, const Ten
 
 void check_same_device(std::string_view operation, std::string_view name, Device device,
                        std::string_view first_name, Device first_device);
+void check_same_type(std::string_view operation, std::string_view name, DType dtype,
+                     std::string_view first_name, DType first_dtype);
 
 }  // namespace sateen::detail

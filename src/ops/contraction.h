@@ -1,6 +1,7 @@
 // An operation in the caller's own axes, and the path from there to a back end.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "core/problem.h"
@@ -17,9 +18,11 @@ struct Factor {
   /// One for each axis of the result, zero where this side does not vary.
   Dims strides = {};
   std::int64_t k_stride = 0;
+  bool packed = false;
 };
 
-/// result[i...] = sum over k of a[i..., k] * b[i..., k], plus bias. The last axis is the columns.
+/// result[i...] = sum over k of a[i..., k] * b[i..., k], plus bias. `a` does not vary along
+/// the last axis.
 struct Contraction {
   std::string_view operation;
   Device device;
@@ -32,7 +35,8 @@ struct Contraction {
 };
 
 /// Both check the epilogue and `out`; the operation has checked the rest.
-void run(const Contraction& contraction, const TensorView& out, const Options& options);
-Explanation explain(const Contraction& contraction, const TensorView& out, const Options& options);
+void run(const Contraction& contraction, std::span<const TensorView> out, const Options& options);
+Explanation explain(const Contraction& contraction, std::span<const TensorView> out,
+                    const Options& options);
 
 }  // namespace sateen::detail

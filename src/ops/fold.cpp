@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "sateen/runtime.h"
+
 namespace sateen::detail {
 namespace {
 
@@ -11,15 +13,14 @@ constexpr int kNoAxis = -1;
 /// The result's axes and every array's strides along them. An axis of size 1 is out of use.
 class Axes {
  public:
-  Axes(const Dims& shape, std::vector<Dims> strides)
+  /// With `fixed_columns`, the last axis alone is the columns.
+  Axes(const Dims& shape, std::vector<Dims> strides, bool fixed_columns)
       : sizes_(shape), strides_(std::move(strides)), columns_(shape.size() - 1) {
-    while (merge_one_pair()) {
+    while (merge_one_pair(fixed_columns ? columns_ : sizes_.size())) {
     }
-    // Rows share b. Of several such axes the longest fills tiles best.
-    for (int axis = 0; axis < sizes_.size(); ++axis) {
-      const bool eligible = axis != columns_ && sizes_[axis] > 1 && strides_[1][axis] == 0;
-      if (eligible && sizes_[axis] >= size(rows_)) rows_ = axis;
-    }
+    // Columns share a, and rows share b.
+    if (!fixed_columns && size(columns_) == 1) columns_ = longest_sharing(strides_[0]);
+    rows_ = longest_sharing(strides_[1]);
   }
 
   [[nodiscard]] std::int64_t rows() const { return size(rows_); }
@@ -35,6 +36,16 @@ class Axes {
  private:
   [[nodiscard]] std::int64_t size(int axis) const { return axis == kNoAxis ? 1 : sizes_[axis]; }
 
+  /// Of the free axes along which an array does not vary, the one that fills tiles best.
+  [[nodiscard]] int longest_sharing(const Dims& strides) const {
+    int best = kNoAxis;
+    for (int axis = 0; axis < sizes_.size(); ++axis) {
+      const bool eligible = axis != columns_ && sizes_[axis] > 1 && strides[axis] == 0;
+      if (eligible && sizes_[axis] >= size(best)) best = axis;
+    }
+    return best;
+  }
+
   [[nodiscard]] Dims along_batch(const Dims& values) const {
     Dims picked;
     for (int axis = 0; axis < sizes_.size(); ++axis) {
@@ -45,9 +56,9 @@ class Axes {
 
   /// Two axes are one if, in every array, a step along `outer` is a whole run of `inner`. They need
   /// not be neighbours, so arrays that are permuted alike fold too.
-  bool merge_one_pair() {
+  bool merge_one_pair(int inner_axes) {
     for (int outer = 0; outer < columns_; ++outer) {
-      for (int inner = 0; inner < columns_; ++inner) {
+      for (int inner = 0; inner < inner_axes; ++inner) {
         if (outer == inner || sizes_[outer] == 1 || sizes_[inner] == 1) continue;
         const auto continues = [&](const Dims& s) { return s[outer] == s[inner] * sizes_[inner]; };
         if (std::ranges::all_of(strides_, continues)) {
@@ -60,7 +71,7 @@ class Axes {
   }
 
   Dims sizes_;
-  /// a, b, out, then the operands.
+  /// a, b, then the others.
   std::vector<Dims> strides_;
   int columns_;
   int rows_ = kNoAxis;
@@ -76,16 +87,33 @@ Dims broadcast_strides(const TensorView& view, const Dims& shape) {
   return strides;
 }
 
-Problem fold(const Contraction& c, Lowered epilogue, const TensorView& out) {
+Dims output_strides(const TensorView& view, const Lowered::Output& output, const Dims& shape) {
+  if (view.rank() == shape.size()) return broadcast_strides(view, shape);
+  Dims strides;
+  for (int axis = 0, own = 0; axis < shape.size(); ++axis) {
+    strides.push_back(output.reduced[axis] || shape[axis] == 1 ? 0 : view.strides[own]);
+    if (!output.reduced[axis]) ++own;
+  }
+  return strides;
+}
+
+Problem fold(const Contraction& c, Lowered epilogue, std::span<const TensorView> outputs) {
+  const Dims& shape = epilogue.shape;
   std::vector<Dims> strides;
-  strides.reserve(3 + epilogue.operands.size());
+  strides.reserve(2 + outputs.size() + epilogue.operands.size() + epilogue.indices.size());
   strides.push_back(c.a.strides);
   strides.push_back(c.b.strides);
-  strides.push_back(broadcast_strides(out, c.shape));
-  for (const TensorView* operand : epilogue.operands) {
-    strides.push_back(broadcast_strides(*operand, c.shape));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    strides.push_back(output_strides(outputs[i], epilogue.outputs[i], shape));
   }
-  const Axes axes(c.shape, std::move(strides));
+  for (const auto& operand : epilogue.operands) {
+    strides.push_back(broadcast_strides(*operand.view, shape));
+  }
+  for (const int axis : epilogue.indices) {
+    strides.emplace_back(broadcast_strides({}, shape))[axis] = 1;
+  }
+  const bool fixed_columns = c.b.packed || epilogue.parts > 1;
+  const Axes axes(shape, std::move(strides), fixed_columns);
 
   Problem problem;
   problem.device = c.device;
@@ -93,18 +121,27 @@ Problem fold(const Contraction& c, Lowered epilogue, const TensorView& out) {
   problem.n = axes.columns();
   problem.k = c.k;
   problem.batch = axes.batch();
-  problem.packed = c.b.view == nullptr;
+  problem.packed = c.b.packed;
+  problem.parts = epilogue.parts;
+  problem.tf32 = c.dtype == DType::float32 && c.device.kind == Device::Kind::cuda &&
+                 float32_precision() == Float32Precision::tf32;
 
-  problem.a = axes.matrix(0, c.a.data, c.dtype);
+  std::size_t array = 0;
+  problem.a = axes.matrix(array++, c.a.data, c.dtype);
   problem.a.column_stride = c.k > 1 ? c.a.k_stride : 0;
-  problem.b = axes.matrix(1, c.b.data, c.dtype);
-  problem.b.row_stride = problem.packed ? c.b.strides.back() : problem.b.column_stride;
+  problem.b = axes.matrix(array++, c.b.data, c.dtype);
+  problem.b.row_stride = fixed_columns ? c.b.strides.back() : problem.b.column_stride;
   problem.b.column_stride = c.k > 1 || problem.packed ? c.b.k_stride : 0;
 
-  problem.outputs.push_back(axes.matrix(2, out.data, out.dtype));
-  for (std::size_t i = 0; i < epilogue.operands.size(); ++i) {
-    const TensorView& operand = *epilogue.operands[i];
-    problem.operands.push_back(axes.matrix(3 + i, operand.data, operand.dtype));
+  for (const TensorView& out : outputs) {
+    problem.outputs.push_back(axes.matrix(array++, out.data, out.dtype));
+  }
+  for (const auto& [view, part] : epilogue.operands) {
+    Matrix& matrix = problem.operands.emplace_back(axes.matrix(array++, view->data, view->dtype));
+    if (part > 0) matrix.data += part * problem.n * view->strides.back() * size_of(view->dtype);
+  }
+  for (std::size_t i = 0; i < epilogue.indices.size(); ++i) {
+    problem.indices.push_back(axes.matrix(array++, nullptr, DType::float32));
   }
   problem.program = std::move(epilogue.program);
   problem.scalars = std::move(epilogue.scalars);

@@ -9,7 +9,10 @@ namespace sateen::detail {
 /// The strides with which `view` is read when broadcast to `shape`: zero on axes of one entry.
 Dims broadcast_strides(const TensorView& view, const Dims& shape);
 
+/// The same for an output: zero on the axes that it reduces.
+Dims output_strides(const TensorView& view, const Lowered::Output& output, const Dims& shape);
+
 /// The arguments have been checked, and the result is not empty. Nothing is copied.
-Problem fold(const Contraction& contraction, Lowered epilogue, const TensorView& out);
+Problem fold(const Contraction& contraction, Lowered epilogue, std::span<const TensorView> outputs);
 
 }  // namespace sateen::detail

@@ -34,17 +34,14 @@ detail::Contraction describe(const TensorView& x, const Weight& weight,
                         .shape = linear_shape(x.shape, w.shape),
                         .k = w.shape[1],
                         .a = {"x", &x, x.data, x.strides, x.strides.back()},
-                        .b = {"weight", raw, w.data, {}, w.strides[1]},
+                        .b = {"weight", raw, w.data, {}, w.strides[1], raw == nullptr},
                         .bias = bias ? &*bias : nullptr};
   c.a.strides.back() = 0;
   for (int axis = 1; axis < x.rank(); ++axis) c.b.strides.push_back(0);
   c.b.strides.push_back(w.strides[0]);
 
   detail::check_same_device(kName, "weight", w.device, "x", x.device);
-  if (w.dtype != x.dtype) {
-    refuse<TypeError>(kName, "x is ", x.dtype, " and weight ", w.dtype,
-                      "; convert one so that they have the same type");
-  }
+  detail::check_same_type(kName, "weight", w.dtype, "x", x.dtype);
   if (bias) {
     detail::check_floating(kName, "bias", *bias);
     detail::check_same_device(kName, "bias", bias->device, "x", x.device);
@@ -72,14 +69,14 @@ Dims linear_shape(const Dims& x, const Dims& weight) {
 }
 
 void linear(const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
-            const TensorView& out, const Options& options) {
-  detail::run(describe(x, weight, bias), out, options);
+            Outputs out, const Options& options) {
+  detail::run(describe(x, weight, bias), out.views, options);
 }
 
 Explanation explain_linear(const TensorView& x, const Weight& weight,
-                           const std::optional<TensorView>& bias, const TensorView& out,
+                           const std::optional<TensorView>& bias, Outputs out,
                            const Options& options) {
-  return detail::explain(describe(x, weight, bias), out, options);
+  return detail::explain(describe(x, weight, bias), out.views, options);
 }
 
 }  // namespace sateen

@@ -22,15 +22,18 @@ class Key {
     bytes_.clear();
     const bool on_cpu = problem.device.kind == Device::Kind::cpu;
     add(problem.device.kind, problem.device.index, on_cpu ? num_threads() : 0);
-    add(problem.m, problem.n, problem.k, problem.packed, problem.batch.size());
+    add(problem.m, problem.n, problem.k, problem.packed, problem.parts, problem.tf32,
+        problem.batch.size());
     for (const std::int64_t size : problem.batch) add(size);
-    add(problem.operands.size(), problem.outputs.size(), problem.program.code.size());
+    add(problem.operands.size(), problem.indices.size(), problem.outputs.size(),
+        problem.program.code.size());
     add_matrix(problem.a);
     add_matrix(problem.b);
     for (const Matrix& operand : problem.operands) add_matrix(operand);
+    for (const Matrix& index : problem.indices) add_matrix(index);
     for (const Matrix& output : problem.outputs) add_matrix(output);
     for (const Instruction& instruction : problem.program.code) add(instruction);
-    for (const std::uint16_t result : problem.program.results) add(result);
+    for (const Result& result : problem.program.results) add(result);
     return bytes_ += config;
   }
 

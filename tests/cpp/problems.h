@@ -25,13 +25,12 @@ inline TensorView fake(DType dtype, const Dims& shape) {
 
 /// epilogue(x @ w.T + bias), with a contiguous result of x's type.
 inline detail::Problem linear_problem(const TensorView& x, const TensorView& w,
-                                      const Expr& epilogue) {
+                                      const Epilogue& epilogue) {
   const TensorView bias = fake(x.dtype, {w.shape[0]});
-  const TensorView out = fake(x.dtype, linear_shape(x.shape, w.shape));
   detail::Contraction c{"linear",
                         kGpu,
                         x.dtype,
-                        out.shape,
+                        linear_shape(x.shape, w.shape),
                         w.shape[1],
                         {"x", &x, x.data, x.strides, x.strides.back()},
                         {"weight", &w, w.data, {}, w.strides[1]},
@@ -39,7 +38,10 @@ inline detail::Problem linear_problem(const TensorView& x, const TensorView& w,
   c.a.strides.back() = 0;
   for (int axis = 1; axis < x.rank(); ++axis) c.b.strides.push_back(0);
   c.b.strides.push_back(w.strides[0]);
-  return detail::fold(c, detail::lower("linear", epilogue, &bias), out);
+  std::vector<TensorView> outputs;
+  for (const Dims& shape : result_shapes(c.shape, epilogue))
+    outputs.push_back(fake(x.dtype, shape));
+  return detail::fold(c, detail::lower("linear", epilogue, c.shape, &bias), outputs);
 }
 
 }  // namespace sateen::test
