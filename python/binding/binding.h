@@ -15,10 +15,12 @@ struct View {
   nb::object owner;
 };
 
+Dims to_dims(const nb::tuple& values);
 nb::tuple to_tuple(const Dims& dims);
 
 void bind_view(nb::module_& module);
 void bind_epilogue(nb::module_& module);
 void bind_operations(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 }  // namespace sateen::python

@@ -45,11 +45,16 @@ void bind_runtime(nb::module_& module) {
   nb::class_<KernelCounts>(module, "KernelCounts")
       .def_ro("compiled", &KernelCounts::compiled)
       .def_ro("read_from_disk", &KernelCounts::read_from_disk);
+  nb::enum_<Float32Precision>(module, "Float32Precision")
+      .value("ieee", Float32Precision::ieee)
+      .value("tf32", Float32Precision::tf32);
 
   module.def("system_info", &system_info, nb::call_guard<nb::gil_scoped_release>());
   module.def("kernel_counts", &kernel_counts);
   module.def("set_num_threads", &set_num_threads);
   module.def("num_threads", &num_threads);
+  module.def("set_float32_precision", &set_float32_precision);
+  module.def("float32_precision", &float32_precision);
   module.def("add_nvrtc_directory", &add_nvrtc_directory);
 }
 
@@ -66,4 +71,5 @@ NB_MODULE(_core, module) {
   bind_view(module);
   bind_epilogue(module);
   bind_operations(module);
+  bind_tuning(module);
 }

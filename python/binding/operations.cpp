@@ -8,10 +8,12 @@
 #include <string>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "allocator.h"
 #include "binding.h"
 #include "sateen/linear.h"
+#include "sateen/matmul.h"
 
 namespace sateen::python {
 namespace {
@@ -43,19 +45,28 @@ Dims shape_of(nb::handle weight) {
 }
 
 /// Defines `name(inputs, out, epilogue, config, adapter, stream)`, which calls
-/// `operation(convert(inputs)..., out, options)` without the GIL.
+/// `operation(convert(inputs)..., out, options)` without the GIL. `out` is a view or a list of
+/// them.
 template <class Operation, class Convert>
 void define(nb::module_& module, const char* name, Operation operation, Convert convert) {
-  const auto call = [=](const nb::tuple& inputs, const View& out, const Expr& epilogue,
+  const auto call = [=](const nb::tuple& inputs, Outputs out, const Epilogue& epilogue,
                         std::string config, nb::handle adapter, std::uintptr_t stream) {
-    FrameworkAllocator allocator(adapter, out.tensor.device);
-    const Options options{epilogue, make_context(stream, allocator), std::move(config)};
     const auto arguments = convert(inputs);
+    FrameworkAllocator allocator(adapter, std::get<0>(arguments).device);
+    const Options options{epilogue, make_context(stream, allocator), std::move(config)};
     const nb::gil_scoped_release unlocked;
-    return std::apply(
-        [&](const auto&... input) { return operation(input..., out.tensor, options); }, arguments);
+    return std::apply([&](const auto&... input) { return operation(input..., out, options); },
+                      arguments);
   };
-  module.def(name, call);
+  module.def(name, [=](const nb::tuple& inputs, nb::handle out, const Epilogue& epilogue,
+                       std::string config, nb::handle adapter, std::uintptr_t stream) {
+    if (nb::isinstance<View>(out)) {
+      return call(inputs, to_tensor(out), epilogue, std::move(config), adapter, stream);
+    }
+    std::vector<TensorView> views;
+    for (const nb::handle view : out) views.push_back(to_tensor(view));
+    return call(inputs, views, epilogue, std::move(config), adapter, stream);
+  });
 }
 
 void bind_linear(nb::module_& module) {
@@ -66,6 +77,17 @@ void bind_linear(nb::module_& module) {
   define(module, "explain_linear", &explain_linear, convert);
   module.def("linear_shape", [](const View& x, nb::handle weight) {
     return to_tuple(linear_shape(x.tensor.shape, shape_of(weight)));
+  });
+}
+
+void bind_matmul(nb::module_& module) {
+  const auto convert = [](const nb::tuple& inputs) {
+    return std::tuple(to_tensor(inputs[0]), to_tensor(inputs[1]));
+  };
+  define(module, "matmul", &matmul, convert);
+  define(module, "explain_matmul", &explain_matmul, convert);
+  module.def("matmul_shape", [](const View& a, const View& b) {
+    return to_tuple(matmul_shape(a.tensor.shape, b.tensor.shape));
   });
 }
 
@@ -90,10 +112,12 @@ void bind_operations(nb::module_& module) {
       .def_ro("config", &Explanation::config)
       .def_ro("candidates", &Explanation::candidates)
       .def_ro("steps", &Explanation::steps)
+      .def_ro("tuned", &Explanation::tuned)
       .def_ro("launches", &Explanation::launches)
       .def_ro("workspace_bytes", &Explanation::workspace_bytes);
   bind_pack(module);
   bind_linear(module);
+  bind_matmul(module);
 }
 
 }  // namespace sateen::python

@@ -49,12 +49,6 @@ View from_dlpack(nb::capsule capsule) {
   return {tensor, std::move(capsule)};
 }
 
-Dims to_dims(const nb::tuple& values) {
-  Dims dims;
-  for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
-  return dims;
-}
-
 View from_address(nb::object owner, std::uintptr_t address, DType dtype, const nb::tuple& shape,
                   const nb::tuple& byte_strides, std::optional<int> gpu, bool read_only) {
   TensorView tensor(reinterpret_cast<void*>(address), dtype, to_dims(shape), to_dims(byte_strides),
@@ -79,6 +73,12 @@ std::optional<int> gpu_of(const View& view) {
 }
 
 }  // namespace
+
+Dims to_dims(const nb::tuple& values) {
+  Dims dims;
+  for (const nb::handle value : values) dims.push_back(nb::cast<std::int64_t>(value));
+  return dims;
+}
 
 nb::tuple to_tuple(const Dims& dims) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));

@@ -1,16 +1,18 @@
 """The path from Python's arguments to the C++ core, which every operation shares."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from sateen import _core
 from sateen._arrays import Array, adapter_for, dtype_name
-from sateen._expr import Epilogue, trace
+from sateen._epilogue import Epilogue, Trace
+from sateen._expr import Reduced
 from sateen._weight import PackedWeight
 
+ArrayT = TypeVar("ArrayT")
 DTypeLike: TypeAlias = Any
 
-_NO_EPILOGUE = trace(lambda y: y, "")
+_NO_EPILOGUE = Trace(lambda y: y, "")
 
 
 class Call:
@@ -22,13 +24,13 @@ class Call:
     __slots__ = (
         "_adapter",
         "_arguments",
-        "_epilogue",
         "_gpu",
         "_like",
         "_operation",
-        "_out",
         "_result",
         "_stream",
+        "_trace",
+        "_written",
         "first",
     )
 
@@ -59,37 +61,77 @@ class Call:
         out_dtype: DTypeLike | None,
         config: str | None,
     ) -> None:
-        """Takes the operation's inputs, the shape of its result and the common keywords."""
+        """Takes the operation's inputs, the shape of its product and the common keywords."""
         operation = self._operation
         if config is not None and not isinstance(config, str):
             raise TypeError(
                 f"{operation}: config is {config!r}; pass a string from explain's candidates"
             )
-        dtype = None if out_dtype is None else dtype_name(out_dtype, operation, "out_dtype")
-        # The expression is kept because it keeps its operands alive.
-        self._epilogue = expr = _NO_EPILOGUE if epilogue is None else trace(epilogue, operation)
+        self._written: tuple[Array, ...] = ()
+        self._trace = trace = _NO_EPILOGUE if epilogue is None else Trace(epilogue, operation)
 
-        self._out = out
-        if out is None:
-            self._result = self._adapter.empty(self._like, shape, dtype)
-            view = self._adapter.view(self._result, operation, "the result")
+        views: _core.View | tuple[_core.View, ...]
+        if epilogue is None and not isinstance(out, tuple) and not isinstance(out_dtype, tuple):
+            # A plain call takes microseconds, so it is spared the lists of the general case.
+            self._result, views = self._output(shape, None, out, out_dtype, "")
         else:
-            self._result = out
-            view = self.view("out", out)
-            if dtype is not None and dtype != view.dtype.name:
-                raise TypeError(
-                    f"{operation}: out has type {view.dtype.name} and out_dtype is {dtype}; "
-                    "leave out_dtype out when out is given"
-                )
-        self._arguments = (inputs, view, expr._node, config or "", self._adapter, self._stream)
+            results, views = zip(*self._outputs(shape, out, out_dtype), strict=True)
+            self._result = results if trace.is_tuple else results[0]
+        self._arguments = (inputs, views, trace.graph, config or "", self._adapter, self._stream)
 
-    def run(self, function: Callable[..., None]) -> Array:
-        """Runs the operation and returns its result."""
+    def run(self, function: Callable[..., None]) -> Any:
+        """Runs the operation and returns its result, or the tuple of its results."""
         function(*self._arguments)
-        if self._out is not None:
-            adapter_for(self._out, self._operation, "out").mark_written(self._out)
+        for out in self._written:
+            adapter_for(out, self._operation, "out").mark_written(out)
         return self._result
 
     def explain(self, function: Callable[..., _core.Explanation]) -> _core.Explanation:
         """Plans the operation, and runs nothing."""
         return function(*self._arguments)
+
+    def _outputs(
+        self, product: tuple[int, ...], out: Array | None, out_dtype: DTypeLike | None
+    ) -> list[tuple[Array, _core.View]]:
+        trace = self._trace
+        shapes = trace.shapes(product)
+        count = len(shapes)
+        if not isinstance(out, tuple):
+            out = (None,) * count if out is None else (out,)
+        if not isinstance(out_dtype, tuple):
+            out_dtype = (out_dtype,) * count
+        for name, given in (("out", out), ("out_dtype", out_dtype)):
+            if len(given) != count:
+                raise ValueError(
+                    f"{self._operation}: the number of results is {count} and {name} has "
+                    f"{len(given)}; pass a tuple with an entry, which may be None, for each result"
+                )
+        outputs = []
+        for i, result in enumerate(trace.results):
+            default = "float32" if isinstance(result, Reduced) else None
+            place = f"[{i}]" if trace.is_tuple else ""
+            outputs.append(self._output(shapes[i], default, out[i], out_dtype[i], place))
+        return outputs
+
+    def _output(
+        self,
+        shape: tuple[int, ...],
+        default_dtype: str | None,
+        out: Array | None,
+        out_dtype: DTypeLike | None,
+        place: str,
+    ) -> tuple[Array, _core.View]:
+        """Returns the array for one result, and its view. `place` is its subscript in messages."""
+        operation = self._operation
+        dtype = None if out_dtype is None else dtype_name(out_dtype, operation, "out_dtype")
+        if out is None:
+            result = self._adapter.empty(self._like, shape, dtype or default_dtype)
+            return result, self._adapter.view(result, operation, "the result")
+        view = self.view("out" + place, out)
+        if dtype is not None and dtype != view.dtype.name:
+            raise TypeError(
+                f"{operation}: out{place} has type {view.dtype.name} and out_dtype is {dtype}; "
+                "leave out_dtype out when out is given"
+            )
+        self._written += (out,)
+        return out, view

@@ -35,10 +35,17 @@ def from_address(
 class Node: ...
 
 operations: dict[str, Callable[..., Node]]
+reductions: dict[str, Callable[[Node, tuple[int, ...] | None, bool], Node]]
 
 def product() -> Node: ...
 def scalar(value: float, /) -> Node: ...
 def load(view: View, /) -> Node: ...
+def index(axis: int, /) -> Node: ...
+def chunk(x: Node, parts: int, /) -> list[Node]: ...
+
+class Epilogue:
+    def __init__(self, results: list[Node], /) -> None: ...
+    def result_shapes(self, product: tuple[int, ...], /) -> list[tuple[int, ...]]: ...
 
 class Packed:
     @property
@@ -55,18 +62,50 @@ class Explanation:
     config: str
     candidates: list[str]
     steps: list[str]
+    tuned: bool
     launches: int
     workspace_bytes: int
 
 _LinearInputs: TypeAlias = tuple[View, View | Packed, View | None]
 
 def linear(
-    inputs: _LinearInputs, out: View, epilogue: Node, config: str, adapter: Adapter, stream: int, /
+    inputs: _LinearInputs,
+    out: View | tuple[View, ...],
+    epilogue: Epilogue,
+    config: str,
+    adapter: Adapter,
+    stream: int,
+    /,
 ) -> None: ...
 def explain_linear(
-    inputs: _LinearInputs, out: View, epilogue: Node, config: str, adapter: Adapter, stream: int, /
+    inputs: _LinearInputs,
+    out: View | tuple[View, ...],
+    epilogue: Epilogue,
+    config: str,
+    adapter: Adapter,
+    stream: int,
+    /,
 ) -> Explanation: ...
 def linear_shape(x: View, weight: View | Packed, /) -> tuple[int, ...]: ...
+def matmul(
+    inputs: tuple[View, View],
+    out: View | tuple[View, ...],
+    epilogue: Epilogue,
+    config: str,
+    adapter: Adapter,
+    stream: int,
+    /,
+) -> None: ...
+def explain_matmul(
+    inputs: tuple[View, View],
+    out: View | tuple[View, ...],
+    epilogue: Epilogue,
+    config: str,
+    adapter: Adapter,
+    stream: int,
+    /,
+) -> Explanation: ...
+def matmul_shape(a: View, b: View, /) -> tuple[int, ...]: ...
 
 class GpuInfo:
     name: str
@@ -90,8 +129,29 @@ class KernelCounts:
     compiled: int
     read_from_disk: int
 
+class Float32Precision(enum.Enum):
+    ieee = 0
+    tf32 = 1
+
 def system_info() -> SystemInfo: ...
 def kernel_counts() -> KernelCounts: ...
 def set_num_threads(threads: int, /) -> None: ...
 def num_threads() -> int: ...
+def set_float32_precision(precision: Float32Precision, /) -> None: ...
+def float32_precision() -> Float32Precision: ...
 def add_nvrtc_directory(directory: str, /) -> None: ...
+
+class TuningScope:
+    def close(self) -> None: ...
+
+class TuningStore:
+    path: bytes
+    entries: int
+    damaged: int
+    unsaved: int
+    fault: bytes
+
+def tuning_store() -> TuningStore: ...
+def tuning_revision() -> int: ...
+def latest_gain() -> float: ...
+def set_warning_handler(handler: Callable[[bytes], None], /) -> None: ...

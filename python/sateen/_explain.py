@@ -3,18 +3,17 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ParamSpec
 
 from sateen import _core
 from sateen._call import Call
 from sateen._linear import bind_linear, linear
+from sateen._matmul import bind_matmul, matmul
 from sateen._records import copy_record
-
-Parameters = ParamSpec("Parameters")
 
 # For each operation: what prepares its arguments, and what plans them.
 _OPERATIONS: dict[object, tuple[Callable[..., Call], Callable[..., _core.Explanation]]] = {
     linear: (bind_linear, _core.explain_linear),
+    matmul: (bind_matmul, _core.explain_matmul),
 }
 
 
@@ -30,13 +29,13 @@ class Explanation:
     """Every valid configuration, the cost model's favourite first."""
     steps: list[str]
     """What runs, in order: a relayout of an operand shows here."""
+    tuned: bool
+    """Whether the choice comes from the tuning store."""
     launches: int
     workspace_bytes: int
 
 
-def explain(
-    operation: Callable[Parameters, object], /, *args: Parameters.args, **kwargs: Parameters.kwargs
-) -> Explanation:
+def explain(operation: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:
     """Checks the arguments of `operation` and says how it would run, without running or compiling.
 
     For example, `st.explain(st.linear, x, w, bias).kernel`.

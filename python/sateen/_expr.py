@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Literal, NoReturn, TypeAlias
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from sateen import _core
 from sateen._arrays import Array, adapter_for
 
 _OPERATIONS = _core.operations
-_PRODUCT = _core.product()
+
+Axes: TypeAlias = int | Sequence[int] | None
 
 
 def _unary(operation: str) -> Callable[[Expr], Expr]:
@@ -117,6 +119,46 @@ class Expr:
         """Takes `value` where `mask` holds, and keeps this value elsewhere."""
         return apply("where", mask, value, self)
 
+    def chunk(self, chunks: int, dim: int = -1) -> tuple[Expr, ...]:
+        """Cuts the last axis into 2, 3 or 4 equal parts. The results are as wide as one part."""
+        if dim != -1:
+            raise ValueError(f"epilogue: chunk got dim {dim}; it cuts only the last axis, dim=-1")
+        parts = _core.chunk(self._node, integer(chunks, "chunk", "the count"))
+        return tuple(Expr(part, self) for part in parts)
+
+    def sum(
+        self, axis: Axes = None, keepdims: bool = False, *, dim: Axes = None, keepdim: bool = False
+    ) -> Expr:
+        """Adds up along the given axes, or along all. `dim` and `keepdim` are PyTorch's names."""
+        return self._reduce("sum", axis, dim, keepdims or keepdim)
+
+    def amax(
+        self, axis: Axes = None, keepdims: bool = False, *, dim: Axes = None, keepdim: bool = False
+    ) -> Expr:
+        """The largest value along the given axes, or along all; NaN if any value is NaN."""
+        return self._reduce("amax", axis, dim, keepdims or keepdim)
+
+    def amin(
+        self, axis: Axes = None, keepdims: bool = False, *, dim: Axes = None, keepdim: bool = False
+    ) -> Expr:
+        """The smallest value along the given axes, or along all; NaN if any value is NaN."""
+        return self._reduce("amin", axis, dim, keepdims or keepdim)
+
+    max = amax
+    min = amin
+
+    def _reduce(self, function: str, axis: Axes, dim: Axes, keep: bool) -> Expr:
+        if dim is not None:
+            if axis is not None:
+                raise TypeError(f"epilogue: {function} got both axis and dim; give one of them")
+            # An empty tuple means every axis to PyTorch, and no axis to NumPy.
+            axis = None if isinstance(dim, Sequence) and not dim else dim
+        axes = None
+        if axis is not None:
+            listed = axis if isinstance(axis, Sequence) else (axis,)
+            axes = tuple(integer(each, function, "axis") for each in listed)
+        return Reduced(_core.reductions[function](self._node, axes, bool(keep)), self)
+
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "epilogue: an expression has no truth value, because it is computed later and for each "
@@ -136,19 +178,24 @@ class Expr:
     @classmethod
     def __torch_function__(
         cls, function: Any, types: object, args: Any = (), kwargs: Any = None
-    ) -> Expr:
+    ) -> Any:
         return _foreign.call_torch(function, args, kwargs or {})
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Expr:
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         return _foreign.call_numpy(name, args, kwargs)
 
-    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Expr:
+    def __array_function__(self, function: Any, types: object, args: Any, kwargs: Any) -> Any:
         return _foreign.call_numpy(function.__name__, args, kwargs)
 
 
+class Reduced(Expr):
+    """A sum, maximum or minimum. An epilogue can return it, and cannot compute with it."""
+
+    __slots__ = ()
+
+
 Operand: TypeAlias = Expr | float | Array
-Epilogue: TypeAlias = Callable[[Expr], Expr]
 
 
 def as_expr(value: Operand) -> Expr:
@@ -173,20 +220,14 @@ def apply(operation: str, *operands: Operand) -> Expr:
     return Expr(_OPERATIONS[operation](*[arg._node for arg in args]), args)
 
 
-def trace(epilogue: Epilogue, operation: str) -> Expr:
-    """Calls the user's function to learn what it computes."""
-    example = "such as `lambda y: st.relu(y)`"
-    if not callable(epilogue):
-        raise TypeError(
-            f"{operation}: epilogue has type {type(epilogue).__name__}; pass a function {example}"
-        )
-    result = epilogue(Expr(_PRODUCT))
-    if not isinstance(result, Expr):
-        raise TypeError(
-            f"{operation}: the epilogue returned a value of type {type(result).__name__}; "
-            f"it must return one expression of its argument, {example}"
-        )
-    return result
+def integer(value: SupportsIndex, function: str, name: str) -> int:
+    """Checks an axis or a count. The core checks its range, once the product's shape is known."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"epilogue: {function} got {name} {value!r}; pass an integer")
+    number = operator.index(value)
+    if number.bit_length() > 31:
+        raise ValueError(f"epilogue: {function} got {name} {number}, which is out of range")
+    return number
 
 
 # Last, because it builds on everything above.

@@ -8,9 +8,10 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from sateen._expr import Expr, Operand, apply, as_expr
+from sateen._expr import Axes, Expr, Operand, apply, as_expr
 
-Function: TypeAlias = Callable[..., Expr]
+Result: TypeAlias = Expr | tuple[Expr, ...]
+Function: TypeAlias = Callable[..., Result]
 
 
 def _unary(operation: str) -> Function:
@@ -44,6 +45,41 @@ def _hardtanh(input: Expr, min_val: float = -1.0, max_val: float = 1.0) -> Expr:
     return input.clip(min_val, max_val)
 
 
+def _glu(input: Expr, dim: int = -1) -> Expr:
+    value, gate = input.chunk(2, dim)
+    return value * gate.sigmoid()
+
+
+def _numpy_reduction(method: Function) -> Function:
+    return lambda a, axis=None, *, keepdims=False: method(a, axis, keepdims)
+
+
+def _torch_reduction(method: Function) -> Function:
+    def function(
+        input: Expr,
+        dim: Axes = None,
+        keepdim: bool = False,
+        *,
+        axis: Axes = None,
+        keepdims: bool = False,
+    ) -> Result:
+        return method(input, axis, keepdims, dim=dim, keepdim=keepdim)
+
+    return function
+
+
+def _torch_extreme(name: str) -> Function:
+    def function(input: Expr, *args: object, **kwargs: object) -> Expr:
+        if args or kwargs:
+            raise TypeError(
+                f"epilogue: torch.{name} can be fused only over a whole tensor; use torch.a{name} "
+                f"along an axis, and torch.{name}imum for two tensors"
+            )
+        return input.amax() if name == "max" else input.amin()
+
+    return function
+
+
 def _table(functions: Mapping[str, Function]) -> dict[str, Function]:
     return {name: function for names, function in functions.items() for name in names.split()}
 
@@ -74,8 +110,15 @@ _COMMON = _table(
     }
 )
 
-# numpy.equal compares elements, whereas torch.equal compares whole tensors.
-_NUMPY = _COMMON | {"equal": _binary("equal")}
+_NUMPY = _COMMON | _table(
+    {
+        # numpy.equal compares elements, whereas torch.equal compares whole tensors.
+        "equal": _binary("equal"),
+        "sum": _numpy_reduction(Expr.sum),
+        "max amax": _numpy_reduction(Expr.amax),
+        "min amin": _numpy_reduction(Expr.amin),
+    }
+)
 
 _TORCH = _COMMON | _table(
     {
@@ -90,6 +133,12 @@ _TORCH = _COMMON | _table(
         "relu6": lambda input: input.clip(0, 6),
         "hardsigmoid": lambda input: (input + 3).clip(0, 6) / 6,
         "dropout": _dropout,
+        "chunk": lambda input, chunks, dim=0: input.chunk(chunks, dim),
+        "glu": _glu,
+        "sum": _torch_reduction(Expr.sum),
+        "amax": _torch_reduction(Expr.amax),
+        "amin": _torch_reduction(Expr.amin),
+        **{name: _torch_extreme(name) for name in ("max", "min")},
         **{name: _unary(name) for name in ("relu", "silu", "hardswish", "rsqrt")},
     }
 )
@@ -97,7 +146,7 @@ _TORCH = _COMMON | _table(
 
 def _call(
     function: Function | None, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
-) -> Expr:
+) -> Result:
     if function is None:
         raise TypeError(
             f"epilogue: {name} cannot be fused; apply it to the result instead, or write it with "
@@ -113,12 +162,12 @@ def _call(
         raise
 
 
-def call_numpy(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Expr:
+def call_numpy(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Result:
     """Applies the NumPy function of this name."""
     return _call(_NUMPY.get(name), f"numpy.{name}", args, kwargs)
 
 
-def call_torch(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Expr:
+def call_torch(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Result:
     """Applies a PyTorch function or tensor method."""
     name = function.__name__
     if name.startswith("__"):
@@ -133,5 +182,6 @@ def call_torch(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) ->
     # The caller may drop the result and go on with the argument, so the argument must change.
     target: Expr = args[0]
     result = call_torch(function, (Expr(target._node, target._sources), *args[1:]), kwargs)
+    assert isinstance(result, Expr)  # only activations take `inplace`
     target._node, target._sources = result._node, result._sources
     return target

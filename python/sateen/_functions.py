@@ -2,7 +2,13 @@
 
 from typing import Literal
 
-from sateen._expr import Expr, Operand, apply, as_expr
+from sateen import _core
+from sateen._expr import Axes, Expr, Operand, apply, as_expr, integer
+
+
+def index(axis: int) -> Expr:
+    """Each element's index along an axis of the product; a negative axis counts from the last."""
+    return Expr(_core.index(integer(axis, "index", "axis")))
 
 
 def where(condition: Operand, a: Operand, b: Operand) -> Expr:
@@ -88,3 +94,43 @@ def sqrt(x: Operand) -> Expr:
 def rsqrt(x: Operand) -> Expr:
     """Returns `1 / sqrt(x)`."""
     return apply("rsqrt", x)
+
+
+def sum(
+    x: Operand,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    dim: Axes = None,
+    keepdim: bool = False,
+) -> Expr:
+    """Adds up along the given axes, or along all. An epilogue can only return a reduction."""
+    return as_expr(x).sum(axis, keepdims, dim=dim, keepdim=keepdim)
+
+
+def amax(
+    x: Operand,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    dim: Axes = None,
+    keepdim: bool = False,
+) -> Expr:
+    """Returns the largest value along the given axes, or along all."""
+    return as_expr(x).amax(axis, keepdims, dim=dim, keepdim=keepdim)
+
+
+def amin(
+    x: Operand,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    dim: Axes = None,
+    keepdim: bool = False,
+) -> Expr:
+    """Returns the smallest value along the given axes, or along all."""
+    return as_expr(x).amin(axis, keepdims, dim=dim, keepdim=keepdim)
+
+
+max = amax
+min = amin

@@ -1,48 +1,70 @@
 """The linear layer."""
 
-from typing import TypeVar
+from typing import Any, overload
 
 from sateen import _core
 from sateen._arrays import Array
-from sateen._call import Call, DTypeLike
-from sateen._expr import Epilogue
+from sateen._call import ArrayT, Call, DTypeLike
+from sateen._epilogue import Epilogue, OneResult, SeveralResults
 from sateen._weight import PackedWeight
 
-ArrayT = TypeVar("ArrayT")
 
-
+@overload
 def linear(
     x: ArrayT,
     w: Array | PackedWeight,
     bias: Array | None = None,
     *,
-    epilogue: Epilogue | None = None,
+    epilogue: OneResult | None = None,
     out: ArrayT | None = None,
     out_dtype: DTypeLike | None = None,
     config: str | None = None,
-) -> ArrayT:
+) -> ArrayT: ...
+@overload
+def linear(
+    x: ArrayT,
+    w: Array | PackedWeight,
+    bias: Array | None = None,
+    *,
+    epilogue: SeveralResults,
+    out: tuple[ArrayT | None, ...] | None = None,
+    out_dtype: DTypeLike | None = None,
+    config: str | None = None,
+) -> tuple[ArrayT, ...]: ...
+def linear(
+    x: Array,
+    w: Array | PackedWeight,
+    bias: Array | None = None,
+    *,
+    epilogue: Epilogue | None = None,
+    out: Array | None = None,
+    out_dtype: DTypeLike | None = None,
+    config: str | None = None,
+) -> Any:
     """Computes `epilogue(x @ w.T + bias)`, in float32 and rounded once.
 
     Args:
         x: A NumPy, PyTorch or CuPy array of shape [..., K], with any strides.
         w: An array of shape [N, K] and of x's type, or the result of `pack`.
         bias: An array of shape [N].
-        epilogue: Element-wise work that runs inside the kernel: `lambda y: st.gelu(y) * c`.
-        out: Where to write. It may be the very same view as an operand of the epilogue, and
-            overlaps no other input.
-        out_dtype: The result's type; by default x's.
+        epilogue: Work that runs inside the kernel: `lambda y: st.gelu(y) * c`. It may return a
+            tuple of results.
+        out: Where to write: an array, or a tuple with an array or None for each result. It may be
+            the very same view as an operand of the epilogue, and overlaps no other input.
+        out_dtype: The type of every result, or a tuple with a type or None for each. By default
+            float32 for a reduction, and x's type otherwise.
         config: One of `explain`'s candidates, in place of the planner's choice.
 
     Returns:
-        `out`, or a new contiguous array of shape [..., N], of x's kind and on its device. GPU work
-        is queued on the framework's current stream and not waited for.
+        `out`, or a new contiguous array of x's kind and on its device; a tuple of them if the
+        epilogue returns a tuple. The product has shape [..., N]. GPU work is queued on the
+        framework's current stream and not waited for.
 
     Raises:
         TypeError, ValueError: An argument is wrong. Nothing has been written.
         DeviceError: The GPU, its driver or NVRTC is missing or has failed.
     """
-    result: ArrayT = bind_linear(x, w, bias, epilogue, out, out_dtype, config).run(_core.linear)
-    return result
+    return bind_linear(x, w, bias, epilogue, out, out_dtype, config).run(_core.linear)
 
 
 def bind_linear(

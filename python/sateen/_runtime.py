@@ -4,6 +4,7 @@ import operator
 import os
 import sys
 from dataclasses import dataclass
+from typing import Literal
 
 from sateen import _core
 from sateen._records import copy_record
@@ -70,6 +71,22 @@ def set_num_threads(threads: int) -> None:
 def get_num_threads() -> int:
     """Returns the number of threads that a CPU call may use."""
     return _core.num_threads()
+
+
+def set_float32_precision(precision: Literal["ieee", "tf32"]) -> None:
+    """Chooses how every thread's float32 products are computed on a GPU; CPUs ignore it.
+
+    "ieee", the default, keeps every bit of the inputs. "tf32" lets tensor cores round them to 11
+    significant bits.
+    """
+    if precision not in ("ieee", "tf32"):
+        raise ValueError(f"set_float32_precision: got {precision!r}; pass 'ieee' or 'tf32'")
+    _core.set_float32_precision(_core.Float32Precision[precision])
+
+
+def get_float32_precision() -> Literal["ieee", "tf32"]:
+    """Returns what `set_float32_precision` has chosen."""
+    return "tf32" if _core.float32_precision() is _core.Float32Precision.tf32 else "ieee"
 
 
 def add_nvrtc_packages() -> None:
