@@ -16,14 +16,17 @@ target_sources(sateen_objects PRIVATE
   compiler.cpp
   cost.cpp
   describe.cpp
+  direct_schedules.cpp
   driver.cpp
   fma_schedules.cpp
   gpu.cpp
   kernel.cpp
   kernel_cache.cpp
   memory.cpp
+  mma_schedules.cpp
   ports.cpp
   product_plan.cpp
+  reduction.cpp
   relayout.cpp
   schedule.cpp
   source.cpp

@@ -28,8 +28,8 @@ class Arguments {
     if (p.batch.empty()) words_.push_back(1);
     maps_.resize(kFactorMaps + p.outputs.size());
 
-    add_factor(0, schedule.feeds[0], p.a, p.m, p);
-    add_factor(2, schedule.feeds[1], p.b, p.n, p);
+    add_factor(0, schedule.feeds[0], p.a, p.m, 1, p);
+    add_factor(2, schedule.feeds[1], p.b, p.n, p.parts, p);
     for (std::size_t i = 0; i < p.outputs.size(); ++i) {
       const bool tma = schedule.ports[i].access == kernels::Access::staged_tma;
       add_view(p.outputs[i], tma);
@@ -39,6 +39,10 @@ class Arguments {
           tma ? make_tensor_map(p.outputs[i], p.m, p.n, p.batch, slab) : maps_[0];
     }
     for (const Matrix& operand : p.operands) add_view(operand, false);
+    for (Matrix index : p.indices) {
+      index.dtype = DType::boolean;  // Its strides count one for each step.
+      add_view(index, false);
+    }
 
     const std::size_t first_scalar = words_.size();
     words_.resize(first_scalar + p.scalars.size() / 2 + 1);
@@ -50,17 +54,17 @@ class Arguments {
   std::array<void*, 2> pointers() { return {maps_.data(), words_.data()}; }
 
  private:
-  void add_factor(int slot, const Feed& feed, const Matrix& matrix, std::int64_t rows,
+  void add_factor(int slot, const Feed& feed, const Matrix& matrix, std::int64_t rows, int parts,
                   const Problem& p) {
     add_view(matrix, feed.box.has_value());
     if (!feed.box) return;
     maps_[slot] = feed.transposed
-                      ? make_tensor_map(transposed(matrix), p.k, rows, p.batch, *feed.box)
-                      : make_tensor_map(matrix, rows, p.k, p.batch, *feed.box);
+                      ? make_tensor_map(transposed(matrix), p.k, parts * rows, p.batch, *feed.box)
+                      : make_tensor_map(matrix, parts * rows, p.k, p.batch, *feed.box);
     const TmaBox edge{static_cast<int>(rows % feed.box->rows), feed.box->columns};
     maps_[slot + 1] = feed.transposed || edge.rows == 0
                           ? maps_[slot]
-                          : make_tensor_map(matrix, rows, p.k, p.batch, edge);
+                          : make_tensor_map(matrix, parts * rows, p.k, p.batch, edge);
   }
 
   void add_view(const Matrix& matrix, bool tma) {

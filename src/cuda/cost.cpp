@@ -28,7 +28,7 @@ bool is_costly(Op op) {
 }  // namespace
 
 double bytes_moved(const Problem& p) {
-  double bytes = bytes_of(p.a, p.m, p.k, p.batch) + bytes_of(p.b, p.n, p.k, p.batch);
+  double bytes = bytes_of(p.a, p.m, p.k, p.batch) + bytes_of(p.b, p.parts * p.n, p.k, p.batch);
   for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
   for (const Matrix& output : p.outputs) bytes += bytes_of(output, p.m, p.n, p.batch);
   return bytes;
@@ -50,7 +50,7 @@ double epilogue_instructions(const Problem& p) {
 double relayout_microseconds(const Problem& p, const Schedule& schedule) {
   double bytes = 0;
   if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
-  if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.n, p.k, p.batch);
+  if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.parts * p.n, p.k, p.batch);
   return bytes > 0 ? 1.2 + 2.5 * bytes / kBytesPerMicrosecond : 0;
 }
 

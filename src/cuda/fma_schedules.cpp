@@ -22,15 +22,18 @@ struct Tile {
 constexpr std::array kTiles = {Tile{2, 4, 64, 32, 16, 1, 0.65}, Tile{2, 2, 32, 32, 16, 3, 0.5},
                                Tile{1, 2, 32, 16, 32, 4, 0.3}};
 
-Schedule make_schedule(const Gpu& gpu, const Problem& p, const Tile& tile) {
+Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
+  const Problem& p = oriented.problem;
+  const int warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
   const int rows = tile.warps_down * tile.warp_rows;
-  const int columns = tile.warps_across * tile.warp_columns;
+  const int columns = tile.warps_across * warp_columns * p.parts;
   const auto vectors = [&p](const Matrix& matrix) {
     return p.a.dtype == DType::float32 && p.k % 4 == 0 && has_aligned_rows(matrix, p.k, 16);
   };
   Schedule s;
   s.family = "fma";
   s.variant = concat(rows, "x", columns);
+  s.swapped = oriented.swapped;
   s.settings = {{"kWarpsDown", tile.warps_down},
                 {"kWarpsAcross", tile.warps_across},
                 {"kFragments", tile.warp_rows / 16},
@@ -40,13 +43,10 @@ Schedule make_schedule(const Gpu& gpu, const Problem& p, const Tile& tile) {
                 {"kStagingDepth", 1}};
   s.feeds = {Feed{is_column_major(p.a)}, Feed{is_column_major(p.b)}};
   s.ports = choose_ports(p, {});
-  s.warp_columns = tile.warp_columns;
-  s.unit_rows = ceil_div(p.m, rows);
-  s.unit_columns = ceil_div(p.n, columns);
-  s.band = std::min<std::int64_t>(s.unit_rows, 16);
-  s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
+  s.warp_columns = warp_columns;
+  s.blocks_per_multiprocessor = p.parts > 1 ? 1 : tile.blocks_per_multiprocessor;
 
-  const std::int64_t units = s.unit_rows * s.unit_columns * p.batch.product();
+  const std::int64_t units = divide_into_units(s, p, rows, columns / p.parts);
   s.launch = {{static_cast<unsigned>(std::min(units, std::int64_t{1} << 24)), 1, 1},
               32 * tile.warps_down * tile.warps_across,
               2 * tile.step * (rows + columns + 8) * static_cast<int>(sizeof(float))};
@@ -61,8 +61,12 @@ Schedule make_schedule(const Gpu& gpu, const Problem& p, const Tile& tile) {
 
 }  // namespace
 
-void add_fma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules) {
-  for (const Tile& tile : kTiles) schedules.push_back(make_schedule(gpu, problem, tile));
+void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
+  for (const Tile& tile : kTiles) {
+    // A thread has no registers for more than 64 sums.
+    if (tile.warp_rows * best.problem.parts <= 128)
+      schedules.push_back(make_schedule(gpu, best, tile));
+  }
 }
 
 }  // namespace sateen::detail::cuda

@@ -37,6 +37,7 @@ inline Problem swapped(Problem problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.a, problem.b);
   for (Matrix& operand : problem.operands) operand = transposed(operand);
+  for (Matrix& index : problem.indices) index = transposed(index);
   for (Matrix& output : problem.outputs) output = transposed(output);
   return problem;
 }

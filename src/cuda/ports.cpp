@@ -7,11 +7,13 @@ namespace sateen::detail::cuda {
 namespace {
 
 using kernels::Access;
+using kernels::Combine;
 using kernels::Port;
 using kernels::Type;
 
 static_assert(static_cast<int>(Type::bfloat16) == static_cast<int>(DType::bfloat16) &&
-              static_cast<int>(Type::boolean) == static_cast<int>(DType::boolean));
+              static_cast<int>(Type::boolean) == static_cast<int>(DType::boolean) &&
+              static_cast<int>(Combine::min) == static_cast<int>(Reduction::min));
 
 bool whole_pieces(const Matrix& matrix, std::int64_t n) {
   return size_of(matrix.dtype) == 2 && n % 8 == 0 && has_aligned_rows(matrix, n, 16);
@@ -32,6 +34,12 @@ Access output_access(const Problem& problem, const Matrix& matrix, const PortBud
                                                                   : Access::staged_vectors;
 }
 
+Access reduction_access(const Matrix& matrix) {
+  if (matrix.row_stride != 0)
+    return matrix.column_stride != 0 ? Access::strided : Access::reduce_columns;
+  return matrix.column_stride != 0 ? Access::reduce_rows : Access::reduce_both;
+}
+
 Access operand_access(const Problem& problem, const Matrix& matrix, const PortBudget& budget) {
   if (matrix.column_stride == 0) return Access::per_row;
   if (matrix.row_stride == 0) return Access::per_column;
@@ -43,16 +51,27 @@ Access operand_access(const Problem& problem, const Matrix& matrix, const PortBu
 
 std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
   std::vector<Port> ports;
-  const auto add = [&](const Matrix& matrix, Access access) {
+  const auto add = [&](DType dtype, Access access, Reduction reduction = Reduction::none) {
+    if (budget.elementwise && access != Access::index) access = Access::strided;
     const bool vector = access == Access::per_row || access == Access::per_column;
-    ports.push_back({static_cast<Type>(matrix.dtype), access, vector && budget.early > 0});
+    ports.push_back({static_cast<Type>(dtype), access, vector && budget.early > 0,
+                     static_cast<Combine>(reduction)});
     budget.early -= static_cast<int>(ports.back().early);
     budget.staged -= static_cast<int>(ports.back().staged());
   };
-  for (const Matrix& output : problem.outputs) add(output, output_access(problem, output, budget));
-  for (const Matrix& operand : problem.operands) {
-    add(operand, operand_access(problem, operand, budget));
+  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+    const Matrix& output = problem.outputs[i];
+    const Reduction reduction = problem.program.results[i].reduction;
+    if (reduction == Reduction::none) {
+      add(output.dtype, output_access(problem, output, budget));
+    } else {
+      add(DType::float32, reduction_access(output), reduction);
+    }
   }
+  for (const Matrix& operand : problem.operands) {
+    add(operand.dtype, operand_access(problem, operand, budget));
+  }
+  for (const Matrix& index : problem.indices) add(index.dtype, Access::index);
   return ports;
 }
 

@@ -15,9 +15,11 @@ struct PortBudget {
   bool tma = false;
   /// Row and column vectors that may be held in registers through the multiply loop.
   int early = 0;
+  /// Whether the kernel works on single elements. It then needs no more than `strided`.
+  bool elementwise = false;
 };
 
-/// For the outputs, then the operands.
+/// For the outputs, the operands, then the indices.
 std::vector<kernels::Port> choose_ports(const Problem& problem, PortBudget budget);
 
 int count_staged(const std::vector<kernels::Port>& ports);

@@ -14,10 +14,21 @@ ProductPlan::ProductPlan(const Gpu& gpu, Schedule schedule, const Problem& probl
     const Feed& feed = schedule_.feeds[side];
     if (!feed.relayout) continue;
     const bool is_a = (side == 0) != schedule_.swapped;
-    relayouts_[side] =
-        std::make_unique<const Relayout>(is_a ? problem.a : problem.b, is_a ? problem.m : problem.n,
-                                         problem.k, problem.batch, feed.transposed);
+    relayouts_[side] = std::make_unique<const Relayout>(
+        is_a ? problem.a : problem.b, is_a ? problem.m : problem.parts * problem.n, problem.k,
+        problem.batch, feed.transposed);
   }
+  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+    if (schedule_.ports[i].combine == kernels::Combine::none) continue;
+    reductions_.emplace_back(schedule_.swapped ? swapped(problem) : problem, i, schedule_.ports[i],
+                             schedule_.warp_columns);
+  }
+}
+
+void ProductPlan::prepare(const Problem& problem) const {
+  const ContextScope scope(gpu_.index);
+  kernel(problem);
+  for (const PartialResults& reduction : reductions_) reduction.kernel(gpu_);
 }
 
 void ProductPlan::run(const Problem& problem, const Context& context) const {
@@ -27,10 +38,19 @@ void ProductPlan::run(const Problem& problem, const Context& context) const {
     launch_product(product, schedule_, problem, context.stream);
     return;
   }
+  prepare(problem);
   Problem prepared = schedule_.swapped ? swapped(problem) : problem;
   const Workspace workspace(workspace_bytes(), context);
-  relayout(prepared, workspace.data(), context.stream);
+  std::byte* free = relayout(prepared, workspace.data(), context.stream);
+  for (const PartialResults& reduction : reductions_) {
+    prepared.outputs[reduction.output()] = reduction.matrix_at(free);
+    free += reduction.bytes();
+  }
   launch_product(product, schedule_, prepared, context.stream);
+  for (const PartialResults& reduction : reductions_) {
+    const std::size_t i = reduction.output();
+    reduction.finish(gpu_, prepared.outputs[i].data, problem.outputs[i].data, context.stream);
+  }
 }
 
 const Kernel& ProductPlan::kernel(const Problem& problem) const {
@@ -38,7 +58,7 @@ const Kernel& ProductPlan::kernel(const Problem& problem) const {
   return *kernel_;
 }
 
-void ProductPlan::relayout(Problem& problem, std::byte* workspace, void* stream) const {
+std::byte* ProductPlan::relayout(Problem& problem, std::byte* workspace, void* stream) const {
   std::array<kernels::CopyJob, 2> jobs{};
   std::size_t count = 0;
   for (int side = 0; side < 2; ++side) {
@@ -49,6 +69,7 @@ void ProductPlan::relayout(Problem& problem, std::byte* workspace, void* stream)
     workspace += relayouts_[side]->bytes();
   }
   if (count > 0) launch_relayout(gpu_, problem.a.dtype, {jobs.data(), count}, stream);
+  return workspace;
 }
 
 std::vector<std::string> ProductPlan::steps() const {
@@ -61,12 +82,16 @@ std::vector<std::string> ProductPlan::steps() const {
   }
   steps.push_back(
       concat(schedule_.family, " product and epilogue on ", schedule_.launch.grid[0], " blocks"));
+  for (const PartialResults& reduction : reductions_) {
+    steps.push_back(concat("combine the partial results of output ", reduction.output()));
+  }
   return steps;
 }
 
 std::size_t ProductPlan::workspace_bytes() const {
   std::size_t bytes = 0;
   for (const auto& relayout : relayouts_) bytes += relayout ? relayout->bytes() : 0;
+  for (const PartialResults& reduction : reductions_) bytes += reduction.bytes();
   return bytes;
 }
 

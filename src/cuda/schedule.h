@@ -38,7 +38,9 @@ struct Schedule {
   bool swapped = false;
   std::array<Feed, 2> feeds;
   std::vector<kernels::Port> ports;
+  /// Of one part of the product.
   int warp_columns = 0;
+  bool wide_indices = false;
 
   /// See kernels/arguments.cuh.
   std::int64_t unit_rows = 0;
@@ -53,12 +55,28 @@ struct Schedule {
   bool reserve = false;
 };
 
-/// Whether a size or a count of tiles is too near 2^31 for a kernel to count in 32 bits.
-bool needs_wide_indices(const Problem& problem);
+/// Sets the units of work for tiles of the given size, and whether they need 64-bit counting.
+/// Returns their number.
+std::int64_t divide_into_units(Schedule& schedule, const Problem& problem, int rows, int columns);
 
-// Each family adds its valid schedules.
-void add_wgmma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules);
-void add_fma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules);
+/// How to read `side` (0 for a, 1 for b) 16 bytes at a time, with `fits` telling whether a matrix
+/// with rows of the given length can be read in place.
+Feed choose_feed(const Problem& problem, int side,
+                 bool (*fits)(const Matrix&, std::int64_t, const Dims&));
+
+/// A problem, and whether it is the transpose of the caller's.
+struct Oriented {
+  const Problem& problem;
+  bool swapped;
+};
+
+// Each family adds its valid schedules. `best` is the way round in which the result is row-major;
+// `turned` is the transposed problem, or null if it has parts.
+void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
+                         std::vector<Schedule>& schedules);
+void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
+void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
+void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 
 std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem);
 

@@ -8,8 +8,10 @@
 namespace sateen::detail::cuda {
 namespace {
 
-std::string expression(const Instruction& instruction) {
-  if (instruction.op == Op::product) return "product";
+std::string expression(const Problem& problem, const Instruction& instruction) {
+  if (instruction.op == Op::product) return concat("product[", instruction.args[0], "]");
+  if (instruction.op == Op::index)
+    return concat("operands[", problem.operands.size() + instruction.args[0], "]");
   if (instruction.op == Op::operand) return concat("operands[", instruction.args[0], "]");
   if (instruction.op == Op::scalar) return concat("scalars[", instruction.args[0], "]");
   std::string call = concat("Math::", info(instruction.op).name, "(");
@@ -24,11 +26,11 @@ std::string epilogue(const Problem& problem) {
       problem.outputs, [](const Matrix& output) { return output.dtype == DType::float32; });
   std::string text =
       concat("  using Math = Operations<", precise ? "true" : "false", ">;\n",
-             "  static SATEEN_INLINE void apply(float product, const float* operands,\n"
+             "  static SATEEN_INLINE void apply(const float* product, const float* operands,\n"
              "                                  const float* scalars, float* results) {\n");
   const Program& program = problem.program;
   for (std::size_t i = 0; i < program.code.size(); ++i) {
-    text += concat("    const float v", i, " = ", expression(program.code[i]), ";\n");
+    text += concat("    const float v", i, " = ", expression(problem, program.code[i]), ";\n");
   }
   for (std::size_t i = 0; i < program.results.size(); ++i) {
     text += concat("    results[", i, "] = v", program.results[i].instruction, ";\n");
@@ -37,7 +39,7 @@ std::string epilogue(const Problem& problem) {
 }
 
 std::string constants(const Schedule& schedule, const Problem& problem) {
-  const bool wide = needs_wide_indices(problem);
+  const bool wide = schedule.wide_indices;
   std::string text = concat("  using Index = ", wide ? "i64" : "int", ";\n",
                             "  using UnsignedIndex = ", wide ? "u64" : "u32", ";\n",
                             "  static constexpr Type kInput = Type::", problem.a.dtype, ";\n");
@@ -52,13 +54,15 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   for (const auto& [name, value] : schedule.settings) define(name, value);
   define("kBatchAxes", problem.batch.size());
   define("kOutputs", problem.outputs.size());
-  define("kOperands", problem.operands.size());
+  define("kOperands", problem.operands.size() + problem.indices.size());
+  define("kParts", problem.parts);
   define("kScalars", problem.scalars.size());
 
   text += "  static constexpr Port kPorts[] = {\n";
   for (const kernels::Port& port : schedule.ports) {
     text += concat("      {Type(", static_cast<int>(port.type), "), Access(",
-                   static_cast<int>(port.access), "), ", port.early, "},\n");
+                   static_cast<int>(port.access), "), ", port.early, ", Combine(",
+                   static_cast<int>(port.combine), ")},\n");
   }
   return text + "  };\n";
 }

@@ -20,19 +20,19 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int st
   const double multiply = tile.rows / 16.0 * soft_max(tile.columns / 2.0, 36.5) / 1755;
   const double latency = (bytes_moved(p) > 16e6 ? 0.9 : 0.65) / (stages - 1);
   const double a_lines = real(std::min<std::int64_t>(p.m, tile.rows));
-  const double b_lines = real(std::min<std::int64_t>(p.n, tile.columns));
+  const double b_lines = real(std::min<std::int64_t>(p.parts * p.n, tile.columns));
   const double from_l2 = a_lines / tile.cluster_columns() + b_lines / tile.cluster_rows();
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400);
 }
 
 double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s) {
   const double elements = real(std::min<std::int64_t>(round_up(p.m, 64), tile.rows) *
-                               std::min<std::int64_t>(round_up(p.n, 16), tile.columns));
+                               std::min<std::int64_t>(round_up(p.n, 16), s.warp_columns));
   const Access store = s.ports[0].access;
   // Past 128 accumulators, few registers are left with which to overlap the elements' arithmetic.
   double per_element = 3.9 + epilogue_instructions(p) * (tile.accumulators() > 128 ? 12.5 : 5.5);
   if (store == Access::strided || store == Access::staged_elements) per_element += 92;
-  if (tile.columns % 64 != 0) per_element += 21;
+  if (s.warp_columns % 64 != 0) per_element += 21;
   const double sharing = tile.ping_pong ? 1 : std::sqrt(tile.warpgroups());
   return 0.325 + elements * per_element * 1e-6 / sharing;
 }
@@ -42,7 +42,10 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
 double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int stages,
                              const Schedule& s) {
   const std::int64_t tiles = s.unit_rows * s.unit_columns * p.batch.product() * s.launch.cluster;
-  const double waves = real(ceil_div(tiles, s.launch.grid[0]));
+  // A cluster cannot span two of the chip's groups, so larger ones leave one place in eleven empty.
+  int resident = gpu.multiprocessors * tile.blocks_per_multiprocessor;
+  if (s.splits > 2) resident = resident * 10 / 11;
+  const double waves = real(ceil_div(tiles, resident));
   const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
   const double multiply = real(ceil_div(ceil_div(p.k, WgmmaTile::kStep), s.splits)) *
                           step_time(gpu, p, tile, stages, crowding, real(tiles) / waves);
@@ -51,7 +54,8 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
 
   double launch = tile.blocks_per_multiprocessor > 1 ? 1.45 : 1.65;
   if (tile.cluster_rows() * tile.cluster_columns() > 1) launch += 0.08;
-  if (s.splits > 1) launch += 0.43 + 0.117 * (s.splits - 1) * tile.columns / 64;
+  if (s.splits > 1)
+    launch += (0.43 + 0.117 * (s.splits - 1) * tile.columns / 64) * waves + waves - 1;
   return relayout_microseconds(p, s) + launch + soft_max(work, memory_microseconds(p));
 }
 

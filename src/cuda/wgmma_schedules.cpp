@@ -39,7 +39,8 @@ constexpr std::array kReserveTiles = {WgmmaTile{256, 128, Cluster::across},
                                       WgmmaTile{128, 64},
                                       paired(64, 128),
                                       paired(64, 16),
-                                      paired(64, 32, true)};
+                                      paired(64, 32, true),
+                                      WgmmaTile{128, 16, Cluster::none, true, 2, true}};
 
 constexpr int kStagingDepth = 2;
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
@@ -47,16 +48,9 @@ constexpr int kMaxStages = 16;
 constexpr int kBarrierBytesPerStage = 16;
 
 /// Empty if the tile cannot take the matrix's layout.
-std::optional<Feed> choose_feed(const Problem& p, const Matrix& matrix, std::int64_t rows,
-                                int tile_rows, int sharers) {
-  Feed feed;
-  feed.transposed = p.k > 1 && is_column_major(matrix);
-  if (feed.transposed) {
-    if (tile_rows % 64 != 0) return std::nullopt;
-    feed.relayout = !fits_tma(transposed(matrix), rows, p.batch);
-  } else {
-    feed.relayout = !fits_tma(matrix, p.k, p.batch);
-  }
+std::optional<Feed> tma_feed(const Problem& p, int side, int tile_rows, int sharers) {
+  Feed feed = choose_feed(p, side, fits_tma);
+  if (tile_rows % (feed.transposed ? 64 : 16) != 0) return std::nullopt;
   feed.box = TmaBox{(feed.transposed ? WgmmaTile::kStep : tile_rows) / sharers, 64};
   return feed;
 }
@@ -76,18 +70,21 @@ struct Fitted {
   /// Everything but the grid.
   Schedule schedule;
   int stages;
+  std::int64_t units;
 };
 
-std::optional<Fitted> fit_kernel(const Gpu& gpu, const Problem& p, const WgmmaTile& tile) {
-  const auto a = choose_feed(p, p.a, p.m, tile.rows, tile.cluster_columns());
-  const auto b = choose_feed(p, p.b, p.n, tile.columns, tile.cluster_rows());
-  if (!a || !b) return std::nullopt;
+std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile) {
+  const Problem& p = oriented.problem;
+  const int columns = tile.columns / p.parts;
+  const auto a = tma_feed(p, 0, tile.rows, tile.cluster_columns());
+  const auto b = tma_feed(p, 1, columns, tile.cluster_rows());
+  if (!a || !b || columns * p.parts != tile.columns) return std::nullopt;
 
   Schedule s;
   s.family = "wgmma";
-  s.swapped = tile.swapped;
+  s.swapped = oriented.swapped;
   s.feeds = {*a, *b};
-  s.warp_columns = tile.columns;
+  s.warp_columns = columns;
   s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
 
   // Shared memory goes first to the three stages that keep the tensor cores fed, then to the
@@ -96,7 +93,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, const Problem& p, const WgmmaTi
   const int shared =
       (gpu.shared_bytes + 1024) / s.blocks_per_multiprocessor - 1024 - split_barriers;
   const int per_stage = tile.stage_bytes() + kBarrierBytesPerStage;
-  const int per_port = 4 * tile.warpgroups() * kStagingDepth * kernels::slab_bytes(tile.columns);
+  const int per_port = 4 * tile.warpgroups() * kStagingDepth * kernels::slab_bytes(columns);
   s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
                              .tma = true,
                              .early = tile.accumulators() > 128 ? 1 : 3});
@@ -113,40 +110,36 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, const Problem& p, const WgmmaTi
                 {"kClusterRows", tile.cluster_rows()},
                 {"kClusterColumns", tile.cluster_columns()},
                 {"kSplitK", tile.cluster == Cluster::split},
-                {"kSwapped", tile.swapped},
+                {"kSwapped", s.swapped},
                 {"kStages", stages},
                 {"kStagingDepth", kStagingDepth},
                 {"kRebalance", rebalance}};
 
-  const int unit_height = tile.rows * tile.cluster_rows();
-  s.unit_rows = ceil_div(p.m, unit_height);
-  s.unit_columns = ceil_div(p.n, std::int64_t{tile.columns} * tile.cluster_columns());
-  // A wave of blocks covers about 2048 by 2048 of the result: the square that reads least.
-  s.band = std::min<std::int64_t>(s.unit_rows, 2048 / unit_height);
-  return Fitted{std::move(s), stages};
+  const std::int64_t units =
+      divide_into_units(s, p, tile.rows * tile.cluster_rows(), columns * tile.cluster_columns());
+  // TMA's coordinates have 32 bits, as has the count of a divided product's blocks.
+  if (s.wide_indices || units >= 1 << 27) return std::nullopt;
+  return Fitted{std::move(s), stages, units};
 }
 
-void add_tile(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, bool reserve,
+void add_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool reserve,
               std::vector<Schedule>& schedules) {
-  const auto fitted = fit_kernel(gpu, p, tile);
+  const auto fitted = fit_kernel(gpu, oriented, tile);
   if (!fitted) return;
-  const std::int64_t units =
-      fitted->schedule.unit_rows * fitted->schedule.unit_columns * p.batch.product();
-  const int resident = gpu.multiprocessors * tile.blocks_per_multiprocessor;
-  // Clusters of more than two leave about one multiprocessor in eleven unused, as they cannot span
-  // GPCs.
+  const Problem& p = oriented.problem;
   for (const int splits : kSplits) {
-    if (splits > 1 && (tile.cluster != Cluster::split ||
-                       units * splits > (splits > 2 ? resident * 10 / 11 : resident) ||
-                       2 * splits > ceil_div(p.k, WgmmaTile::kStep))) {
+    if (splits > 1 &&
+        (tile.cluster != Cluster::split || 2L * splits > ceil_div(p.k, WgmmaTile::kStep)))
       break;
-    }
     Schedule s = fitted->schedule;
     s.reserve = reserve;
     s.variant = variant_name(tile, splits);
     s.splits = splits;
     s.launch.cluster = tile.cluster_rows() * tile.cluster_columns() * splits;
-    const auto clusters = std::min<std::int64_t>(units, resident / s.launch.cluster);
+    // Blocks are persistent, except that a cluster which divides k takes one tile.
+    const int resident = gpu.multiprocessors * tile.blocks_per_multiprocessor / s.launch.cluster;
+    const auto clusters =
+        splits > 1 ? fitted->units : std::min<std::int64_t>(fitted->units, resident);
     s.launch.grid[0] = static_cast<unsigned>(clusters * s.launch.cluster);
     s.microseconds = estimate_microseconds(gpu, p, tile, fitted->stages, s);
     schedules.push_back(std::move(s));
@@ -155,15 +148,12 @@ void add_tile(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, bool rese
 
 }  // namespace
 
-void add_wgmma_schedules(const Gpu& gpu, const Problem& problem, std::vector<Schedule>& schedules) {
-  if (!gpu.has_wgmma() || problem.a.dtype == DType::float32 || problem.k == 0 ||
-      needs_wide_indices(problem)) {
-    return;
-  }
-  const Problem turned = swapped(problem);
+void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
+                         std::vector<Schedule>& schedules) {
+  if (!gpu.has_wgmma() || best.problem.a.dtype == DType::float32 || best.problem.k == 0) return;
   const auto add = [&](const WgmmaTile& tile, bool reserve) {
-    if (tile.swapped && problem.m > 64) return;
-    add_tile(gpu, tile.swapped ? turned : problem, tile, reserve, schedules);
+    if (!tile.swapped) add_tile(gpu, best, tile, reserve, schedules);
+    if (tile.swapped && turned != nullptr) add_tile(gpu, {*turned, true}, tile, reserve, schedules);
   };
   for (const WgmmaTile& tile : kUsualTiles) add(tile, false);
   for (const WgmmaTile& tile : kReserveTiles) add(tile, true);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cuda/compiler.h"
+#include "cuda/reduction.h"
 #include "cuda/relayout.h"
 #include "cuda/source.h"
 #include "needs_nvrtc.h"
@@ -25,6 +26,17 @@ class KernelCompile : public NeedsNvrtc {
     // Serialised wgmma and an ignored setmaxnreg are reported in these words.
     EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << source.text;
     EXPECT_THAT(log, Not(HasSubstr("warning"))) << source.text;
+  }
+
+  static void expect_clean(const Gpu& gpu, const detail::Problem& problem,
+                           std::string_view family) {
+    int compiled = 0;
+    for (const Schedule& schedule : all_schedules(gpu, problem)) {
+      if (schedule.family != family) continue;
+      expect_clean(product_source(schedule, problem), gpu.architecture);
+      ++compiled;
+    }
+    EXPECT_GT(compiled, 0);
   }
 
   /// Compiles every `stride`th distinct kernel of the problem.
@@ -57,6 +69,27 @@ TEST_F(KernelCompile, Float32OnEveryArchitecture) {
   const auto problem =
       linear_problem(fake(DType::float32, {300, 256}), fake(DType::float32, {512, 256}), silu(acc));
   for (const Gpu& gpu : {kTuring, kAmpere, kHopper}) expect_clean(gpu, problem);
+}
+
+TEST_F(KernelCompile, ChunksIndicesAndReductions) {
+  const auto parts = chunk(acc, 2);
+  const Expr gated = where(index(-1) <= index(-2), silu(parts[0]) * parts[1], 0);
+  const Epilogue epilogue = {gated, sum(gated, Dims{-1}), amax(gated, Dims{0}), amin(gated)};
+  expect_clean(
+      kHopper,
+      linear_problem(fake(DType::float16, {300, 256}), fake(DType::float16, {512, 256}), epilogue),
+      4);
+  expect_clean(reduce_source(kernels::Combine::max, DType::float16), kHopper.architecture);
+}
+
+TEST_F(KernelCompile, TensorCoresWithoutWgmma) {
+  for (const DType dtype : {DType::bfloat16, DType::float32}) {
+    const TensorView w(fake_address(), dtype, {512, 256}, {1, 512}, kGpu);
+    auto problem =
+        linear_problem(fake(dtype, {300, 256}), w, gelu(acc) * load(fake(dtype, {300, 512})));
+    problem.tf32 = dtype == DType::float32;
+    expect_clean(kAmpere, problem, "mma");
+  }
 }
 
 TEST_F(KernelCompile, SizesPast32Bits) {

@@ -2,18 +2,19 @@
 //
 // Each warp finishes its own accumulators and meets no other warp, so one warp's epilogue can run
 // beside another's multiply loop. It holds Config::kFragments strips of 16 rows, kFragmentPitch
-// rows apart, each Config::kWarpColumns wide.
+// rows apart, each Config::kWarpColumns wide in each of the product's parts.
 #pragma once
 
 #include "arguments.cuh"
 #include "hopper.cuh"
 #include "operations.cuh"
 #include "slab.cuh"
+#include "strip_reducer.cuh"
 
 namespace sateen::kernels {
 
 template <class Config>
-using Accumulators = float[Config::kFragments][Config::kWarpColumns / 2];
+using Accumulators = float[Config::kFragments][Config::kParts * Config::kWarpColumns / 2];
 
 template <class Config, int kFragmentPitch>
 class Finisher {
@@ -75,6 +76,7 @@ class Finisher {
       if (rows_left(slab) > 0 && columns_left(slab) > 0) finish_slab<slab>(sums);
       if constexpr (kStagesOperands) __syncwarp();
       fetch_operands<slab + kDepth>();
+      if constexpr ((slab + 1) % kSlabsAcross == 0) finish_strip(slab + 1 - kSlabsAcross);
     });
   }
 
@@ -102,6 +104,31 @@ class Finisher {
         view.entry(corner_) + corner_.row * view.row_stride + corner_.column * step;
     return {corner + slab_row(slab) * view.row_stride + slab_column(slab) * step, view.row_stride,
             step, rows_left(slab), columns_left(slab)};
+  }
+
+  template <int kIndex>
+  using Reducer = StripReducer<kPort<kIndex>.combine, kPort<kIndex>.reduces_rows(),
+                               kPort<kIndex>.reduces_columns()>;
+
+  /// The partial results of the strip that `slab` is in.
+  template <int kIndex>
+  SATEEN_INLINE Window partials(int slab) const {
+    constexpr Port kThis = kPort<kIndex>;
+    const View<Config>& view = args_.ports[kIndex];
+    const auto row = (corner_.row + slab_row(slab)) / (kThis.reduces_rows() ? kSlabRows : 1);
+    const auto column = corner_.column / (kThis.reduces_columns() ? kColumns : 1);
+    return {view.entry(corner_) + row * view.row_stride + column * view.column_stride,
+            view.row_stride, view.column_stride, rows_left(slab), columns_left(0)};
+  }
+
+  SATEEN_INLINE void finish_strip(int slab) const {
+    static_for<kOutputs>([&](auto port) {
+      if constexpr (kPort<port>.reduces()) {
+        if (rows_left(slab) > 0 && columns_left(0) > 0) {
+          Reducer<port>::finish(running_[port], partials<port>(slab));
+        }
+      }
+    });
   }
 
   template <int kIndex>
@@ -176,7 +203,12 @@ class Finisher {
         float values[kPorts];
 #pragma unroll
         for (int port = kOutputs; port < kPorts; ++port) values[port] = blocks[port][i];
-        const float product = sums[kSlab / kSlabsAcross][(slab_column(kSlab) + first) / 2 + i];
+        float product[Config::kParts];
+#pragma unroll
+        for (int part = 0; part < Config::kParts; ++part) {
+          const int column = part * kColumns + slab_column(kSlab) + first;
+          product[part] = sums[kSlab / kSlabsAcross][column / 2 + i];
+        }
         Config::apply(product, values + kOutputs, args_.scalars, values);
 #pragma unroll
         for (int port = 0; port < kOutputs; ++port) blocks[port][i] = values[port];
@@ -201,6 +233,18 @@ class Finisher {
       for (int i = 0; i < 8; ++i) {
         values[i] = to_float<kThis.type>(rows_[kIndex][slab / kSlabsAcross * 2 + i / 2 % 2]);
       }
+    } else if constexpr (kThis.access == Access::index) {
+      const View<Config>& view = args_.ports[kIndex];
+      const int down = view.row_stride;
+      const int across = view.column_stride;
+      const float corner = int(view.batch_offset(corner_)) +
+                           (int(corner_.row) + lane_index() / 4) * down +
+                           (int(corner_.column) + lane_index() % 4 * 2) * across;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        values[i] = corner + float(slab_row(slab) + i / 2 % 2 * 8) * float(down) +
+                    float(slab_column(slab) + first + i / 4 * 8 + i % 2) * float(across);
+      }
     } else if constexpr (kThis.staged()) {
       buffer<kIndex>(slab % kDepth).template load<kThis.type>(values, first);
     } else {
@@ -224,9 +268,12 @@ class Finisher {
   }
 
   template <int kIndex>
-  SATEEN_INLINE void write_block(const Block& values, int slab, int first) const {
+  SATEEN_INLINE void write_block(const Block& values, int slab, int first) {
     constexpr Port kThis = kPort<kIndex>;
-    if constexpr (kThis.staged()) {
+    if constexpr (kThis.reduces()) {
+      Reducer<kIndex>::add(running_[kIndex], partials<kIndex>(slab), slab_column(slab) + first,
+                           values);
+    } else if constexpr (kThis.staged()) {
       buffer<kIndex>(output_slot_).template store<kThis.type>(first, values);
     } else {
       DirectBlock<kThis.type, kThis.access == Access::pairs>::store(window<kIndex>(slab), first,
@@ -259,7 +306,8 @@ class Finisher {
   u32 staging_;
   int output_slot_ = 0;
   Position<Config> corner_;
-  // Only the entries of per_column and per_row operands are used, and so take registers.
+  // Only the entries of the ports that need them are used, and so take registers.
+  float running_[kOutputs][2];
   u32 columns_[kPorts][kVectorWords];
   u32 rows_[kPorts][2 * Config::kFragments];
 };

@@ -23,12 +23,18 @@ class FmaTile {
   static constexpr int kPitch = kRows + 4;
   static constexpr int kFloats = Config::kStep * kPitch;
 
-  /// Rows past the edge repeat the last one; their sums are never stored.
+  /// Rows past the edge repeat the last one; their sums are never stored. In b, each warp's rows of
+  /// all the parts lie together.
   SATEEN_INLINE FmaTile(const View<Config>& view, const Position<Config>& tile, i64 rows)
       : k_stride_(view.column_stride) {
+    constexpr int kGroup = Config::kWarpColumns;
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      const i64 row = min(i64(kIsA ? tile.row : tile.column) + row_at(place(run)), rows - 1);
+      const int at = row_at(place(run));
+      const int part = kIsA ? 0 : at / kGroup % Config::kParts;
+      const i64 within =
+          kIsA ? tile.row + at : tile.column + at / kGroup / Config::kParts * kGroup + at % kGroup;
+      const i64 row = part * rows + min(within, rows - 1);
       next_[run] = view.entry(tile) + row * view.row_stride + first_k(run) * k_stride_;
     }
   }
@@ -92,7 +98,7 @@ class FmaKernel {
   static constexpr int kTileColumns = Config::kWarpsAcross * Config::kWarpColumns;
 
   using TileA = FmaTile<Config, kTileRows, true>;
-  using TileB = FmaTile<Config, kTileColumns, false>;
+  using TileB = FmaTile<Config, Config::kParts * kTileColumns, false>;
   using Epilogue = Finisher<Config, 16>;
 
   static constexpr int kStageFloats = TileA::kFloats + TileB::kFloats;
@@ -128,7 +134,7 @@ class FmaKernel {
         a.read(remaining(args.k, k + Config::kStep));
         b.read(remaining(args.k, k + Config::kStep));
         multiply(sums, tiles + warp_row + lane_index() / 4 * 4,
-                 tiles + TileA::kFloats + warp_column + lane_index() % 4 * 4);
+                 tiles + TileA::kFloats + Config::kParts * warp_column + lane_index() % 4 * 4);
       }
 
       at.row += warp_row;
@@ -144,13 +150,13 @@ class FmaKernel {
 #pragma unroll
     for (int k = 0; k < Config::kStep; ++k) {
       float rows[kWarpRows / 8];
-      float columns[Config::kWarpColumns / 4];
+      float columns[Config::kParts * Config::kWarpColumns / 4];
       read_fours<32>(rows, a + k * TileA::kPitch);
       read_fours<16>(columns, b + k * TileB::kPitch);
 #pragma unroll
       for (int i = 0; i < kWarpRows / 8; ++i) {
 #pragma unroll
-        for (int j = 0; j < Config::kWarpColumns / 4; ++j) {
+        for (int j = 0; j < Config::kParts * Config::kWarpColumns / 4; ++j) {
           float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
           sum = fmaf(rows[i], columns[j], sum);
         }

@@ -6,6 +6,9 @@ namespace sateen::kernels {
 /// In the order of sateen::DType.
 enum class Type { float32, float16, bfloat16, boolean };
 
+/// In the order of sateen::detail::Reduction.
+enum class Combine { none, sum, max, min };
+
 enum class Access {
   /// Any strides: each thread reaches its own elements one by one.
   strided,
@@ -14,6 +17,13 @@ enum class Access {
   /// An operand that is constant along each row, or along each column.
   per_row,
   per_column,
+  /// An operand without data, whose values are its elements' offsets.
+  index,
+  /// An output of float32 partial results: one for each strip of 16 rows, for each warp's columns,
+  /// or for both.
+  reduce_rows,
+  reduce_columns,
+  reduce_both,
   /// 16-bit rows that pass through shared memory: 16 bytes at a time, an element at a time (for
   /// outputs with unaligned rows), or by TMA (for outputs).
   staged_vectors,
@@ -26,7 +36,15 @@ struct Port {
   Access access;
   /// For per_row and per_column: read before the multiply loop and held in registers through it.
   bool early;
+  Combine combine;
 
+  [[nodiscard]] constexpr bool reduces_rows() const {
+    return access == Access::reduce_rows || access == Access::reduce_both;
+  }
+  [[nodiscard]] constexpr bool reduces_columns() const {
+    return access == Access::reduce_columns || access == Access::reduce_both;
+  }
+  [[nodiscard]] constexpr bool reduces() const { return reduces_rows() || reduces_columns(); }
   [[nodiscard]] constexpr bool staged() const { return access >= Access::staged_vectors; }
 };
 

@@ -37,13 +37,14 @@ class TmaTile {
   /// What each `load` brings to a block.
   SATEEN_INLINE int bytes() const { return rows_ * kStep * 2; }
 
-  SATEEN_INLINE void load(u32 to, int k, Barrier full) const {
+  SATEEN_INLINE void load(u32 to, int k, Barrier full, int more_rows = 0) const {
+    const int row = row_ + more_rows;
     constexpr int kLines = (kTransposed ? kStep : kRows) / kSharers;
     const int line = kSharers == 1 ? 0 : cluster_rank() * kLines;
 #pragma unroll
     for (int run = 0; run < kRows; run += kTransposed ? 64 : kRows) {
       if (run >= rows_) break;
-      const Box at = kTransposed ? Box{row_ + run, k + line, batch_} : Box{k, row_ + line, batch_};
+      const Box at = kTransposed ? Box{row + run, k + line, batch_} : Box{k, row + line, batch_};
       if constexpr (kSharers == 1) {
         tma_load(to + (run + line) * 128, *map_, at, full);
       } else {

@@ -28,10 +28,10 @@ class WgmmaKernel {
   using Queue = Pipeline<Config::kStages, kSharers>;
   using Epilogue = Finisher<Config, 64>;
   using Sums = Accumulators<Config>;
-  using Split = SplitSum<4 * kGroups, Config::kFragments, kTileColumns / 2>;
+  using Split = SplitSum<4 * kGroups, Config::kFragments, Config::kParts * kTileColumns / 2>;
 
   // Shared memory: the stages, each warp's staging, the barriers.
-  static constexpr int kStageBytes = TileA::kBytes + TileB::kBytes;
+  static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
   static constexpr int kStagingOffset = Config::kStages * kStageBytes;
   static constexpr int kBarrierOffset = kStagingOffset + 4 * kGroups * Epilogue::kWarpBytes;
   static constexpr int kSplitOffset = kBarrierOffset + Queue::kBytes;
@@ -110,11 +110,16 @@ class WgmmaKernel {
       const Position<Config> tile = locate(unit);
       const TileA a(maps_.a, tile.row, args_.m, args_.a.batch_offset(tile));
       const TileB b(maps_.b, tile.column, args_.n, args_.b.batch_offset(tile));
+      const int bytes = a.bytes() + Config::kParts * b.bytes();
       const auto load = [&](bool is_a, const Queue& queue, int step) {
         const u32 stage = shared_ + queue.stage() * kStageBytes;
         const int k = (first_step_ + step) * kStep;
-        if (is_a) a.load(stage, k, queue.full());
-        if (!is_a) b.load(stage + TileA::kBytes, k, queue.full());
+        if (is_a) return a.load(stage, k, queue.full());
+#pragma unroll
+        for (int part = 0; part < Config::kParts; ++part) {
+          b.load(stage + TileA::kBytes + part * TileB::kBytes, k, queue.full(),
+                 part * int(args_.n));
+        }
       };
 
       // A constant weight fills the queue while the predecessor is still writing the activations.
@@ -124,7 +129,7 @@ class WgmmaKernel {
         Queue ahead = queue_;
 #pragma unroll 1
         for (int step = 0; step < early_steps; ++step, ahead.advance()) {
-          ahead.acquire(a.bytes() + b.bytes());
+          ahead.acquire(bytes);
           load(Config::kSwapped, ahead, step);
         }
         wait_for_predecessor();
@@ -132,7 +137,7 @@ class WgmmaKernel {
 #pragma unroll 1
       for (int step = 0; step < steps_; ++step, queue_.advance()) {
         if (step >= early_steps) {
-          queue_.acquire(a.bytes() + b.bytes());
+          queue_.acquire(bytes);
           load(Config::kSwapped, queue_, step);
         }
         load(!Config::kSwapped, queue_, step);

@@ -1,0 +1,137 @@
+// The kernel for products too small or too thin for a tile: huge batches of tiny matrices, and
+// matrices times a few vectors. It reads any type and strides in place, straight into registers.
+//
+// A unit is kRows by kWarpColumns sums. `splits` threads divide its k; they are neighbours if that
+// makes their reads contiguous, and otherwise neighbours take neighbouring units.
+#pragma once
+
+#include "arguments.cuh"
+#include "operations.cuh"
+#include "ptx.cuh"
+
+namespace sateen::kernels {
+
+template <class Config>
+class DirectKernel {
+  using Index = typename Config::Index;
+  static constexpr int kRows = Config::kRows;
+  static constexpr int kColumns = Config::kWarpColumns;
+  static constexpr int kParts = Config::kParts;
+  static constexpr int kPorts = Config::kOutputs + Config::kOperands;
+  /// About 16 loads in flight for each thread.
+  static constexpr int kUnroll = at_least_one(16 / (kRows + kParts * kColumns));
+  using Sums = float[kRows][kColumns][kParts];
+
+ public:
+  struct Maps {};
+
+  static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
+    const u32 splits = args.splits;
+    const u32 per_block = blockDim.x / splits;
+    // The threads of a unit are `apart` apart.
+    const u32 apart = Config::kAlongK ? 1 : per_block;
+    const u32 split = threadIdx.x / apart % splits;
+    const u32 slot = Config::kAlongK ? threadIdx.x / splits : threadIdx.x % per_block;
+    wait_for_predecessor();
+
+    for (Index first = Index(blockIdx.x) * per_block; first < Index(args.units);
+         first += Index(gridDim.x) * per_block) {
+      const bool exists = first + slot < Index(args.units);
+      const auto at = args.template locate<kRows, kColumns>(exists ? first + slot : first);
+      Sums sums = {};
+      if (exists) multiply(sums, args, at, split, splits);
+      if (splits > 1) add_splits(sums, apart, splits, split);
+      if (exists && split == 0) finish(sums, args, at);
+    }
+  }
+
+ private:
+  /// Rows past the edge repeat the last one; their sums are never stored.
+  static SATEEN_INLINE void multiply(Sums& sums, const Arguments<Config>& args,
+                                     const Position<Config>& at, Index k, int splits) {
+    const char* a[kRows];
+    const char* b[kColumns];
+    const auto start = [&](const View<Config>& view, Index row, i64 rows) {
+      return view.entry(at) + min(row, Index(rows) - 1) * view.row_stride + k * view.column_stride;
+    };
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) a[i] = start(args.a, at.row + i, args.m);
+#pragma unroll
+    for (int j = 0; j < kColumns; ++j) b[j] = start(args.b, at.column + j, args.n);
+
+    const auto read = [](const char* address) {
+      return to_float<Config::kInput>(load_bits<Config::kInput>(address));
+    };
+#pragma unroll kUnroll
+    for (; k < Index(args.k); k += splits) {
+      float left[kRows];
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        left[i] = read(a[i]);
+        a[i] += splits * args.a.column_stride;
+      }
+#pragma unroll
+      for (int j = 0; j < kColumns; ++j) {
+#pragma unroll
+        for (int part = 0; part < kParts; ++part) {
+          const float right = read(b[j] + part * args.n * args.b.row_stride);
+#pragma unroll
+          for (int i = 0; i < kRows; ++i) sums[i][j][part] = fmaf(left[i], right, sums[i][j][part]);
+        }
+        b[j] += splits * args.b.column_stride;
+      }
+    }
+  }
+
+  /// Leaves the totals in each unit's first thread: shuffles within a warp, then shared memory.
+  static SATEEN_INLINE void add_splits(Sums& sums, u32 apart, u32 splits, u32 split) {
+    constexpr int kCount = sizeof(Sums) / sizeof(float);
+    float* const flat = sums[0][0];
+    u32 bit = apart;
+    for (; bit < apart * splits && bit < 32; bit *= 2) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) flat[i] += __shfl_xor_sync(~0u, flat[i], bit);
+    }
+    if (bit == apart * splits) return;
+    float* const mine = reinterpret_cast<float*>(shared_memory()) + threadIdx.x;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) mine[i * Config::kThreads] = flat[i];
+    __syncthreads();
+    for (u32 other = bit; split == 0 && other < apart * splits; other += bit) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) flat[i] += mine[i * Config::kThreads + other];
+    }
+    __syncthreads();
+  }
+
+  static SATEEN_INLINE void finish(const Sums& sums, const Arguments<Config>& args,
+                                   const Position<Config>& at) {
+#pragma unroll
+    for (int e = 0; e < kRows * kColumns; ++e) {
+      const Index row = at.row + e / kColumns;
+      const Index column = at.column + e % kColumns;
+      if (row >= Index(args.m) || column >= Index(args.n)) continue;
+      const auto offset = [&](const View<Config>& view) {
+        return view.batch_offset(at) + row * view.row_stride + column * view.column_stride;
+      };
+      float values[kPorts];
+      static_for<kPorts, Config::kOutputs>([&](auto port) {
+        constexpr Port kPort = Config::kPorts[port];
+        const View<Config>& view = args.ports[port];
+        if constexpr (kPort.access == Access::index) {
+          values[port] = int(offset(view));
+        } else {
+          values[port] = to_float<kPort.type>(load_bits<kPort.type>(view.data + offset(view)));
+        }
+      });
+      Config::apply(sums[e / kColumns][e % kColumns], values + Config::kOutputs, args.scalars,
+                    values);
+      static_for<Config::kOutputs>([&](auto port) {
+        const View<Config>& view = args.ports[port];
+        store_element<Config::kPorts[port].type>(view.data + offset(view), values[port]);
+      });
+    }
+  }
+};
+
+}  // namespace sateen::kernels
