@@ -35,6 +35,7 @@ provided() {
     ninja-build) command -v ninja ;;
     python3-dev | python3-venv) find_python ;;
     libhwy-dev) has_header hwy/base.h ;;
+    nlohmann-json3-dev) has_header nlohmann/json_fwd.hpp ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libomp-dev) compgen -G '/usr/lib*/llvm*/lib/clang/*/include/omp.h' ||
@@ -85,9 +86,10 @@ install_requirements() {
 # start_setup "SYSTEM PACKAGES" EXTRA...
 start_setup() {
   local packages python
-  read -ra packages <<<"g++ cmake ninja-build ccache libhwy-dev python3-dev python3-venv $1"
+  read -ra packages <<<"$1"
   shift
-  install_system_packages "${packages[@]}"
+  install_system_packages g++ cmake ninja-build ccache libhwy-dev nlohmann-json3-dev python3-dev \
+    python3-venv "${packages[@]}"
   if ! "$venv/bin/python" -c 'import pip' &>/dev/null; then
     python=$(find_python) ||
       fail "Python 3.11 or later, with its headers and venv, is needed; name one in PYTHON"

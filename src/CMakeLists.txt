@@ -11,7 +11,7 @@ target_sources(sateen_objects PRIVATE
   ops/overlap.cpp
   ops/pack.cpp
   ops/precision.cpp
-  ops/system_info.cpp
-  plan/planner.cpp)
+  ops/system_info.cpp)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
+add_subdirectory(plan)

@@ -9,4 +9,5 @@
 #include "sateen/options.h"
 #include "sateen/runtime.h"
 #include "sateen/tensor.h"
+#include "sateen/tuning.h"
 #include "sateen/weight.h"

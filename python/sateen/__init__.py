@@ -45,6 +45,7 @@ from sateen._runtime import (
     set_num_threads,
     system_info,
 )
+from sateen._tuning import tuning
 from sateen._weight import PackedWeight, pack
 
 __version__ = _core.version
@@ -89,6 +90,7 @@ __all__ = [
     "sum",
     "system_info",
     "tanh",
+    "tuning",
     "where",
 ]
 

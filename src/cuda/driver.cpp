@@ -45,6 +45,24 @@ Driver open_driver() {
   find(api.allocate_on_stream, "cuMemAllocAsync");
   find(api.free_on_stream, "cuMemFreeAsync");
   find(api.encode_tensor_map, "cuTensorMapEncodeTiled");
+  find(api.fill, "cuMemsetD8Async");
+  find(api.copy, "cuMemcpyDtoDAsync_v2");
+  find(api.copy_to_host, "cuMemcpyDtoHAsync_v2");
+  find(api.create_stream, "cuStreamCreate");
+  find(api.synchronize_stream, "cuStreamSynchronize");
+  find(api.destroy_stream, "cuStreamDestroy_v2");
+  find(api.create_event, "cuEventCreate");
+  find(api.record_event, "cuEventRecord");
+  find(api.elapsed_time, "cuEventElapsedTime");
+  find(api.destroy_event, "cuEventDestroy_v2");
+  find(api.capture_status, "cuStreamIsCapturing");
+  find(api.begin_capture, "cuStreamBeginCapture_v2");
+  find(api.end_capture, "cuStreamEndCapture");
+  find(api.destroy_graph, "cuGraphDestroy");
+  find(api.instantiate_graph, "cuGraphInstantiateWithFlags");
+  find(api.upload_graph, "cuGraphUpload");
+  find(api.launch_graph, "cuGraphLaunch");
+  find(api.destroy_executable_graph, "cuGraphExecDestroy");
 
   Status status = initialise(0);
   if (status == 0) status = get_version(&api.version);
@@ -62,6 +80,11 @@ Driver open_driver() {
 const Driver& driver() {
   static const Driver api = open_driver();
   return api;
+}
+
+bool has_driver() {
+  static const bool found = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL) != nullptr;
+  return found;
 }
 
 void check(Status status, const char* action) {

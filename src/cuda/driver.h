@@ -56,10 +56,46 @@ struct Driver {
                               const std::uint64_t* sizes, const std::uint64_t* strides,
                               const unsigned* box, const unsigned* element_strides, int interleave,
                               int swizzle, int l2_promotion, int fill);
+
+  Status (*fill)(void*, unsigned char, std::size_t, void* stream);
+  Status (*copy)(void*, const void*, std::size_t, void* stream);
+  Status (*copy_to_host)(void*, const void*, std::size_t, void* stream);
+  Status (*create_stream)(void**, unsigned flags);
+  Status (*synchronize_stream)(void*);
+  Status (*destroy_stream)(void*);
+  Status (*create_event)(void**, unsigned flags);
+  Status (*record_event)(void*, void* stream);
+  Status (*elapsed_time)(float* milliseconds, void* start, void* stop);
+  Status (*destroy_event)(void*);
+  Status (*capture_status)(void* stream, int*);
+  Status (*begin_capture)(void* stream, int mode);
+  Status (*end_capture)(void* stream, void** graph);
+  Status (*destroy_graph)(void*);
+  Status (*instantiate_graph)(void** executable, void* graph, unsigned long long flags);
+  Status (*upload_graph)(void* executable, void* stream);
+  Status (*launch_graph)(void* executable, void* stream);
+  Status (*destroy_executable_graph)(void*);
 };
 
 /// Opens the driver on first use. Throws DeviceError, with the remedy, if there is none.
 const Driver& driver();
+
+/// Whether a driver is installed. It is not started, so the process may still fork.
+bool has_driver();
+
+/// Lets this thread do what is not stream work without invalidating a graph that is being captured.
+class RelaxedCaptureScope {
+ public:
+  static constexpr int kMode = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED
+
+  RelaxedCaptureScope() { driver().exchange_capture_mode(&mode_); }
+  ~RelaxedCaptureScope() { driver().exchange_capture_mode(&mode_); }
+  RelaxedCaptureScope(const RelaxedCaptureScope&) = delete;
+  RelaxedCaptureScope& operator=(const RelaxedCaptureScope&) = delete;
+
+ private:
+  int mode_ = kMode;
+};
 
 /// Throws DeviceError, naming what was being done, unless the status is success.
 void check(Status status, const char* action);

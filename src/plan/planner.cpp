@@ -2,69 +2,24 @@
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_map>
 
 #include "core/support.h"
-#include "cpu/backend.h"
-#include "cuda/backend.h"
-#include "sateen/runtime.h"
+#include "plan/plan_cache.h"
+#include "plan/scope.h"
+#include "plan/shortlist.h"
+#include "plan/store.h"
+#include "plan/tuner.h"
 
 namespace sateen::detail {
 namespace {
 
-// A key and its plan take about 1 KB. Forgetting a plan costs microseconds, as kernels are kept.
-constexpr std::size_t kMaxPlans = 8192;
-
-/// Everything that a plan may depend on, as bytes.
-class Key {
- public:
-  const std::string& of(const Problem& problem, const std::string& config) {
-    bytes_.clear();
-    const bool on_cpu = problem.device.kind == Device::Kind::cpu;
-    add(problem.device.kind, problem.device.index, on_cpu ? num_threads() : 0);
-    add(problem.m, problem.n, problem.k, problem.packed, problem.parts, problem.tf32,
-        problem.batch.size());
-    for (const std::int64_t size : problem.batch) add(size);
-    add(problem.operands.size(), problem.indices.size(), problem.outputs.size(),
-        problem.program.code.size());
-    add_matrix(problem.a);
-    add_matrix(problem.b);
-    for (const Matrix& operand : problem.operands) add_matrix(operand);
-    for (const Matrix& index : problem.indices) add_matrix(index);
-    for (const Matrix& output : problem.outputs) add_matrix(output);
-    for (const Instruction& instruction : problem.program.code) add(instruction);
-    for (const Result& result : problem.program.results) add(result);
-    return bytes_ += config;
-  }
-
- private:
-  template <class... Values>
-  void add(const Values&... values) {
-    static_assert((std::has_unique_object_representations_v<Values> && ...));
-    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-  }
-
-  void add_matrix(const Matrix& matrix) {
-    const auto misalignment =
-        static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(matrix.data) % 16);
-    add(misalignment, matrix.dtype, matrix.row_stride, matrix.column_stride);
-    for (const std::int64_t stride : matrix.batch_strides) add(stride);
-  }
-
-  std::string bytes_;
-};
-
-std::vector<Candidate> ranked_candidates(const Problem& problem) {
-  auto candidates = backend_for(problem.device).candidates(problem);
-  std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
-    return std::pair(candidate.reserve, candidate.microseconds);
-  });
-  return candidates;
+PlanCache& plan_cache() {
+  static PlanCache cache;
+  return cache;
 }
 
-const Candidate& choose(std::string_view operation, const std::vector<Candidate>& ranked,
-                        const std::string& config) {
-  if (config.empty()) return ranked.front();
+const Candidate& named(std::string_view operation, const std::vector<Candidate>& ranked,
+                       const std::string& config) {
   const auto found = std::ranges::find(ranked, config, &Candidate::config);
   if (found != ranked.end()) return *found;
   std::string valid;
@@ -73,35 +28,82 @@ const Candidate& choose(std::string_view operation, const std::vector<Candidate>
                           "\" is not valid for this problem; the valid ones are ", valid));
 }
 
-}  // namespace
-
-const Backend& backend_for(Device device) {
-  return device.kind == Device::Kind::cpu ? cpu::backend() : cuda::backend();
+/// The caller's config, else the store's, else the cost model's.
+const Candidate& choose(std::string_view operation, const std::vector<Candidate>& ranked,
+                        const std::string& config, const std::optional<TuningEntry>& stored) {
+  if (!config.empty()) return named(operation, ranked, config);
+  return stored ? named(operation, ranked, stored->config) : ranked.front();
 }
+
+std::optional<TuningEntry> tune_and_store(const Problem& problem, std::span<const Candidate> ranked,
+                                          Meter& meter, Warnings& warnings) {
+  // One at a time, or threads would disturb each other's times and tune one problem twice.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (auto stored = store::find(problem, ranked, warnings)) return stored;
+  auto entry = tune(backend_for(problem.device), problem, meter, warnings);
+  if (entry) store::add(*entry, warnings);
+  return entry;
+}
+
+/// Plans anew and caches the result. It tunes if it has a context and the store has no entry.
+std::shared_ptr<const Plan> replan(std::string_view operation, const Problem& problem,
+                                   const std::string& config, const Context* context) {
+  const auto ranked = ranked_candidates(backend_for(problem.device), problem);
+  Warnings warnings;
+  store::refresh();
+  CachedPlan made{.plan = nullptr, .revision = store::revision()};
+  auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
+  if (context != nullptr && !stored) {
+    if (const auto meter = open_meter(problem.device, *context)) {
+      stored = tune_and_store(problem, ranked, *meter, warnings);
+      made.tried_in = tuning_state().serial;
+    }
+  }
+  made.plan = choose(operation, ranked, config, stored).plan;
+  made.settled = stored || !config.empty();
+  made.gain = stored ? stored->gain() : 0;
+  plan_cache().keep(problem, config, made);
+  issue(warnings);
+  tuning_state().latest_gain = made.gain;
+  return made.plan;
+}
+
+/// Leaves the choice to the run, which brings the stream and the allocator that tuning needs.
+class TuningPlan final : public Plan {
+ public:
+  explicit TuningPlan(std::string_view operation) : operation_(operation) {}
+
+  void run(const Problem& problem, const Context& context) const override {
+    replan(operation_, problem, {}, &context)->run(problem, context);
+  }
+  [[nodiscard]] std::vector<std::string> steps() const override { return {"tune, then run"}; }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+
+ private:
+  std::string operation_;
+};
+
+}  // namespace
 
 std::shared_ptr<const Plan> plan_for(std::string_view operation, const Problem& problem,
                                      const std::string& config) {
-  static std::mutex mutex;
-  static std::unordered_map<std::string, std::shared_ptr<const Plan>> plans;
-  thread_local Key scratch;
-
-  const std::string& key = scratch.of(problem, config);
-  {
-    const std::lock_guard lock(mutex);
-    if (const auto found = plans.find(key); found != plans.end()) return found->second;
-  }
-  auto plan = choose(operation, ranked_candidates(problem), config).plan;
-  const std::lock_guard lock(mutex);
-  if (plans.size() >= kMaxPlans) plans.clear();
-  return plans.try_emplace(key, std::move(plan)).first->second;
+  TuningState& state = tuning_state();
+  if (auto plan = plan_cache().find(problem, config, state)) return plan;
+  if (state.serial != 0 && config.empty()) return std::make_shared<TuningPlan>(operation);
+  return replan(operation, problem, config, nullptr);
 }
 
 Explanation explain_plan(std::string_view operation, const Problem& problem,
                          const std::string& config) {
-  const auto ranked = ranked_candidates(problem);
-  const Candidate& chosen = choose(operation, ranked, config);
+  const auto ranked = ranked_candidates(backend_for(problem.device), problem);
+  Warnings warnings;
+  const auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
+  issue(warnings);
+  const Candidate& chosen = choose(operation, ranked, config, stored);
   Explanation explanation;
-  explanation.kernel = chosen.config.substr(0, chosen.config.find(':'));
+  explanation.kernel = family_of(chosen);
+  explanation.tuned = stored.has_value();
   explanation.config = chosen.config;
   for (const Candidate& candidate : ranked) explanation.candidates.push_back(candidate.config);
   explanation.steps = chosen.plan->steps();

@@ -6,16 +6,18 @@
 #include <string_view>
 
 #include "core/backend.h"
+#include "plan/devices.h"
 #include "sateen/options.h"
 
 namespace sateen::detail {
 
-const Backend& backend_for(Device device);
-
-/// The candidate named `config`, or the best if that is empty. A warm call builds no strings.
+/// The candidate named `config`; if that is empty, the tuning store's choice or else the cost
+/// model's. In a TuningScope the plan's run first tunes a problem that the store lacks.
+/// A warm call builds no strings.
 std::shared_ptr<const Plan> plan_for(std::string_view operation, const Problem& problem,
                                      const std::string& config);
 
+/// Never tunes.
 Explanation explain_plan(std::string_view operation, const Problem& problem,
                          const std::string& config);
 

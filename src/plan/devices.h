@@ -1,0 +1,24 @@
+// Where the planner and the tuner meet the back ends.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/backend.h"
+#include "core/meter.h"
+
+namespace sateen::detail {
+
+const Backend& backend_for(Device device);
+
+/// Null if the context's stream is being captured.
+std::unique_ptr<Meter> open_meter(Device device, const Context& context);
+
+/// The same on every machine with such a device: "cuda: NVIDIA H200".
+std::string device_name(Device device);
+
+/// Whether this machine has no device of that name. A call on the CPU never starts the GPU's
+/// driver to find out: where one is installed, it gives every GPU the benefit of the doubt.
+bool is_foreign(const std::string& name, Device in_use);
+
+}  // namespace sateen::detail

@@ -1,0 +1,81 @@
+#include "plan/plan_cache.h"
+
+#include <type_traits>
+
+#include "plan/store.h"
+#include "sateen/runtime.h"
+
+namespace sateen::detail {
+namespace {
+
+// A key and its plan take about 1 KB. Forgetting a plan costs microseconds, as kernels are kept.
+constexpr std::size_t kMaxPlans = 8192;
+
+/// Everything that a plan may depend on, as bytes.
+class Key {
+ public:
+  const std::string& of(const Problem& problem, const std::string& config) {
+    bytes_.clear();
+    const bool on_cpu = problem.device.kind == Device::Kind::cpu;
+    add(problem.device.kind, problem.device.index, on_cpu ? num_threads() : 0);
+    add(problem.m, problem.n, problem.k, problem.packed, problem.parts, problem.tf32,
+        problem.batch.size());
+    for (const std::int64_t size : problem.batch) add(size);
+    add(problem.operands.size(), problem.indices.size(), problem.outputs.size(),
+        problem.program.code.size());
+    add_matrix(problem.a);
+    add_matrix(problem.b);
+    for (const Matrix& operand : problem.operands) add_matrix(operand);
+    for (const Matrix& index : problem.indices) add_matrix(index);
+    for (const Matrix& output : problem.outputs) add_matrix(output);
+    for (const Instruction& instruction : problem.program.code) add(instruction);
+    for (const Result& result : problem.program.results) add(result);
+    return bytes_ += config;
+  }
+
+ private:
+  template <class... Values>
+  void add(const Values&... values) {
+    static_assert((std::has_unique_object_representations_v<Values> && ...));
+    (bytes_.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+  }
+
+  void add_matrix(const Matrix& matrix) {
+    const auto misalignment =
+        static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(matrix.data) % 16);
+    add(misalignment, matrix.dtype, matrix.row_stride, matrix.column_stride);
+    for (const std::int64_t stride : matrix.batch_strides) add(stride);
+  }
+
+  std::string bytes_;
+};
+
+/// Valid until the thread's next call, which reuses its memory.
+const std::string& key_of(const Problem& problem, const std::string& config) {
+  thread_local Key scratch;
+  return scratch.of(problem, config);
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> PlanCache::find(const Problem& problem, const std::string& config,
+                                            TuningState& state) {
+  const std::string& key = key_of(problem, config);
+  const std::lock_guard lock(mutex_);
+  const auto found = plans_.find(key);
+  if (found == plans_.end()) return nullptr;
+  const CachedPlan& cached = found->second;
+  const bool to_tune = state.serial != 0 && !cached.settled && cached.tried_in != state.serial;
+  if (to_tune || cached.revision != store::revision()) return nullptr;
+  state.latest_gain = cached.gain;
+  return cached.plan;
+}
+
+void PlanCache::keep(const Problem& problem, const std::string& config, const CachedPlan& plan) {
+  const std::string& key = key_of(problem, config);
+  const std::lock_guard lock(mutex_);
+  if (plans_.size() >= kMaxPlans) plans_.clear();
+  plans_.insert_or_assign(key, plan);
+}
+
+}  // namespace sateen::detail
