@@ -3,11 +3,17 @@ find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
 
 target_sources(sateen_objects PRIVATE
   backend.cpp
+  block_worker.cpp
   blocking.cpp
   contraction.cpp
+  cost.cpp
   epilogue.cpp
   kernels.cpp
   memory.cpp
+  partition.cpp
+  reductions.cpp
+  stack.cpp
   threads.cpp
+  tiny.cpp
   weights.cpp)
 target_link_libraries(sateen_objects PUBLIC hwy::hwy OpenMP::OpenMP_CXX)

@@ -6,7 +6,9 @@
 #include "core/support.h"
 #include "cpu/blocking.h"
 #include "cpu/contraction.h"
+#include "cpu/cost.h"
 #include "cpu/kernels.h"
+#include "cpu/reductions.h"
 #include "cpu/weights.h"
 #include "sateen/runtime.h"
 
@@ -19,13 +21,20 @@ class CpuPlan final : public Plan {
       : contraction_{kernels, blocking, EpilogueLayout(problem.program)}, shape_(problem) {}
 
   void run(const Problem& problem, const Context& /*context*/) const override {
+    if (contraction_.blocking.transposed)
+      return contraction_.run(transpose(problem), num_threads());
     contraction_.run(problem, num_threads());
   }
 
   [[nodiscard]] std::vector<std::string> steps() const override {
     const Blocking& blocking = contraction_.blocking;
-    return {concat(blocking.config(), " on ", contraction_.kernels.name,
-                   blocking.copies_b(shape_) ? ", laying out the weight a block at a time" : "")};
+    const Kernels& kernels = contraction_.kernels;
+    const char* copied = blocking.transposed ? ", laying out the rows a block at a time"
+                                             : ", laying out the weight a block at a time";
+    std::vector<std::string> steps = {concat(blocking.config(), " on ", kernels.name,
+                                             blocking.copies_b(kernels, shape_) ? copied : "")};
+    if (Reductions::any(shape_.program)) steps.emplace_back("combine the partial reductions");
+    return steps;
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
@@ -34,7 +43,7 @@ class CpuPlan final : public Plan {
 
  private:
   Contraction contraction_;
-  /// Only for its sizes, types and strides: the arrays may be gone.
+  /// As the blocking sees it, and only for its sizes, types and strides: the arrays may be gone.
   Problem shape_;
 };
 
@@ -44,8 +53,9 @@ class CpuBackend final : public Backend {
     const Kernels& target = kernels();
     std::vector<Candidate> result;
     for (const Blocking& blocking : blockings(target, problem)) {
-      result.push_back({blocking.config(), microseconds(target, problem, blocking),
-                        std::make_shared<CpuPlan>(target, blocking, problem)});
+      const Problem shape = blocking.transposed ? transpose(problem) : problem;
+      result.push_back({blocking.config(), cycles(target, shape, blocking) / kCyclesPerMicrosecond,
+                        std::make_shared<CpuPlan>(target, blocking, shape), blocking.long_shot});
     }
     return result;
   }

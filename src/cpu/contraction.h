@@ -1,4 +1,4 @@
-// The loop nest: tasks, blocks of b, tiles.
+// One call: its workspace, its threads and their tasks.
 #pragma once
 
 #include <cstddef>

@@ -10,6 +10,21 @@ std::span<const std::uint16_t> arguments(const Instruction& instruction) {
   return std::span(instruction.args).first(info(instruction.op).arity);
 }
 
+/// A slot has the spare vector that `load_stack` asks for.
+constexpr std::int64_t kSlotFloats = kTileSize + kMaxLanes;
+
+/// A repeated row goes in its slot's last, which an instruction that reuses the slot overwrites
+/// last.
+Rows as_one_row(Rows slot) { return {slot.data + (kTileRows - 1) * slot.stride, 0}; }
+
+std::int64_t offset_of(const Matrix& matrix, const Tile& tile) {
+  return tile.row * matrix.row_stride + tile.column * matrix.column_stride;
+}
+
+Strided strides_of(const Matrix& matrix) {
+  return {nullptr, matrix.dtype, matrix.row_stride, matrix.column_stride};
+}
+
 }  // namespace
 
 EpilogueLayout::EpilogueLayout(const Program& program) {
@@ -35,28 +50,42 @@ EpilogueLayout::EpilogueLayout(const Program& program) {
 }
 
 Epilogue::Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const Problem& problem,
+                   const Partition& parts, const Reductions& reductions, int longest_row,
                    Arena& arena)
     : kernels_(kernels),
       layout_(layout),
       problem_(problem),
-      slots_(arena.take<float>(std::size_t{kTileRows} * kTileColumns * layout.slots)),
-      scalars_(arena.take<float>(problem.scalars.size() * kTileColumns)),
+      parts_(parts),
+      reductions_(reductions.all()),
+      longest_row_(longest_row),
+      slots_(arena.take<float>(kSlotFloats * layout.slots)),
+      scalars_(arena.take<float>(problem.scalars.size() * longest_row)),
       values_(arena.take<Rows>(layout.steps.size())),
       operands_(arena.take<Strided>(problem.operands.size())),
-      outputs_(arena.take<Strided>(problem.outputs.size())) {}
+      outputs_(arena.take<Strided>(problem.outputs.size())),
+      indices_(arena.take<std::int64_t>(problem.indices.size())) {}
+
+void Epilogue::start(std::int64_t task) {
+  for (std::size_t i = 0; i < reductions_.size(); ++i) {
+    partials_[i] = reductions_[i].copy(parts_.position(task));
+  }
+}
 
 void Epilogue::select(std::int64_t entry) {
   if (entry == entry_) return;
   if (entry_ < 0) {
     float* row = scalars_;
-    for (const float scalar : problem_.scalars) {
-      row = std::fill_n(row, kTileColumns, scalar);
-    }
+    for (const float scalar : problem_.scalars) row = std::fill_n(row, longest_row_, scalar);
   }
   entry_ = entry;
-  const auto locate = [&](const Matrix& m) { return batch_entry(m, problem_.batch, entry); };
+  const auto locate = [&](const Matrix& matrix) { return parts_.batch.at(matrix, entry); };
+  const auto offset = [&](const Matrix& matrix) { return parts_.batch.offset(matrix, entry); };
   std::transform(problem_.operands.begin(), problem_.operands.end(), operands_, locate);
   std::transform(problem_.outputs.begin(), problem_.outputs.end(), outputs_, locate);
+  std::transform(problem_.indices.begin(), problem_.indices.end(), indices_, offset);
+  for (std::size_t i = 0; i < reductions_.size(); ++i) {
+    partial_offsets_[i] = offset(reductions_[i].layout);
+  }
 }
 
 void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
@@ -69,61 +98,119 @@ void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
   std::for_each_n(outputs_, problem_.outputs.size(), add);
 }
 
-void Epilogue::apply(const Tile& tile, Rows product) {
+void Epilogue::apply(const Tile& tile, const Products& products) {
   const std::vector<Result>& results = problem_.program.results;
   const std::size_t size = layout_.steps.size();
+  const int rows = tile.entries > 0 ? 1 : tile.rows;
+  const int columns = tile.entries > 0 ? tile.entries * tile.rows * tile.columns : tile.columns;
   // The last instruction can write its output itself: nothing after it reads an operand.
-  const bool direct = results[0].instruction == size - 1 && in_place(outputs_[0], tile) &&
-                      !arguments(layout_.steps.back().instruction).empty();
+  Rows direct;
+  if (results[0].instruction == size - 1 && results[0].reduction == Reduction::none &&
+      !arguments(layout_.steps.back().instruction).empty()) {
+    direct = in_place(problem_.outputs[0], outputs_[0], tile);
+  }
 
   for (std::size_t i = 0; i < size; ++i) {
     const EpilogueLayout::Step& step = layout_.steps[i];
     const auto& [op, args] = step.instruction;
     if (op == Op::product) {
-      values_[i] = product;
+      values_[i] = products[args[0]];
     } else if (op == Op::scalar) {
-      values_[i] = {scalars_ + std::int64_t{args[0]} * kTileColumns, 0};
+      values_[i] = {scalars_ + std::int64_t{args[0]} * longest_row_, 0};
     } else if (op == Op::operand) {
       values_[i] = read(step, tile);
+    } else if (op == Op::index) {
+      values_[i] = count(step, tile);
     } else {
-      const Rows result =
-          direct && i == size - 1
-              ? Rows{outputs_[0].at(tile.row, tile.column).floats(), outputs_[0].row_stride}
-              : slot(step.slot);
-      kernels_.operations[static_cast<int>(op)](step.instruction, values_, result, tile.rows,
-                                                tile.columns);
-      values_[i] = result;
+      values_[i] = direct.data != nullptr && i == size - 1 ? direct : slot(step.slot);
+      kernels_.operations[static_cast<int>(op)](step.instruction, values_, values_[i], rows,
+                                                columns);
     }
   }
 
-  for (std::size_t i = direct ? 1 : 0; i < results.size(); ++i) {
-    kernels_.store(values_[results[i].instruction], tile.rows, tile.columns,
-                   outputs_[i].at(tile.row, tile.column));
+  for (int i = direct.data != nullptr ? 1 : 0; i < std::ssize(results); ++i) {
+    if (results[i].reduction == Reduction::none) write(i, values_[results[i].instruction], tile);
   }
+  for (int i = 0; i < std::ssize(reductions_); ++i) reduce(i, tile);
 }
 
-Rows Epilogue::slot(int index) const {
-  return {slots_ + std::int64_t{index} * kTileRows * kTileColumns, kTileColumns};
+Rows Epilogue::slot(int index) const { return {slots_ + index * kSlotFloats, kTileColumns}; }
+
+Stack Epilogue::stack(const Matrix& matrix, const Strided& first, const Tile& tile) const {
+  return {first, parts_.batch.step(matrix), tile.entries, tile.rows, tile.columns};
+}
+
+Rows Epilogue::in_place(const Matrix& matrix, const Strided& entry, const Tile& tile) const {
+  if (entry.dtype != DType::float32) return {};
+  const Strided first = entry.at(tile.row, tile.column);
+  const auto whole_vectors = [&](int count) { return (count & (kernels_.lanes - 1)) == 0; };
+  if (tile.entries > 0) {
+    const Stack all = stack(matrix, first, tile);
+    return all.spacing() == 1 && whole_vectors(all.size()) ? Rows{first.floats(), 0} : Rows{};
+  }
+  if (first.column_stride != 1 || !whole_vectors(tile.columns)) return {};
+  return {first.floats(), first.row_stride};
 }
 
 Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) const {
-  const Strided operand = operands_[step.instruction.args[0]].at(tile.row, tile.column);
+  const Matrix& matrix = problem_.operands[step.instruction.args[0]];
+  const Strided& entry = operands_[step.instruction.args[0]];
   // An operand that is itself a result is copied, because an earlier output may overwrite it.
-  if (in_place(operand, tile) && !step.is_result) return {operand.floats(), operand.row_stride};
+  if (const Rows rows = in_place(matrix, entry, tile); rows.data != nullptr && !step.is_result) {
+    return rows;
+  }
 
-  const Rows copy = slot(step.slot);
-  if (operand.row_stride != 0) {
-    kernels_.load(operand, tile.rows, tile.columns, copy);
+  const Strided operand = entry.at(tile.row, tile.column);
+  Rows copy = slot(step.slot);
+  if (tile.entries > 0) {
+    load_stack(kernels_, stack(matrix, operand, tile), copy.data);
     return copy;
   }
-  // The slot's last row, which an instruction that reuses the slot overwrites last.
-  const Rows repeated = {copy.data + (kTileRows - 1) * copy.stride, 0};
-  kernels_.load(operand, 1, tile.columns, repeated);
-  return repeated;
+  if (operand.row_stride == 0) copy = as_one_row(copy);
+  kernels_.load(operand, copy.stride == 0 ? 1 : tile.rows, tile.columns, copy);
+  return copy;
 }
 
-bool Epilogue::in_place(const Strided& matrix, const Tile& tile) const {
-  return matrix.has_float_rows() && (tile.columns & (kernels_.lanes - 1)) == 0;
+Rows Epilogue::count(const EpilogueLayout::Step& step, const Tile& tile) const {
+  const Matrix& matrix = problem_.indices[step.instruction.args[0]];
+  const std::int64_t first = indices_[step.instruction.args[0]] + offset_of(matrix, tile);
+  Rows values = slot(step.slot);
+  if (tile.entries > 0) {
+    float* to = values.data;
+    stack(matrix, strides_of(matrix), tile).for_each([&](std::int64_t offset) {
+      *to++ = static_cast<float>(first + offset);
+    });
+    return values;
+  }
+  if (matrix.row_stride == 0) values = as_one_row(values);
+  for (int row = 0; row < (values.stride == 0 ? 1 : tile.rows); ++row) {
+    kernels_.count(first + row * matrix.row_stride, matrix.column_stride, tile.columns,
+                   values.data + row * values.stride);
+  }
+  return values;
+}
+
+void Epilogue::write(int output, Rows values, const Tile& tile) const {
+  const Strided to = outputs_[output].at(tile.row, tile.column);
+  if (tile.entries == 0) return kernels_.store(values, tile.rows, tile.columns, to);
+  store_stack(kernels_, values.data, stack(problem_.outputs[output], to, tile));
+}
+
+void Epilogue::reduce(int reduction, const Tile& tile) const {
+  const Reductions::Partials& partials = reductions_[reduction];
+  const Matrix& layout = partials.layout;
+  const Kernels::Reduce run = kernels_.reductions[static_cast<int>(partials.kind)];
+  const Rows values = values_[problem_.program.results[partials.output].instruction];
+  double* const to = partials_[reduction] + partial_offsets_[reduction] + offset_of(layout, tile);
+  if (tile.entries == 0) {
+    return run(values, tile.rows, tile.columns, to, layout.row_stride, layout.column_stride);
+  }
+  const Stack all = stack(layout, strides_of(layout), tile);
+  if (const auto step = all.spacing()) return run(values, 1, all.size(), to, 0, *step);
+  for (int entry = 0; entry < tile.entries; ++entry) {
+    run({values.data + entry * tile.rows * tile.columns, tile.columns}, tile.rows, tile.columns,
+        to + entry * all.entry_stride, layout.row_stride, layout.column_stride);
+  }
 }
 
 }  // namespace sateen::detail::cpu

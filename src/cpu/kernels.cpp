@@ -14,6 +14,8 @@
 #include "cpu/simd/copy-inl.h"
 #include "cpu/simd/multiply-inl.h"
 #include "cpu/simd/operations-inl.h"
+#include "cpu/simd/reduce-inl.h"
+#include "cpu/simd/stacked-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
@@ -27,9 +29,13 @@ const Kernels* target_kernels() {
       .prefetch_bytes = kPrefetchLines * kCacheLine,
       .multiply_outer = &multiply_outer,
       .multiply_inner = &multiply_inner,
+      .multiply_stacked = &multiply_stacked,
       .load = &load_block,
       .store = &store_block,
-      .operations = {nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)}};
+      .count = &count,
+      .operations = {nullptr, nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)},
+      .reductions = {nullptr, &Reduce<Reduction::sum>::run, &Reduce<Reduction::max>::run,
+                     &Reduce<Reduction::min>::run}};
 #undef SATEEN_MAP
   return &table;
 }

@@ -2,6 +2,7 @@
 // table, so that the loops around them are ordinary C++ that is compiled once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -16,7 +17,10 @@ inline constexpr int kTileRows = 6;
 /// Columns of a tile: a few panels, so that the 150 cycles of bookkeeping and dispatch for a tile
 /// are 3% of its product at k = 192, while each of its values takes only 3 KB of L1.
 inline constexpr int kTileColumns = 128;
+inline constexpr int kTileSize = kTileRows * kTileColumns;
 inline constexpr int kCacheLine = 64;
+/// Floats in the widest target's vector.
+inline constexpr int kMaxLanes = 16;
 
 /// Contiguous rows of floats, normally each a whole number of vectors long. A stride of 0 repeats
 /// one row.
@@ -30,9 +34,14 @@ struct Panels {
   Strided first;
   /// Bytes from one panel to the next.
   std::int64_t step = 0;
+  /// If not null, a padded float32 copy of the last panel, to read in its place when it does not
+  /// end with a whole vector.
+  float* edge = nullptr;
 
   [[nodiscard]] Panels from(std::int64_t panel) const {
-    return {{first.data + panel * step, first.dtype, first.row_stride, first.column_stride}, step};
+    Panels rest = *this;
+    rest.first.data += panel * step;
+    return rest;
   }
 };
 
@@ -63,11 +72,41 @@ struct TileProduct {
   Prefetch prefetch;
 };
 
+/// sums = a @ b for each of many small entries.
+struct StackedProduct {
+  struct Factor {
+    const float* data;
+    std::int64_t entry_stride;
+    std::int64_t row_stride;
+    std::int64_t column_stride;
+  };
+
+  int entries = 0;
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  /// With one column, k is contiguous in both. Otherwise b's rows are contiguous and can be read up
+  /// to a multiple of `stacked_lanes`.
+  Factor a;
+  Factor b;
+  /// Without gaps, and with room for a vector more.
+  float* sums = nullptr;
+};
+
+/// The narrowest vector that holds a row, or the widest there is.
+constexpr int stacked_lanes(int columns, int lanes) {
+  return std::min(lanes, columns <= 4 ? 4 : columns <= 8 ? 8 : kMaxLanes);
+}
+
 struct Kernels {
   using Multiply = void (*)(const TileProduct&);
   /// Applies an instruction to the `values` that its arguments name. The result may be one of them.
   using Operation = void (*)(const Instruction& instruction, const Rows* values, Rows result,
                              int rows, int columns);
+  /// Combines each value with the partial result that the strides lead to. `column_stride` is 0
+  /// or 1.
+  using Reduce = void (*)(Rows from, int rows, int columns, double* to, std::int64_t row_stride,
+                          std::int64_t column_stride);
 
   const char* name;
   /// Floats in a vector.
@@ -81,14 +120,19 @@ struct Kernels {
   Multiply multiply_outer;
   /// For b whose columns are contiguous. It reads nothing beyond them.
   Multiply multiply_inner;
+  void (*multiply_stacked)(const StackedProduct&);
 
   /// Widens any block to float32, and fills each row's last vector with zeros.
   void (*load)(const Strided& from, std::int64_t rows, std::int64_t columns, Rows to);
   /// Rounds to nearest even, and writes nothing beyond the block.
   void (*store)(Rows from, std::int64_t rows, std::int64_t columns, const Strided& to);
+  /// Fills whole vectors with first, first + step and so on, each rounded once. `step` is 0 or 1.
+  void (*count)(std::int64_t first, std::int64_t step, int columns, float* to);
 
   /// Indexed by Op; null for the leaves.
   std::array<Operation, kOperations.size()> operations;
+  /// Indexed by Reduction; null for none.
+  std::array<Reduce, 4> reductions;
 };
 
 /// The kernels of the best instruction set that this processor has.

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/problem.h"
+#include "sateen/tensor.h"
 
 namespace sateen::detail::cpu {
 
@@ -22,22 +22,7 @@ struct Strided {
   }
   [[nodiscard]] Strided transposed() const { return {data, dtype, column_stride, row_stride}; }
 
-  /// Whether vector code can use the rows where they lie, as floats().
-  [[nodiscard]] bool has_float_rows() const {
-    return dtype == DType::float32 && column_stride == 1;
-  }
   [[nodiscard]] float* floats() const { return reinterpret_cast<float*>(data); }
 };
-
-/// The matrix of the `entry`th batch entry, counted in row-major order.
-inline Strided batch_entry(const Matrix& matrix, const Dims& batch, std::int64_t entry) {
-  std::int64_t offset = 0;
-  for (int axis = batch.size() - 1; axis >= 0; --axis) {
-    offset += entry % batch[axis] * matrix.batch_strides[axis];
-    entry /= batch[axis];
-  }
-  return {matrix.data + offset * size_of(matrix.dtype), matrix.dtype, matrix.row_stride,
-          matrix.column_stride};
-}
 
 }  // namespace sateen::detail::cpu

@@ -1,6 +1,7 @@
 #include "cpu/weights.h"
 
 #include <algorithm>
+#include <array>
 #include <new>
 #include <vector>
 
@@ -48,56 +49,91 @@ Packed pack_weight(const Kernels& kernels, const TensorView& weight) {
   return {weight.device, n, k, matrix, bytes, std::move(storage)};
 }
 
-bool can_read_in_place(const Problem& problem) {
-  return problem.packed || problem.b.column_stride == 1;
+bool can_read_in_place(const Kernels& kernels, const Problem& problem) {
+  if (problem.packed) return problem.parts == 1 || problem.n % kernels.panel_columns == 0;
+  return problem.b.column_stride == 1 || problem.b.row_stride == 1;
 }
 
-WeightReader::WeightReader(const Kernels& kernels, const Problem& problem, std::int64_t copy_floats,
-                           Arena& arena)
+WeightReader::WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch,
+                           bool copies, std::int64_t depth, std::int64_t columns, Arena& arena)
     : kernels_(kernels),
       problem_(problem),
-      copies_(copy_floats > 0),
-      copy_(arena.take<float>(copy_floats)) {}
+      batch_(batch),
+      copies_(copies),
+      along_k_(!copies && !problem.packed && problem.b.column_stride == 1),
+      copies_edge_(!copies && !problem.packed && !along_k_ && problem.n % kernels.lanes != 0),
+      part_floats_(depth * (copies_        ? columns
+                            : copies_edge_ ? kernels.panel_columns
+                                           : 0)),
+      copy_(arena.take<float>(part_floats_ * problem.parts)) {}
 
-Panels WeightReader::locate(const Block& block) const {
+std::int64_t WeightReader::skipped(int part) const {
+  return problem_.packed ? part * problem_.n & (kernels_.panel_columns - 1) : 0;
+}
+
+Panels WeightReader::locate(const Block& block, int part) const {
   const Matrix& b = problem_.b;
   const std::int64_t width = kernels_.panel_columns;
   const std::int64_t size = size_of(b.dtype);
+  const std::int64_t column = part * problem_.n + block.column;
   if (problem_.packed) {
-    const std::int64_t offset = block.column / width * b.row_stride + block.k * width;
+    const std::int64_t offset = column / width * b.row_stride + block.k * width;
     return {{b.data + offset * size, b.dtype, width, 1}, b.row_stride * size};
   }
-  const Strided first = batch_entry(b, problem_.batch, block.entry).at(block.column, block.k);
+  const Strided first = batch_.at(b, block.group * batch_.shared()).at(column, block.k);
   return {first.transposed(), width * b.row_stride * size};
 }
 
-Region WeightReader::region(const Block& block) const {
-  const Panels panels = locate(block);
+Region WeightReader::region(const Block& block, int part) const {
+  const Panels panels = locate(block, part);
   if (!problem_.packed) return Region::of(panels.first, block.depth, block.columns);
   const std::int64_t width = kernels_.panel_columns;
-  return {panels.first.data, ceil_div(block.columns, width),
+  return {panels.first.data, ceil_div(skipped(part) + block.columns, width),
           block.depth * width * size_of(panels.first.dtype), panels.step};
 }
 
-Panels WeightReader::read(const Block& block) {
-  const Panels source = locate(block);
-  if (!copies_) return source;
-
+const WeightReader::Parts& WeightReader::read(const Block& block) {
+  if (block == current_) return parts_;
+  current_ = block;
   const std::int64_t width = kernels_.panel_columns;
-  const Panels copy{{reinterpret_cast<std::byte*>(copy_), DType::float32, width, 1},
-                    block.depth * width * size_of(DType::float32)};
-  // By address, so that batch entries that share b also share its copy.
-  if (source.first.data != copied_from_ || block.columns != copied_.columns ||
-      block.depth != copied_.depth) {
-    for (std::int64_t panel = 0; panel * width < block.columns; ++panel) {
-      kernels_.load(source.from(panel).first, block.depth,
-                    std::min(width, block.columns - panel * width),
-                    {copy.from(panel).first.floats(), width});
+  for (int part = 0; part < problem_.parts; ++part) {
+    Panels source = locate(block, part);
+    float* const copy = copy_ + part * part_floats_;
+    if (copies_) {
+      for (std::int64_t panel = 0; panel * width < block.columns; ++panel) {
+        copy_panel(source.from(panel), skipped(part), block.depth,
+                   std::min(width, block.columns - panel * width),
+                   copy + panel * block.depth * width);
+      }
+      source = {{reinterpret_cast<std::byte*>(copy), DType::float32, width, 1},
+                block.depth * width * size_of(DType::float32)};
+    } else if (copies_edge_ && block.column + block.columns == problem_.n) {
+      copy_panel(source.from(block.columns / width), 0, block.depth, block.columns % width, copy);
+      source.edge = copy;
     }
-    copied_from_ = source.first.data;
-    copied_ = block;
+    parts_[part] = source;
   }
-  return copy;
+  return parts_;
+}
+
+void WeightReader::copy_panel(const Panels& from, std::int64_t skip, std::int64_t depth,
+                              std::int64_t columns, float* to) const {
+  const std::int64_t width = kernels_.panel_columns;
+  if (skip + columns <= width)
+    return kernels_.load(from.first.at(0, skip), depth, columns, {to, width});
+
+  // The columns straddle two packed panels, which are widened side by side in 16 KB of L1.
+  constexpr std::int64_t kDepth = 32;
+  alignas(kCacheLine) std::array<float, kDepth * 2 * 4 * kMaxLanes> pair;
+  const Strided joined{reinterpret_cast<std::byte*>(pair.data()), DType::float32, 2 * width, 1};
+  for (std::int64_t k = 0; k < depth; k += kDepth) {
+    const std::int64_t rows = std::min(kDepth, depth - k);
+    kernels_.load(from.first.at(k, 0), rows, width, {pair.data(), 2 * width});
+    kernels_.load(from.from(1).first.at(k, 0), rows,
+                  round_up(skip + columns - width, kernels_.lanes),
+                  {pair.data() + width, 2 * width});
+    kernels_.load(joined.at(0, skip), rows, columns, {to + k * width, width});
+  }
 }
 
 }  // namespace sateen::detail::cpu

@@ -2,9 +2,11 @@
 // the multiply loop reads memory in order. The last panel is padded with zeros to a whole vector.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "core/problem.h"
+#include "cpu/batch.h"
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
 #include "cpu/prefetch.h"
@@ -15,9 +17,10 @@ namespace sateen::detail::cpu {
 /// panel to the next and `column_stride` along k.
 Packed pack_weight(const Kernels& kernels, const TensorView& weight);
 
-/// A range of b that is multiplied while it is in L2.
+/// A range of each part of b, which is multiplied while it is in L2.
 struct Block {
-  std::int64_t entry = 0;
+  /// Of entries that share b.
+  std::int64_t group = 0;
   std::int64_t column = 0;
   std::int64_t columns = 0;
   std::int64_t k = 0;
@@ -27,34 +30,46 @@ struct Block {
 };
 
 /// Whether the multiply loops can read b where it lies.
-bool can_read_in_place(const Problem& problem);
+bool can_read_in_place(const Kernels& kernels, const Problem& problem);
 
 /// Gives one thread the blocks of b, in place or as a float32 copy.
 class WeightReader {
  public:
-  /// `copy_floats` is the size of the largest block, or 0 to read in place.
-  WeightReader(const Kernels& kernels, const Problem& problem, std::int64_t copy_floats,
-               Arena& arena);
+  using Parts = std::array<Panels, kMaxParts>;
+
+  /// `depth` and `columns` are those of the largest block.
+  WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch, bool copies,
+               std::int64_t depth, std::int64_t columns, Arena& arena);
 
   /// The result is valid until the next call. A block is not copied twice in a row.
-  Panels read(const Block& block);
+  const Parts& read(const Block& block);
   /// The loop that takes what `read` returns.
   [[nodiscard]] Kernels::Multiply multiply() const {
-    return copies_ || problem_.packed ? kernels_.multiply_outer : kernels_.multiply_inner;
+    return along_k_ ? kernels_.multiply_inner : kernels_.multiply_outer;
   }
-  /// The memory that `read` will touch for the block.
-  [[nodiscard]] Region region(const Block& block) const;
+  /// The memory that `read` will touch for one part of the block.
+  [[nodiscard]] Region region(const Block& block, int part) const;
 
  private:
-  /// Where the block lies in b itself.
-  [[nodiscard]] Panels locate(const Block& block) const;
+  /// Where the block lies in b itself; if b is packed, from the panel that holds its first column.
+  [[nodiscard]] Panels locate(const Block& block, int part) const;
+  /// The columns of that panel that precede the block.
+  [[nodiscard]] std::int64_t skipped(int part) const;
+  void copy_panel(const Panels& from, std::int64_t skip, std::int64_t depth, std::int64_t columns,
+                  float* to) const;
 
   const Kernels& kernels_;
   const Problem& problem_;
+  const Batch& batch_;
   bool copies_;
+  /// Whether b is read in place, as inner products.
+  bool along_k_;
+  /// Whether b is read in place, but for a last panel whose rows end within a vector.
+  bool copies_edge_;
+  std::int64_t part_floats_;
   float* copy_;
-  const std::byte* copied_from_ = nullptr;
-  Block copied_;
+  Block current_;
+  Parts parts_;
 };
 
 }  // namespace sateen::detail::cpu

@@ -46,7 +46,7 @@ double reference(Op op, double a, double b, double c) {
     case Op::log: return std::log(a);
     case Op::sqrt: return std::sqrt(a);
     case Op::rsqrt: return 1 / std::sqrt(a);
-    case Op::product: case Op::operand: case Op::scalar: break;
+    case Op::product: case Op::operand: case Op::scalar: case Op::index: break;
   }
   // clang-format on
   throw std::invalid_argument("a leaf has no reference");
@@ -100,7 +100,7 @@ TEST_P(CpuEpilogue, EveryOperationIsAccurate) {
   for (std::size_t row = 0; row < kOperations.size(); ++row) {
     const auto op = static_cast<Op>(row);
     if (info(op).arity == 0) continue;
-    evaluate({{{Op::operand, {0}}, {Op::operand, {1}}, {Op::operand, {2}}, {op, {0, 1, 2}}}, {3}},
+    evaluate({{{Op::operand, {0}}, {Op::operand, {1}}, {Op::operand, {2}}, {op, {0, 1, 2}}}, {{3}}},
              a.size(),
              {row_of(a, DType::float32), row_of(b, DType::float32), row_of(c, DType::float32)}, {},
              {row_of(out, DType::float32)});
@@ -116,7 +116,7 @@ TEST_P(CpuEpilogue, PowerTakesAnyScalarExponent) {
   std::vector<float> x = samples()[0];
   std::vector<float> out(x.size());
   for (const float y : {2.0f, 3.0f, 0.5f, -0.5f, -1.0f, 0.0f, 1.0f, 5.0f, -4.0f, 1.7f}) {
-    evaluate({{{Op::operand}, {Op::scalar}, {Op::power, {0, 1}}}, {2}}, x.size(),
+    evaluate({{{Op::operand}, {Op::scalar}, {Op::power, {0, 1}}}, {{2}}}, x.size(),
              {row_of(x, DType::float32)}, {y}, {row_of(out, DType::float32)});
     // PyTorch takes these two for roots, which differ from pow at -0 and at minus infinity.
     const Op op = y == 0.5f ? Op::sqrt : y == -0.5f ? Op::rsqrt : Op::power;
@@ -126,7 +126,7 @@ TEST_P(CpuEpilogue, PowerTakesAnyScalarExponent) {
   }
 }
 
-const Program kCopy = {{{Op::operand}}, {0}};
+const Program kCopy = {{{Op::operand}}, {{0}}};
 
 TEST_P(CpuEpilogue, WidensEvery16BitValueExactly) {
   std::vector<std::uint16_t> bits(1 << 16);
@@ -190,7 +190,7 @@ TEST_P(CpuEpilogue, OutputsCanSwapTheirOperands) {
   std::vector<float> b(128, 2);
   const Matrix first = row_of(a, DType::float32);
   const Matrix second = row_of(b, DType::float32);
-  evaluate({{{Op::operand, {0}}, {Op::operand, {1}}, {Op::negative, {1}}}, {2, 0}}, a.size(),
+  evaluate({{{Op::operand, {0}}, {Op::operand, {1}}, {Op::negative, {1}}}, {{2}, {0}}}, a.size(),
            {first, second}, {}, {first, second});
   EXPECT_EQ(a, std::vector<float>(128, -2));
   EXPECT_EQ(b, std::vector<float>(128, 1));

@@ -10,7 +10,7 @@
 
 #include "core/support.h"
 #include "cpu/memory.h"
-#include "cpu_array.h"
+#include "cpu_check.h"
 #include "cpu_support.h"
 
 namespace sateen::detail::cpu::testing {
@@ -18,91 +18,6 @@ namespace {
 
 using CpuProduct = OnEveryTarget;
 INSTANTIATE_TEST_SUITE_P(, CpuProduct, ::testing::ValuesIn(targets()), OnEveryTarget::name);
-
-/// Checks y = (a @ b.T + c) * 2 + y, in place, and a second output that is y clipped to what every
-/// type holds exactly.
-void check_every_plan(Random& random, const Dims& batch, std::int64_t m, std::int64_t k,
-                      std::int64_t n) {
-  const auto any_float = [&] {
-    return pick(random, {DType::float32, DType::float32, DType::float16, DType::bfloat16});
-  };
-  const auto batched = [&](std::int64_t rows, std::int64_t columns) {
-    Dims shape = batch;
-    shape.push_back(rows);
-    shape.push_back(columns);
-    return shape;
-  };
-  const DType dtype = any_float();
-  const bool packed = random() % 2 == 0;
-  const Array a(random, dtype, batched(m, k), true);
-  const Array b(random, dtype, packed ? Dims{n, k} : batched(n, k), true);
-  const Array c(random, pick(random, {any_float(), any_float(), DType::boolean}), batched(m, n),
-                true);
-  const Array y(random, DType::float32, batched(m, n), false);
-  const Array clipped(random, any_float(), batched(m, n), false);
-
-  Problem problem{.device = {},
-                  .m = m,
-                  .n = n,
-                  .k = k,
-                  .batch = batch,
-                  .a = a.matrix,
-                  .b = b.matrix,
-                  .packed = packed,
-                  .program = {{{Op::product},
-                               {Op::operand, {0}},
-                               {Op::add, {0, 1}},
-                               {Op::scalar, {0}},
-                               {Op::multiply, {2, 3}},
-                               {Op::operand, {1}},
-                               {Op::add, {4, 5}},
-                               {Op::relu, {6}},
-                               {Op::scalar, {1}},
-                               {Op::minimum, {7, 8}}},
-                              {6, 9}},
-                  .operands = {c.matrix, y.matrix},
-                  .scalars = {2, 256},
-                  .outputs = {y.matrix, clipped.matrix}};
-  if (random() % 2 == 0) {
-    std::swap(problem.outputs[0], problem.outputs[1]);
-    std::swap(problem.program.results[0], problem.program.results[1]);
-  }
-  Packed weight;
-  if (packed) {
-    weight = backend().pack(
-        {b.matrix.data, dtype, {n, k}, {b.matrix.row_stride, b.matrix.column_stride}}, {});
-    problem.b = weight.matrix;
-  }
-
-  const std::vector<double> as = a.values();
-  const std::vector<double> bs = b.values();
-  const std::vector<double> cs = c.values();
-  std::vector<double> expected = y.values();
-  std::vector<double> expected_clipped;
-  for (std::int64_t i = 0; i < std::ssize(expected); ++i) {
-    const std::int64_t b_row = (packed ? 0 : i / (m * n) * n) + i % n;
-    double sum = cs[i];
-    for (std::int64_t j = 0; j < k; ++j) sum += as[i / n * k + j] * bs[b_row * k + j];
-    expected[i] += 2 * sum;
-    expected_clipped.push_back(std::clamp(expected[i], 0.0, 256.0));
-  }
-
-  const auto before = std::pair(y.memory(), clipped.memory());
-  const auto gaps = std::pair(y.gaps(), clipped.gaps());
-  std::set<std::string> configs;
-  for (const Candidate& candidate : backend().candidates(problem)) {
-    SCOPED_TRACE(concat(candidate.config, " for ", batch, " of ", m, "x", k, "x", n, " ", dtype,
-                        packed ? " packed" : ""));
-    ASSERT_TRUE(configs.insert(candidate.config).second);
-    y.restore(before.first);
-    clipped.restore(before.second);
-    candidate.plan->run(problem, {});
-    ASSERT_EQ(y.values(), expected);
-    ASSERT_EQ(clipped.values(), expected_clipped);
-    ASSERT_EQ(std::pair(y.gaps(), clipped.gaps()), gaps);
-  }
-  ASSERT_FALSE(configs.empty());
-}
 
 TEST_P(CpuProduct, AnyShapeStrideTypeAndBatch) {
   Random random(1);
@@ -124,7 +39,59 @@ TEST_P(CpuProduct, SeveralBlocksAlongEachAxis) {
     check_every_plan(random, {}, 801, 270, 70);
     check_every_plan(random, {}, 50, 290, 1100);
     check_every_plan(random, {2}, 9, 2500, 67);
+    check_every_plan(random, {3, 2}, 31, 1100, 20);
     check_every_plan(random, {}, 2, 30'001, 9);
+  }
+}
+
+TEST_P(CpuProduct, ManyTinyEntries) {
+  Random random(5);
+  for (int trial = 0; trial < 200 && !HasFailure(); ++trial) {
+    SCOPED_TRACE(trial);
+    set_num_threads(pick(random, {1, 2, 3}));
+    const Dims batch = pick<Dims>(random, {{101}, {37, 2}, {2, 3, 17}});
+    const auto size = [&] { return pick(random, {1, 1, 2, 3, 4, 5, 8, 9, 16, 19}); };
+    check_every_plan(random, batch, size(), size(), size());
+  }
+  check_every_plan(random, {900}, 1, 37, 1);
+  check_every_plan(random, {3}, 1000, 3, 3);
+  check_every_plan(random, {3}, 50, 64, 32);
+}
+
+TEST_P(CpuProduct, ConfigsDependOnNeitherRowsNorThreads) {
+  Random random(6);
+  for (int trial = 0; trial < 200; ++trial) {
+    const auto size = [&] { return pick(random, {1, 8, 100, 600, 5000}); };
+    Problem problem = plain_product(1, size(), size(), nullptr, nullptr, nullptr);
+    if (random() % 2 == 0) std::swap(problem.b.row_stride, problem.b.column_stride);
+    if (random() % 2 == 0)
+      std::swap(problem.outputs[0].row_stride, problem.outputs[0].column_stride);
+    std::set<std::vector<std::string>> lists;
+    for (const int m : {1, 2, 7, 64, 65, 100'000}) {
+      problem.m = m;
+      set_num_threads(pick(random, {1, 2, 64}));
+      std::vector<std::string> configs;
+      for (const Candidate& candidate : backend().candidates(problem))
+        configs.push_back(candidate.config);
+      lists.insert(configs);
+    }
+    ASSERT_EQ(lists.size(), 1);
+  }
+}
+
+TEST_P(CpuProduct, WorkspaceDoesNotGrowWithTheBatch) {
+  set_num_threads(4);
+  for (const std::int64_t size : {8, 3000}) {
+    for (const std::int64_t b_stride : {std::int64_t{0}, size * size}) {
+      Problem problem = plain_product(size, size, size, nullptr, nullptr, nullptr);
+      problem.batch = {1 << 20};
+      problem.a.batch_strides = problem.outputs[0].batch_strides = {size * size};
+      problem.b.batch_strides = {b_stride};
+      for (const Candidate& candidate : backend().candidates(problem)) {
+        EXPECT_LE(candidate.plan->workspace_bytes(), 4 * (l2_bytes() + (64 << 10)))
+            << candidate.config;
+      }
+    }
   }
 }
 
@@ -147,26 +114,6 @@ TEST_P(CpuProduct, GrantedFewerThreadsThanAsked) {
   Random random(3);
   check_every_plan(random, {}, 100, 300, 300);
   omp_set_max_active_levels(levels);
-}
-
-/// out = a @ b.T on contiguous float32.
-Problem plain_product(std::int64_t m, std::int64_t k, std::int64_t n, float* a, float* b,
-                      float* out) {
-  const auto matrix = [](float* data, std::int64_t stride) {
-    return Matrix{reinterpret_cast<std::byte*>(data), DType::float32, stride, 1};
-  };
-  return {{},
-          m,
-          n,
-          k,
-          {},
-          matrix(a, k),
-          matrix(b, k),
-          false,
-          {{{Op::product}}, {0}},
-          {},
-          {},
-          {matrix(out, n)}};
 }
 
 TEST_P(CpuProduct, BitsDoNotDependOnTheThreads) {

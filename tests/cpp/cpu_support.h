@@ -73,6 +73,23 @@ Matrix row_of(std::vector<T>& values, DType dtype) {
   return {reinterpret_cast<std::byte*>(values.data()), dtype, 0, 1};
 }
 
+/// out = a @ b.T on contiguous float32.
+inline Problem plain_product(std::int64_t m, std::int64_t k, std::int64_t n, float* a, float* b,
+                             float* out) {
+  const auto matrix = [](float* data, std::int64_t stride) {
+    return Matrix{reinterpret_cast<std::byte*>(data), DType::float32, stride, 1};
+  };
+  Problem problem;
+  problem.m = m;
+  problem.n = n;
+  problem.k = k;
+  problem.a = matrix(a, k);
+  problem.b = matrix(b, k);
+  problem.program = {{{Op::product}}, {{0}}};
+  problem.outputs = {matrix(out, n)};
+  return problem;
+}
+
 /// Runs a program on one row of n elements, with an empty product.
 inline void evaluate(const Program& program, std::size_t n, const std::vector<Matrix>& operands,
                      const std::vector<float>& scalars, const std::vector<Matrix>& outputs) {

@@ -11,6 +11,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
@@ -83,6 +84,34 @@ std::int64_t load_columns(const typename Element::Storage* from, std::int64_t st
   return column;
 }
 
+/// Writes contiguous columns, at least 4 rows long, 4 by 4 elements at a time. Returns how many.
+template <class Element>
+std::int64_t store_columns(Rows from, std::int64_t rows, std::int64_t columns,
+                           typename Element::Storage* to, std::int64_t stride) {
+  using Storage = typename Element::Storage;
+  const Floats d;
+  std::int64_t column = 0;
+  for (; column + kLanes <= columns; column += kLanes, to += kLanes * stride) {
+    for (std::int64_t row = 0; row < rows; row += 4) {
+      const std::int64_t first = HWY_MIN(row, rows - 4);
+      Vector block[4];
+      for (int i = 0; i < 4; ++i) {
+        block[i] = hn::LoadU(d, from.data + (first + i) * from.stride + column);
+      }
+      HWY_ALIGN float quads[4][kLanes];
+      store_transposed(block, {quads[0], kLanes});
+      for (int i = 0; i < 4; ++i) {
+        HWY_ALIGN Storage rounded[kLanes];
+        Element::store(hn::Load(d, quads[i]), rounded);
+        for (int lane = 0; lane < kLanes; lane += 4) {
+          std::memcpy(to + (lane + i) * stride + first, rounded + lane, 4 * sizeof(Storage));
+        }
+      }
+    }
+  }
+  return column;
+}
+
 #endif
 
 template <class Element>
@@ -122,10 +151,16 @@ void store_elements(Rows from, std::int64_t rows, std::int64_t columns, const St
   auto* data = reinterpret_cast<typename Element::Storage*>(to.data);
   const std::int64_t row_stride = to.row_stride;
   const std::int64_t stride = to.column_stride;
-  for (std::int64_t row = 0; row < rows; ++row) {
+  std::int64_t transposed = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if (row_stride == 1 && rows >= 4) {
+    transposed = store_columns<Element>(from, rows, columns, data, stride);
+  }
+#endif
+  for (std::int64_t row = 0; row < rows && transposed < columns; ++row) {
     const float* source = from.data + row * from.stride;
     auto* target = data + row * row_stride;
-    std::int64_t column = 0;
+    std::int64_t column = transposed;
     if (stride == 1) {
       for (; column + kLanes <= columns; column += kLanes) {
         Element::store(hn::LoadU(d, source + column), target + column);

@@ -9,8 +9,12 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <type_traits>
 
 #include "sateen/tensor.h"
+
+// Arrays of vectors stay in registers only if the loops over them are unrolled first.
+#define SATEEN_UNROLL _Pragma("GCC unroll 8")
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
@@ -134,9 +138,16 @@ struct Boolean {
   }
 };
 
+/// Whether one instruction moves part of a vector, and leaves the rest of memory untouched.
+template <class Element>
+inline constexpr bool kMasksMemory = HWY_TARGET == HWY_AVX3&& std::is_same_v<Element, Float32>;
+
 /// Reads up to a vector of elements that lie `stride` apart. The other lanes are zero.
 template <class Element>
 HWY_INLINE Vector load_some(const typename Element::Storage* from, std::int64_t stride, int count) {
+  if constexpr (kMasksMemory<Element>) {
+    if (stride == 1) return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
+  }
   typename Element::Storage lanes[kLanes] = {};
   for (int lane = 0; lane < count; ++lane) lanes[lane] = from[lane * stride];
   return Element::load(Floats(), lanes);
@@ -146,6 +157,9 @@ HWY_INLINE Vector load_some(const typename Element::Storage* from, std::int64_t 
 template <class Element>
 HWY_INLINE void store_some(Vector x, typename Element::Storage* to, std::int64_t stride,
                            int count) {
+  if constexpr (kMasksMemory<Element>) {
+    if (stride == 1) return hn::BlendedStore(x, hn::FirstN(Floats(), count), Floats(), to);
+  }
   typename Element::Storage lanes[kLanes];
   Element::store(x, lanes);
   for (int lane = 0; lane < count; ++lane) to[lane * stride] = lanes[lane];

@@ -18,9 +18,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
-// Arrays of vectors stay in registers only if the loops over them are unrolled first.
-#define SATEEN_UNROLL _Pragma("GCC unroll 8")
-
 inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 // 6 x 4 sums, 4 vectors of b and one of a take 29 of 32 registers; 6 x 2 take 15 of 16. Either
 // covers the 8 multiply-adds that two units with a latency of 4 cycles have in flight.
@@ -33,16 +30,15 @@ inline constexpr int kPrefetchLines = (kPanelColumns * 2 + kCacheLine - 1) / kCa
 template <class Element, int kRows, int kVectors>
 struct OuterProducts {
   /// Does one panel of the tile, and advances `prefetch`.
-  static void run(const TileProduct& tile, int panel, Prefetch& prefetch) {
+  static void run(const TileProduct& tile, int panel, const Strided& weights, Prefetch& prefetch) {
     const Floats d;
     Vector sums[kRows][kVectors];
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(d);
     }
 
-    const auto* b =
-        reinterpret_cast<const typename Element::Storage*>(tile.b.from(panel).first.data);
-    const std::int64_t b_stride = tile.b.first.row_stride;
+    const auto* b = reinterpret_cast<const typename Element::Storage*>(weights.data);
+    const std::int64_t b_stride = weights.row_stride;
     const std::int64_t a_stride = tile.a.stride;
     const float* a = tile.a.data;
     const float* const end = a + tile.depth;
@@ -147,8 +143,6 @@ struct InnerProducts {
   }
 };
 
-#undef SATEEN_UNROLL
-
 // A panel on an edge has a loop of its own size, so it costs no more than it holds.
 
 template <class Element, int... kShape>
@@ -166,12 +160,15 @@ inline void multiply_outer(const TileProduct& tile) {
   constexpr std::make_integer_sequence<int, kTileRows * kPanelVectors> kShapes;
   static constexpr std::array kByType = {
       outer_loops<Float32>(kShapes), outer_loops<Float16>(kShapes), outer_loops<BFloat16>(kShapes)};
-  const auto* by_vectors =
-      &kByType[static_cast<int>(tile.b.first.dtype)][(tile.rows - 1) * kPanelVectors];
   Prefetch prefetch = tile.prefetch;
   for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
     const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
-    by_vectors[(columns - 1) / kLanes](tile, panel, prefetch);
+    Strided weights = tile.b.from(panel).first;
+    if (columns % kLanes != 0 && tile.b.edge != nullptr) {
+      weights = {reinterpret_cast<std::byte*>(tile.b.edge), DType::float32, kPanelColumns, 1};
+    }
+    const int shape = (tile.rows - 1) * kPanelVectors + (columns - 1) / kLanes;
+    kByType[static_cast<int>(weights.dtype)][shape](tile, panel, weights, prefetch);
   }
 }
 

@@ -97,6 +97,18 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
 
 }  // namespace operations
 
+inline void count(std::int64_t first, std::int64_t step, int columns, float* to) {
+  const Floats d;
+  // Both terms are exact in float32 for any index below 2^40, so only their sum is rounded.
+  const std::int64_t low = first & 0xFFFF;
+  const Vector high = splat(static_cast<float>(first - low));
+  const Vector steps = splat(static_cast<float>(step));
+  Vector x = hn::MulAdd(hn::Iota(d, 0), steps, splat(static_cast<float>(low)));
+  for (int i = 0; i < columns; i += kLanes, x = hn::MulAdd(splat(kLanes), steps, x)) {
+    hn::StoreU(high + x, d, to + i);
+  }
+}
+
 template <int kArity, auto kFunction>
 void map(const Instruction& instruction, const Rows* values, Rows result, int rows, int columns) {
   const Floats d;

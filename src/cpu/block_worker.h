@@ -1,0 +1,63 @@
+// The loop nest within a task: blocks of b, strips of a, tiles.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "core/problem.h"
+#include "cpu/epilogue.h"
+#include "cpu/kernels.h"
+#include "cpu/memory.h"
+#include "cpu/partition.h"
+#include "cpu/prefetch.h"
+#include "cpu/weights.h"
+
+namespace sateen::detail::cpu {
+
+/// One thread's share of a call.
+class BlockWorker {
+ public:
+  BlockWorker(const Kernels& kernels, const Problem& problem, const Partition& parts, bool copies_b,
+              Epilogue& epilogue, Arena& arena);
+
+  void run(std::int64_t task);
+
+ private:
+  /// A group of entries, a part of the columns and a part of the rows.
+  using Cell = Grid<std::int64_t>;
+
+  [[nodiscard]] Block block_of(const Cell& cell, std::int64_t k_part) const;
+  /// Multiplies some rows of a, which may span entries, by one block of b.
+  void multiply_block(Range rows, const Block& block, const Block& next);
+  /// Does the rows that lie in one entry, a strip of at most kTileRows rows at a time.
+  void multiply_rows(std::int64_t entry, Range rows, const Block& block, float* sums);
+  /// Adds to the sums of each tile of the strip, and finishes the tile if the block is its last.
+  void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
+  Rows read_a(const Strided& a, int rows, std::int64_t depth);
+
+  /// The steps that the multiply loop takes for a tile of the block.
+  [[nodiscard]] std::int64_t steps(const Block& block, std::int64_t columns) const;
+  [[nodiscard]] std::int64_t panels_in(std::int64_t columns) const;
+
+  const Kernels& kernels_;
+  const Problem& problem_;
+  const Partition& parts_;
+  Epilogue& epilogue_;
+  bool splits_k_;
+  bool a_in_place_;
+  bool a_stays_cached_;
+  std::int64_t block_columns_;
+  WeightReader weights_;
+  const WeightReader::Parts* b_ = nullptr;
+  /// A row of the sums holds this many columns of each part of the product.
+  std::int64_t part_columns_;
+  /// One tile, or all of a cell's if k has several blocks. Partial sums cannot wait in an output,
+  /// which may be narrower than float32 or be an operand too.
+  Rows sums_;
+  Rows a_copy_;
+  Lookahead next_a_;
+  std::array<Lookahead, kMaxParts> next_b_;
+  PrefetchList prefetches_;
+};
+
+}  // namespace sateen::detail::cpu

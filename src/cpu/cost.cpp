@@ -1,0 +1,87 @@
+#include "cpu/cost.h"
+
+#include <algorithm>
+
+#include "core/support.h"
+#include "cpu/batch.h"
+
+namespace sateen::detail::cpu {
+namespace {
+
+using Family = Blocking::Family;
+
+double real(std::int64_t count) { return static_cast<double>(count); }
+
+/// One core reads 10 bytes a cycle from memory, mostly behind its arithmetic.
+double reading_b(const Problem& problem) {
+  return real(problem.parts * problem.n) * real(problem.k) * size_of(problem.b.dtype) / 10;
+}
+
+double overlapped(double work, double memory) {
+  return std::max(work, memory) + std::min(work, memory) / 4;
+}
+
+/// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
+double scattered(const Problem& problem) {
+  const auto count = [](const std::vector<Matrix>& matrices) {
+    return real(std::count_if(matrices.begin(), matrices.end(), [](const Matrix& matrix) {
+      return matrix.column_stride != 0 && matrix.column_stride != 1;
+    }));
+  };
+  return count(problem.operands) + count(problem.outputs);
+}
+
+double tiny_cycles(const Kernels& kernels, const Problem& problem) {
+  const double k = real(problem.k);
+  const double vectors = real(problem.parts * ceil_div(problem.n, kernels.lanes));
+  // Each multiply-add has a load of its own.
+  double row = vectors * (0.6 * k + 1);
+  if (problem.n == 1) row = problem.parts * (k / kernels.lanes + 5);
+  if (problem.n == 1 && problem.k > 1 && problem.a.column_stride != 1) row += k;
+  double entry = 8 + real(problem.m) * (row + real(problem.n) * scattered(problem));
+  if (problem.n > 1 && problem.b.row_stride != 1) entry += real(problem.parts * problem.n) * k;
+  const Batch batch = Batch::in_long_runs(problem);
+  return real(batch.groups()) * overlapped(entry + 200 / real(batch.run()), reading_b(problem));
+}
+
+}  // namespace
+
+double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
+  if (blocking.family == Family::tiny) return tiny_cycles(kernels, problem);
+  const Batch batch = Batch::sharing_b(problem);
+  const double m = real(problem.m) * real(batch.shared());
+  const double n = real(problem.parts * problem.n);
+  const double strips = real(ceil_div(problem.m, kTileRows)) * real(batch.shared());
+  const double k_blocks = real(std::max<std::int64_t>(1, ceil_div(problem.k, blocking.depth)));
+  const double column_blocks = real(ceil_div(problem.n, blocking.columns));
+  const double panels = real(problem.parts * ceil_div(problem.n, kernels.panel_columns));
+  const double b_vectors =
+      real(problem.parts * ceil_div(problem.n, kernels.lanes)) * real(problem.k);
+  const double a_vectors = m * real(problem.k) / kernels.lanes;
+  const bool copies = blocking.copies_b(kernels, problem);
+  const bool along_k = !problem.packed && problem.b.column_stride == 1;
+  const double memory = reading_b(problem);
+
+  double work = m * b_vectors / 2;  // Two multiply-adds a cycle.
+  // Each panel's loop fills and drains once for each block of k.
+  work += (100 * strips * panels + 200 * column_blocks) * k_blocks + m * n * scattered(problem);
+  // a is fetched, and perhaps widened, once for each block of columns.
+  if (m > kFewRows) work += a_vectors * column_blocks;
+  if (problem.k > 1 && problem.a.column_stride != 1) work += 16 * a_vectors * column_blocks;
+  if (copies) {
+    work += b_vectors * (blocking.depth * blocking.columns <= kL1Floats ? 3 : 5);
+    // A transposition widens four elements at a time.
+    if (along_k && problem.b.dtype != DType::float32) work += b_vectors * 2;
+    // Panels take short pieces of long rows, which the hardware does not prefetch.
+    if (!problem.packed && !along_k && panels > 1) work += memory;
+  } else if (problem.b.dtype != DType::float32) {
+    work += strips * b_vectors / 2;
+  }
+  if (!copies && along_k) {
+    // Inner products add up their lanes, and only the first strip works while b arrives.
+    work += 4 * m * n * k_blocks + memory * (1 - 1 / strips);
+  }
+  return real(batch.groups()) * overlapped(work, memory);
+}
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,120 @@
+#include "cpu/partition.h"
+
+#include <algorithm>
+
+#include "core/support.h"
+#include "cpu/cost.h"
+#include "cpu/reductions.h"
+#include "cpu/tiny.h"
+
+namespace sateen::detail::cpu {
+namespace {
+
+using Family = Blocking::Family;
+
+/// How finely the work is worth dividing.
+struct Demand {
+  Demand(double cycles, int max_threads)
+      // Waking a thread and waiting for it takes about 2 us, and starting a task a tenth of that.
+      : threads(static_cast<int>(std::clamp<double>(cycles / 15'000, 1, max_threads))),
+        // The others wait while one thread runs the last task: with 64 each, for 1% of the time.
+        tasks_per_thread(static_cast<int>(std::clamp<double>(cycles / threads / 30'000, 2, 64))) {}
+
+  [[nodiscard]] std::int64_t tasks(int most_per_thread = 64) const {
+    return threads == 1 ? 1 : threads * std::min(tasks_per_thread, most_per_thread);
+  }
+
+  int threads;
+  int tasks_per_thread;
+};
+
+Cut one_by_one(const Cut& cut) { return {cut.parts(), 1, 1}; }
+
+Partition in_stacks(const Problem& problem, const Demand& demand) {
+  const Batch batch = Batch::in_long_runs(problem);
+  const TinyTile tile(problem);
+  const std::int64_t entries = batch.groups();
+  const Cut rows(problem.m, ceil_div(problem.m, ceil_div(demand.tasks(), entries)), tile.rows);
+  const Cut groups(entries, round_up(ceil_div(entries, demand.tasks()), tile.entries),
+                   tile.entries);
+  const Cut columns(problem.n, problem.n, 1);
+  const Cut depth(problem.k, problem.k, 1);
+  return {demand.threads, batch, rows,
+          columns,        depth, {groups, one_by_one(columns), one_by_one(rows)}};
+}
+
+Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+                    const Demand& demand) {
+  const Batch batch = Batch::sharing_b(problem);
+  const std::int64_t m = problem.m * batch.shared();
+  const auto parts_for = [&](int per_thread) {
+    return ceil_div(demand.tasks(per_thread), batch.groups());
+  };
+
+  const Cut depth(problem.k, blocking.depth, kDepthUnit);
+  // With one block of k, consecutive tasks share their block of b. With several, each task fetches
+  // or copies its own, and needs the rows to pay for that.
+  std::int64_t min_rows = 4 * kTileRows;
+  if (depth.parts() > 1) min_rows = blocking.copies_b(kernels, problem) ? 384 : 96;
+  if (blocking.family == Family::stream) min_rows = kFewRows;
+  const std::int64_t max_row_parts = std::max<std::int64_t>(1, m / min_rows);
+
+  // Blocks are narrowed if the rows give too few tasks, and so that threads divide the larger of
+  // a and b between them and each read only the smaller whole.
+  std::int64_t column_parts = ceil_div(parts_for(8), max_row_parts);
+  // Narrower pieces of long rows would be read more slowly.
+  if (!problem.packed && problem.b.row_stride == 1 && m <= kFewRows) column_parts = 1;
+  if (problem.n > m) column_parts = std::max(column_parts, parts_for(1));
+  const std::int64_t share = round_up(ceil_div(problem.n, column_parts), kernels.panel_columns);
+  const Cut columns(problem.n, std::min(blocking.columns, share), kernels.panel_columns);
+
+  const std::int64_t row_parts = ceil_div(parts_for(64), columns.parts());
+  std::int64_t height = ceil_div(m, std::min(row_parts, max_row_parts));
+  // The partial sums take no more room than a block of b.
+  if (depth.parts() > 1) {
+    height = std::min(height, block_floats() / (blocking.columns * problem.parts));
+  }
+  const std::int64_t unit = batch.shared() > 1 && problem.m <= height ? problem.m : kTileRows;
+  const Cut rows(m, round_up(height, unit), unit);
+  const Cut groups(batch.groups(), batch.groups() / demand.tasks(), 1);
+  return {demand.threads, batch, rows,
+          columns,        depth, {groups, one_by_one(columns), one_by_one(rows)}};
+}
+
+/// Merges tasks until their partial results take 2 MB, or 4 times the least that they could.
+void bound_partials(const Problem& problem, Partition& parts) {
+  const auto count = [&](const Grid<Cut>& grid) {
+    return Reductions::partials(problem, parts.batch, grid);
+  };
+  const Cut whole(1, 1, 1);
+  const std::int64_t budget = std::max<std::int64_t>(1 << 18, 4 * count({whole, whole, whole}));
+  while (count(parts.grid) > budget) {
+    Grid<Cut> best = parts.grid;
+    for (const GridAxis axis : {kGroups, kRows, kColumns}) {
+      Grid<Cut> merged = parts.grid;
+      merged[axis] = merged[axis].coarser();
+      if (count(merged) < count(best)) best = merged;
+    }
+    parts.grid = best;
+  }
+}
+
+}  // namespace
+
+Partition partition(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+                    int max_threads) {
+  // The tasks decide the order of a reduction's sums, so they are cut for a fixed team. Its 16
+  // threads get up to 1024 tasks, which a larger team can share too.
+  constexpr int kNominalThreads = 16;
+  const double work = cycles(kernels, problem, blocking);
+  const bool reduces = Reductions::any(problem.program);
+  const Demand demand(work, reduces ? kNominalThreads : max_threads);
+  Partition parts = blocking.family == Family::tiny ? in_stacks(problem, demand)
+                                                    : in_blocks(kernels, problem, blocking, demand);
+  if (reduces) bound_partials(problem, parts);
+  parts.threads =
+      static_cast<int>(std::min<std::int64_t>(Demand(work, max_threads).threads, parts.tasks()));
+  return parts;
+}
+
+}  // namespace sateen::detail::cpu
