@@ -58,6 +58,19 @@ class Checkpoint:
         module: torch.nn.Module = model.eval()
         return module
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Explains what goes wrong while PyTorch itself moves and runs the model."""
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise CommandError(f"{self.name} does not fit the GPU; try --device cpu") from None
+        except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise CommandError(
+                f"PyTorch cannot run {self.name} on this input ({first_line(error)}); "
+                "call it from Python with its own inputs, and pass those to sateen.torch.optimize"
+            ) from None
+
     def tokenizer(self) -> Any:
         remedy = "save the tokenizer beside the model"
         with self._reading("tokenizer", remedy):

@@ -9,7 +9,7 @@ import torch
 
 from sateen.bench._timing import interleave, median_seconds
 from sateen.cli._checkpoint import Checkpoint
-from sateen.cli._errors import CommandError, first_line
+from sateen.cli._errors import CommandError
 from sateen.cli._tasks import Sample
 from sateen.torch import Report, optimize, report
 
@@ -40,20 +40,9 @@ def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str
         return output.float().cpu()
 
     model = checkpoint.load(dtype)
-    try:
-        model.to(device)
-        inputs = {
-            name: each.to(device, dtype if each.is_floating_point() else None)
-            for name, each in sample.tensors.items()
-        }
-        expected = output_of(model, inputs)
-    except torch.OutOfMemoryError:
-        raise CommandError(f"{checkpoint.name} does not fit the GPU; try --device cpu") from None
-    except (AttributeError, IndexError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise CommandError(
-            f"PyTorch cannot run {checkpoint.name} on this input ({first_line(error)}); "
-            "call it from Python with its own inputs, and pass those to sateen.torch.optimize"
-        ) from None
+    with checkpoint.running():
+        inputs = sample.on(device, dtype)
+        expected = output_of(model.to(device), inputs)
     if not expected.isfinite().all():
         raise CommandError(f"PyTorch's own {dtype_name} output is not finite; try another --dtype")
 

@@ -6,10 +6,13 @@ import argparse
 from collections.abc import Callable
 
 import sateen as st
+from sateen.cli._store import describe_store
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser("info", help="show the devices, the compiler and the kernel cache")
+    parser = add_parser(
+        "info", help="show the devices, the compiler, the cache and the tuning store"
+    )
     parser.set_defaults(execute=_execute)
 
 
@@ -26,6 +29,7 @@ def _execute(_: argparse.Namespace) -> int:
         ("Driver", info.driver),
         ("Compiler", info.compiler),
         ("Cache", f"{info.cache_directory} ({cached})"),
+        ("Tuning", describe_store()),
     ]
     for label, value in rows:
         print(f"{label:<12}{value}")

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._errors import CommandError
@@ -15,6 +18,27 @@ def prepare_input(checkpoint: Checkpoint, given: str | None) -> Sample:
     if checkpoint.main_input == "pixel_values":
         return _image(checkpoint, given)
     return _text(checkpoint, checkpoint.task.sample_text if given is None else given)
+
+
+def resized(checkpoint: Checkpoint, sample: Sample, batch: int, tokens: int | None) -> Sample:
+    """`batch` copies of the sample, whose text is cut or repeated to `tokens` if that is given."""
+    tensors, description = sample.tensors, f"batch {batch}"
+    if sample.tokenizer is not None:
+        length = tensors["input_ids"].shape[1]
+        tokens = tokens or length
+        if tokens > (limit := _max_tokens(checkpoint, sample.tokenizer)):
+            raise CommandError(f"{checkpoint.name} takes at most {limit} tokens; lower --tokens")
+        tensors = {name: each[:, torch.arange(tokens) % length] for name, each in tensors.items()}
+        description += f", {tokens} tokens"
+    elif tokens is not None:
+        raise CommandError(f"{checkpoint.name} takes images; leave --tokens out")
+    copies = {name: each.repeat_interleave(batch, dim=0) for name, each in tensors.items()}
+    return Sample(description, copies, sample.tokenizer)
+
+
+def _max_tokens(checkpoint: Checkpoint, tokenizer: Any) -> int:
+    positions = getattr(checkpoint.config, "max_position_embeddings", None) or 2**31
+    return int(min(tokenizer.model_max_length, positions))
 
 
 def _image(checkpoint: Checkpoint, path: str | None) -> Sample:
@@ -38,8 +62,7 @@ def _text(checkpoint: Checkpoint, text: str) -> Sample:
         text = text.replace(MASK, tokenizer.mask_token)
     if checkpoint.task is NEXT_TOKEN:
         tokenizer.truncation_side = "left"
-    positions = getattr(checkpoint.config, "max_position_embeddings", None) or 2**31
-    limit = min(tokenizer.model_max_length, positions)
+    limit = _max_tokens(checkpoint, tokenizer)
     tensors = tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")
 
     tokens = tensors["input_ids"][0].tolist()

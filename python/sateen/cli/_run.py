@@ -6,22 +6,14 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from sateen.cli._device import add_device_option, choose_device
+from sateen.cli._device import choose_device
 from sateen.cli._errors import require
+from sateen.cli._options import add_model_arguments
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("run", help="run a pretrained model, and compare it with PyTorch")
-    parser.add_argument("model", metavar="MODEL", help="a Hugging Face name or a local folder")
-    parser.add_argument(
-        "input", nargs="?", metavar="INPUT", help="a text, or an image file (default: a sample)"
-    )
-    add_device_option(parser)
-    parser.add_argument(
-        "--dtype",
-        choices=("float32", "float16", "bfloat16"),
-        help="default: float32 on the CPU; on a GPU float16, or bfloat16 if the weights are",
-    )
+    add_model_arguments(parser)
     parser.set_defaults(execute=_execute)
 
 

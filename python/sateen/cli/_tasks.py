@@ -20,6 +20,12 @@ class Sample:
     tensors: dict[str, torch.Tensor]
     tokenizer: Any = None
 
+    def on(self, device: str, dtype: torch.dtype) -> dict[str, torch.Tensor]:
+        return {
+            name: each.to(device, dtype if each.is_floating_point() else None)
+            for name, each in self.tensors.items()
+        }
+
 
 @dataclass(frozen=True)
 class Task:

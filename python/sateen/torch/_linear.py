@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node
 
 import sateen as st
+from sateen import _core
 from sateen.torch._fusion import Fusion
 from sateen.torch._match import Refusal
 from sateen.torch._nodes import FLOATS, RESHAPES, aten, same_sizes, source, type_name, value
@@ -29,8 +30,10 @@ class LinearLayer:
         self._transposed = transposed
         self._epilogue = epilogue
         self._out_dtype = out_dtype
-        self._explained_size = -1
+        self._explained: tuple[int, int] | None = None
         self.kernel = self.config = ""
+        self.tuned = False
+        self.gain: float | None = None
 
     def run(
         self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *operands: Any
@@ -40,12 +43,14 @@ class LinearLayer:
         prepared = self._weights.prepare(weight, self._transposed)
         function = self._epilogue
         epilogue = (lambda y: function(y, *operands)) if function and operands else function
-        if x.numel() != self._explained_size:
-            plan = st.explain(
-                st.linear, x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype
-            )
-            self.kernel, self.config, self._explained_size = plan.kernel, plan.config, x.numel()
-        return st.linear(x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype)
+        result = st.linear(x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype)
+        # Explained afterwards, because the call may have tuned the layer.
+        if (situation := (x.numel(), _core.tuning_revision())) != self._explained:
+            plan = st.explain(st.linear, x, prepared, bias, epilogue=epilogue, out=result)
+            self.kernel, self.config, self.tuned = plan.kernel, plan.config, plan.tuned
+            self.gain = (_core.latest_gain() or None) if plan.tuned else None
+            self._explained = situation
+        return result
 
 
 @dataclass(frozen=True)

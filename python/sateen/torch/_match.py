@@ -16,6 +16,8 @@ class Layer(Protocol):
 
     kernel: str  # as chosen for the latest call
     config: str
+    tuned: bool
+    gain: float | None
 
     def run(self, *arguments: Any) -> Any: ...
 

@@ -88,9 +88,12 @@ def report(fast: torch.nn.Module) -> Report:
 
 
 def _describe(site: Site, name: str) -> LayerReport:
-    if site.layer is None:
+    layer = site.layer
+    if layer is None:
         return LayerReport(name, reason=site.reason)
-    return LayerReport(name, site.layer.kernel, site.layer.config, site.fused)
+    return LayerReport(
+        name, layer.kernel, layer.config, site.fused, tuned=layer.tuned, gain=layer.gain
+    )
 
 
 class OptimizedModel(torch.nn.Module):

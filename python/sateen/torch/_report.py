@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
@@ -19,6 +20,9 @@ class LayerReport:
         config: The family with its tile and schedule; None if the layer was left to PyTorch.
         fused: The work that runs inside the kernel, in order, such as ("bias", "gelu").
         reason: Why the layer was left to PyTorch; None if it was not.
+        tuned: Whether the config comes from the tuning store.
+        gain: How many times faster than the cost model's choice it ran when it was tuned; None if
+            the store does not say.
     """
 
     name: str
@@ -26,6 +30,8 @@ class LayerReport:
     config: str | None = None
     fused: tuple[str, ...] = ()
     reason: str | None = None
+    tuned: bool = False
+    gain: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,19 +45,28 @@ class Report:
     layers: tuple[LayerReport, ...]
 
     def __str__(self) -> str:
-        groups: dict[LayerReport, list[str]] = defaultdict(list)
-        for layer in self.layers:
-            groups[replace(layer, name=_INDEX.sub("*", layer.name))].append(layer.name)
-        rows = [("layer", "count", "kernel", "fused, or why not")] + [
-            (
-                layer.name if len(set(names)) > 1 else names[0],
-                str(len(names)),
-                layer.config or "PyTorch",
-                layer.reason or ", ".join(layer.fused),
-            )
-            for layer, names in groups.items()
-        ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        table = tabulate(self.layers, ("kernel", "fused, or why not"), _outcome)
         taken = sum(layer.kernel is not None for layer in self.layers)
-        return "\n".join([*lines, f"{taken} of {len(self.layers)} layers run in Sateen"])
+        return f"{table}\n{taken} of {len(self.layers)} layers run in Sateen"
+
+
+def _outcome(layer: LayerReport) -> tuple[str, str]:
+    kernel = f"{layer.config} (tuned)" if layer.tuned else layer.config or "PyTorch"
+    return kernel, layer.reason or ", ".join(layer.fused)
+
+
+def tabulate(
+    layers: Iterable[LayerReport],
+    headings: tuple[str, ...],
+    cells: Callable[[LayerReport], tuple[str, ...]],
+) -> str:
+    """Aligned columns, in which layers that differ only in an index share a row."""
+    groups: dict[LayerReport, list[str]] = defaultdict(list)
+    for layer in layers:
+        groups[replace(layer, name=_INDEX.sub("*", layer.name))].append(layer.name)
+    rows = [("layer", "count", *headings)] + [
+        (layer.name if len(set(names)) > 1 else names[0], str(len(names)), *cells(layer))
+        for layer, names in groups.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
