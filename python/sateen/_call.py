@@ -67,13 +67,18 @@ class Call:
             raise TypeError(
                 f"{operation}: config is {config!r}; pass a string from explain's candidates"
             )
-        self._written: tuple[Array, ...] = ()
         self._trace = trace = _NO_EPILOGUE if epilogue is None else Trace(epilogue, operation)
+        self._written: tuple[Array, ...] = ()
 
         views: _core.View | tuple[_core.View, ...]
-        if epilogue is None and not isinstance(out, tuple) and not isinstance(out_dtype, tuple):
-            # A plain call takes microseconds, so it is spared the lists of the general case.
-            self._result, views = self._output(shape, None, out, out_dtype, "")
+        # A plain call takes microseconds, so it is spared the work of the general case.
+        plain = epilogue is None and out_dtype is None
+        if plain and out is None:
+            self._result = self._adapter.empty(self._like, shape, None)
+            views = self._adapter.view(self._result, operation, "the result")
+        elif plain and not isinstance(out, tuple):
+            self._result, self._written = out, (out,)
+            views = self.view("out", out)
         else:
             results, views = zip(*self._outputs(shape, out, out_dtype), strict=True)
             self._result = results if trace.is_tuple else results[0]
