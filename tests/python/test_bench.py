@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 
 import pytest
@@ -10,16 +11,23 @@ import torch
 import sateen as st
 from sateen.bench import _suites, _timing
 from sateen.bench._contest import Expected
+from sateen.bench._problems import Linear, Matmul
 from sateen.bench._results import WrongResultError
-from sateen.bench._suites import SUITES, Linear, Suite
+from sateen.bench._suites import SUITES, Suite
 from sateen.cli import main
 
 
 @pytest.fixture
 def tiny(monkeypatch):
+    problems = {
+        "dense": (Linear(24, 64, 128),),
+        "fused": (Linear(24, 64, 128, fused=True),),
+        "batched": (Matmul((3, 1, 24, 64), (1, 2, 64, 8)),),
+        "random": (Linear(24, 64, 128), Linear(23, 64, 128)),
+    }
     suites = [
-        Suite(name, device, dtype, (Linear(24, 64, 128, fused=name == "fused"),))
-        for name in ("dense", "fused")
+        Suite(name, device, dtype, problems[name], survey=name == "random")
+        for name in problems
         for device, dtype in (("cpu", "float32"), ("cuda", "bfloat16"))
     ]
     monkeypatch.setattr(_suites, "SUITES", suites)
@@ -44,6 +52,65 @@ def test_table_json_and_plot(device, tmp_path, capsys):
         assert listed["config"] in table
     assert picture.read_bytes().startswith(b"\x89PNG")
     assert sorted(tmp_path.iterdir()) == [data, picture]
+
+
+def bench(tmp_path, *arguments):
+    """Runs one suite and returns its part of the JSON."""
+    assert main(["bench", *arguments, "--json", str(tmp_path / "run.json")]) == 0
+    (suite,) = json.loads((tmp_path / "run.json").read_text())["suites"]
+    return suite
+
+
+@pytest.mark.usefixtures("tiny")
+def test_batched_suite_with_a_forced_family(device, tmp_path):
+    x = torch.ones(3, 1, 24, 64).to(device, torch.float32 if device == "cpu" else torch.bfloat16)
+    family = "mma" if device == "cuda" else st.explain(st.matmul, x, x.mT).kernel
+    suite = bench(tmp_path, "batched", "--device", device, "--family", family)
+    (row,) = suite["measurements"]
+    assert (row["shape"], row["flops"]) == ("[3,1,24,64]@[1,2,64,8]", 2 * 6 * 24 * 64 * 8)
+    assert row["config"].startswith(family)
+    assert "torch.matmul" in row["peers_us"]
+
+
+@pytest.mark.usefixtures("tiny")
+@pytest.mark.parametrize(("suite", "message"), [("batched", "no shape has"), ("random", "drop --")])
+def test_a_family_that_cannot_be_forced(suite, message, capsys):
+    assert main(["bench", suite, "--device", "cpu", "--family", "wgmma"]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("tiny")
+def test_tuning_leaves_the_users_store_alone(tmp_path, monkeypatch):
+    store = tmp_path / "mine.json"
+    monkeypatch.setenv("SATEEN_TUNING_FILE", str(store))
+    assert bench(tmp_path, "batched", "--device", "cpu", "--tune")["measurements"][0]["tuned"]
+    assert not store.exists()
+    assert os.environ["SATEEN_TUNING_FILE"] == str(store)
+
+
+@pytest.mark.usefixtures("tiny")
+def test_a_survey_reports_its_distribution(tmp_path, capsys):
+    suite = bench(tmp_path, "random", "--device", "cpu", "--plot", str(tmp_path / "run.png"))
+    rows, found = suite["measurements"], suite["distribution"]
+    gains = [row["untuned"]["sateen_us"] / row["sateen_us"] for row in rows]
+    untuned = [row["ratio"] / gain for row, gain in zip(rows, gains, strict=True)]
+    assert found["worst"] == sorted(rows, key=lambda row: row["ratio"])
+    assert found["tuned"]["minimum"] == found["worst"][0]["ratio"]
+    assert found["untuned"]["geometric_mean"] == pytest.approx(math.sqrt(math.prod(untuned)))
+    assert found["mean_untuned_over_tuned"] == pytest.approx(sum(gains) / 2)
+    assert not any(name.startswith("Sateen") for row in rows for name in row["peers_us"])
+    assert f"mean {found['mean_untuned_over_tuned']:.3f}" in capsys.readouterr().out
+    assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_random_suite_spans_every_scale_and_runs_only_when_named():
+    (suite,) = _suites.select(["random"], "cuda")
+    assert len(suite.problems) == 100
+    assert all(each.k % 8 == each.n % 8 == 0 for each in suite.problems[::2])
+    sides = [side for each in suite.problems for side in (each.tokens, each.k, each.n)]
+    assert min(sides) == 1
+    assert 8192 < max(sides) <= 16384
+    assert "random" not in _suites.suite_names("cuda", surveys=False)
 
 
 def test_overheads(device, tmp_path):
@@ -96,12 +163,27 @@ def test_contenders_take_every_place_in_turn():
     assert len({tuple(played[i : i + 3]) for i in range(0, 18, 3)}) == 6
 
 
+def listed(kind):
+    suites = (suite for suite in SUITES if not suite.survey)
+    return [problem for suite in suites for problem in suite.problems if isinstance(problem, kind)]
+
+
 def test_neighbours_are_near_but_different():
-    for problem in (problem for suite in SUITES for problem in suite.problems):
+    for problem in listed(Linear):
         near = problem.neighbour()
         assert near == problem.neighbour()
         for size in ("tokens", "k", "n"):
             assert 0 < abs(getattr(near, size) / getattr(problem, size) - 1) <= 1
+
+
+def test_batched_neighbours_broadcast_alike():
+    for problem in listed(Matmul):
+        near = problem.neighbour()
+        assert near != problem
+        assert near.a[-1] == near.b[-2]
+        for size, moved in zip(problem.a + problem.b, near.a + near.b, strict=True):
+            assert (size == 1) == (moved == 1)
+            assert abs(moved / size - 1) <= 0.5
 
 
 @pytest.mark.parametrize(

@@ -1,39 +1,73 @@
-"""Results as a picture: one bar per shape, one panel per suite."""
+"""Results as a picture: a panel per suite, with a bar per shape or a survey's distribution."""
 
 from __future__ import annotations
 
 import io
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sateen.bench._results import Results, mean_ratio
+from sateen.bench._results import Distribution, Results, SuiteResult, mean_ratio
+
+# In bars.
+_SURVEY_HEIGHT = 12
 
 
 def plot(results: Results, file_format: str) -> bytes:
-    heights = [len(suite.measurements) + 2 for suite in results.suites]
-    figure = Figure(figsize=(8, 0.8 + 0.3 * sum(heights)), layout="constrained")
+    suites = results.suites
+    heights = [
+        _SURVEY_HEIGHT if each.distribution() else len(each.measurements) + 2 for each in suites
+    ]
+    figure = Figure(figsize=(9, 0.8 + 0.3 * sum(heights)), layout="constrained")
     figure.suptitle(results.machine["device"])
-    panels = figure.subplots(len(heights), height_ratios=heights, sharex=True, squeeze=False)[:, 0]
-    for panel, suite in zip(panels, results.suites, strict=True):
-        rows = suite.measurements
-        bars = panel.barh(
-            range(len(rows)),
-            [each.ratio for each in rows],
-            tick_label=[each.shape for each in rows],
-            color=["lightsteelblue" if each.neighbour else "steelblue" for each in rows],
-        )
-        labels = [f"{each.ratio:.2f}  {each.peer}" for each in rows]
-        panel.bar_label(bars, labels, padding=4, bbox={"color": "white", "pad": 1})
+    panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    for panel, suite in zip(panels, suites, strict=True):
+        found = suite.distribution()
+        summary = _draw_survey(panel, suite, found) if found else _draw_bars(panel, suite)
         panel.axvline(1, color="black", linewidth=0.8, zorder=0)
-        panel.invert_yaxis()
-        panel.margins(x=0.5)
         panel.spines[["top", "right"]].set_visible(False)
-        mean = mean_ratio(suite.groups()["listed"])
-        title = f"{suite.name}, {suite.dtype}: geometric mean {mean:.2f}"
-        if suite.absent_peers:
-            title += f"\nnot measured: {', '.join(suite.absent_peers)}"
-        panel.set_title(title, loc="left", fontsize="medium")
+        title = f"{suite.name}, {suite.dtype}: {summary}"
+        if missing := [*suite.absent_peers, *suite.skipped]:
+            title += f"\nnot measured: {', '.join(missing)}"
+        panel.set_title(title, loc="left", fontsize="medium", wrap=True)
     panels[-1].set_xlabel("fastest peer's time / Sateen's time")
     picture = io.BytesIO()
     figure.savefig(picture, format=file_format, dpi=150)
     return picture.getvalue()
+
+
+def _draw_bars(panel: Axes, suite: SuiteResult) -> str:
+    """Returns the panel's summary."""
+    rows = suite.measurements
+    bars = panel.barh(
+        range(len(rows)),
+        [each.ratio for each in rows],
+        tick_label=[each.shape for each in rows],
+        color=["lightsteelblue" if each.neighbour else "steelblue" for each in rows],
+    )
+    labels = [f"{each.ratio:.2f}  {each.peer}" for each in rows]
+    panel.bar_label(bars, labels, padding=4, bbox={"color": "white", "pad": 1})
+    panel.invert_yaxis()
+    panel.margins(x=0.5)
+    listed = suite.groups().get("listed")
+    return f"geometric mean {mean_ratio(listed):.2f}" if listed else "no listed shape ran"
+
+
+def _draw_survey(panel: Axes, suite: SuiteResult, found: Distribution) -> str:
+    """Returns the panel's summary."""
+    rows = suite.measurements
+    for name, ratios, spread, color in (
+        ("untuned", [each.untuned_ratio for each in rows], found.untuned, "darkorange"),
+        ("tuned", [each.ratio for each in rows], found.tuned, "steelblue"),
+    ):
+        label = (
+            f"{name}: minimum {spread['minimum']:.2f}, median {spread['median']:.2f}, "
+            f"geometric mean {spread['geometric_mean']:.2f}"
+        )
+        panel.step(sorted(ratios), range(1, len(rows) + 1), where="post", color=color, label=label)
+    panel.set_xscale("log", base=2)
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.set_ylabel("shapes at or below the ratio")
+    panel.legend(loc="lower right", frameon=False)
+    worst = "; ".join(f"{each.shape} ({each.ratio:.2f})" for each in found.worst)
+    return f"mean untuned over tuned time {found.mean_untuned_over_tuned:.2f}\nworst: {worst}"

@@ -7,11 +7,23 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 _JSON_FORMAT = 1
+_PERCENTILES = {"minimum": 0, "5%": 5, "25%": 25, "median": 50, "75%": 75, "95%": 95}
+_WORST_SHAPES = 5
 
 
 class WrongResultError(Exception):
     """Sateen's result is wrong, so its time means nothing."""
+
+
+@dataclass(frozen=True)
+class Untuned:
+    """The cost model's choice, timed beside the tuner's."""
+
+    config: str
+    sateen_us: float
 
 
 @dataclass(frozen=True)
@@ -22,8 +34,10 @@ class Measurement:
     neighbour: bool
     flops: int
     config: str
+    tuned: bool
     sateen_us: float
     peers_us: dict[str, float]
+    untuned: Untuned | None
 
     @property
     def peer(self) -> str:
@@ -35,13 +49,35 @@ class Measurement:
         """Above 1, Sateen is faster than every peer."""
         return self.peers_us[self.peer] / self.sateen_us
 
+    @property
+    def tuning_gain(self) -> float:
+        """The untuned time over the tuned; 1 outside a survey."""
+        return 1.0 if self.untuned is None else self.untuned.sateen_us / self.sateen_us
+
+    @property
+    def untuned_ratio(self) -> float:
+        return self.ratio / self.tuning_gain
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A survey's ratios: their percentiles and geometric mean by name, and what tuning gains."""
+
+    tuned: dict[str, float]
+    untuned: dict[str, float]
+    mean_untuned_over_tuned: float
+    worst: list[Measurement]
+
 
 @dataclass
 class SuiteResult:
     name: str
     dtype: str
+    heading: str  # how to read the shapes
+    forced_family: str | None
     measurements: list[Measurement] = field(default_factory=list)
     absent_peers: dict[str, str] = field(default_factory=dict)  # name -> why it did not run
+    skipped: list[str] = field(default_factory=list)  # shapes that the forced family cannot run
 
     def groups(self) -> dict[str, list[Measurement]]:
         """The listed shapes and their neighbours, which are summed up separately."""
@@ -49,6 +85,18 @@ class SuiteResult:
         for each in self.measurements:
             groups.setdefault("neighbours" if each.neighbour else "listed", []).append(each)
         return groups
+
+    def distribution(self) -> Distribution | None:
+        """None unless the suite is a survey."""
+        rows = self.measurements
+        if not any(each.untuned for each in rows):
+            return None
+        return Distribution(
+            tuned=_spread([each.ratio for each in rows]),
+            untuned=_spread([each.untuned_ratio for each in rows]),
+            mean_untuned_over_tuned=statistics.fmean(each.tuning_gain for each in rows),
+            worst=sorted(rows, key=lambda each: each.ratio)[:_WORST_SHAPES],
+        )
 
 
 @dataclass(frozen=True)
@@ -82,12 +130,21 @@ def worst(measurements: list[Measurement]) -> Measurement:
     return min(measurements, key=lambda each: each.ratio)
 
 
+def _spread(ratios: list[float]) -> dict[str, float]:
+    found = {name: float(np.percentile(ratios, rank)) for name, rank in _PERCENTILES.items()}
+    return found | {"maximum": max(ratios), "geometric_mean": statistics.geometric_mean(ratios)}
+
+
+def _rows(measurements: list[Measurement]) -> list[dict[str, Any]]:
+    return [{**asdict(each), "peer": each.peer, "ratio": each.ratio} for each in measurements]
+
+
 def _describe(suite: SuiteResult) -> dict[str, Any]:
+    found = suite.distribution()
     return {
         **asdict(suite),
-        "measurements": [
-            {**asdict(each), "peer": each.peer, "ratio": each.ratio} for each in suite.measurements
-        ],
+        "measurements": _rows(suite.measurements),
+        "distribution": found and {**asdict(found), "worst": _rows(found.worst)},
         "summary": {
             name: {
                 "geometric_mean": mean_ratio(group),

@@ -2,100 +2,147 @@
 
 from __future__ import annotations
 
-import importlib.metadata
-import platform
-from pathlib import Path
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import torch
 from tqdm import tqdm
 
 import sateen as st
-from sateen.bench._contest import Contest
-from sateen.bench._linear import Setting, linear_contest
-from sateen.bench._results import Measurement, SuiteResult, WrongResultError
+from sateen.bench._contest import Contest, Setting
+from sateen.bench._linear import linear_contest
+from sateen.bench._matmul import matmul_contest
+from sateen.bench._problems import Linear, Problem
+from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
-from sateen.bench._timing import CpuTimer, GpuTimer, interleave
+from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
 
 _SATEEN = "Sateen"
+_UNTUNED = "Sateen untuned"
+
+_SURVEY_SECONDS = 0.2
+# A survey takes no more input sets than fill this, which is many times any GPU's L2 cache.
+_SURVEY_BYTES = 1 << 30
 
 
-def run_suite(suite: Suite, *, neighbours: bool, autotune_peers: bool) -> SuiteResult:
+@dataclass(frozen=True)
+class Options:
+    neighbours: bool
+    autotune_peers: bool
+    tune: bool
+    family: str | None
+
+
+@contextlib.contextmanager
+def empty_tuning_store() -> Iterator[None]:
+    """Keeps the user's tuning store from affecting a run, and from being changed by it."""
+    variable = "SATEEN_TUNING_FILE"
+    before = os.environ.get(variable)
+    with tempfile.TemporaryDirectory(prefix="sateen-bench-") as folder:
+        os.environ[variable] = os.path.join(folder, "tuning.json")
+        try:
+            yield
+        finally:
+            if before is None:
+                del os.environ[variable]
+            else:
+                os.environ[variable] = before
+
+
+def run_suite(suite: Suite, options: Options) -> SuiteResult:
     """Raises WrongResultError if a result of Sateen's is wrong."""
-    timer = CpuTimer if suite.device == "cpu" else GpuTimer
-    setting = Setting(suite.device, getattr(torch, suite.dtype), timer.INPUT_SETS, autotune_peers)
-    problems = list(suite.problems)
-    if neighbours:
-        problems += [problem.neighbour() for problem in suite.problems]
+    problems = [(problem, False) for problem in suite.problems]
+    if options.neighbours and not suite.survey:
+        problems += [(problem.neighbour(), True) for problem in suite.problems]
 
-    result = SuiteResult(suite.name, suite.dtype)
+    result = SuiteResult(suite.name, suite.dtype, suite.problems[0].HEADING, options.family)
     with torch.no_grad(), tqdm(problems, desc=suite.name, unit="shape", leave=False) as progress:
-        for index, problem in enumerate(progress):
+        for problem, neighbour in progress:
             progress.set_postfix_str(str(problem))
-            contest = linear_contest(problem, setting)
             try:
-                times = _play(contest, timer, result.absent_peers)
+                _measure(suite, problem, neighbour, options, result)
             except WrongResultError as error:
                 raise WrongResultError(f"{suite.name} {problem}: {error}") from None
-            result.measurements.append(
-                Measurement(
-                    shape=str(problem),
-                    neighbour=index >= len(suite.problems),
-                    flops=problem.flops,
-                    config=contest.config,
-                    sateen_us=times.pop(_SATEEN),
-                    peers_us=times,
-                )
-            )
     return result
 
 
+def _measure(
+    suite: Suite, problem: Problem, neighbour: bool, options: Options, result: SuiteResult
+) -> None:
+    """Adds one problem to `result`."""
+    contest = _prepare(suite, problem, options)
+    configs: dict[str, str | None] = {_SATEEN: None}
+    if options.family is not None:
+        configs[_SATEEN] = contest.first_of_family(options.family)
+        if configs[_SATEEN] is None:
+            result.skipped.append(str(problem))
+            return
+    favourite = contest.explain().candidates[0]
+    if suite.survey:
+        configs[_UNTUNED] = favourite
+    if suite.survey or options.tune:
+        contest.tune()
+
+    times = _play(suite, contest, configs, result.absent_peers)
+    plan = contest.explain(configs[_SATEEN])
+    result.measurements.append(
+        Measurement(
+            shape=str(problem),
+            neighbour=neighbour,
+            flops=problem.flops,
+            config=plan.config,
+            tuned=plan.tuned,
+            sateen_us=times[_SATEEN],
+            peers_us={name: us for name, us in times.items() if name not in configs},
+            untuned=Untuned(favourite, times[_UNTUNED]) if suite.survey else None,
+        )
+    )
+
+
+def _timer(suite: Suite) -> type[CpuTimer | GpuTimer]:
+    return CpuTimer if suite.device == "cpu" else GpuTimer
+
+
+def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
+    dtype = getattr(torch, suite.dtype)
+    input_sets = _timer(suite).INPUT_SETS
+    if suite.survey:
+        input_sets = min(input_sets, 1 + _SURVEY_BYTES // (problem.elements * dtype.itemsize))
+    setting = Setting(suite.device, dtype, input_sets, autotune_peers=options.autotune_peers)
+    if isinstance(problem, Linear):
+        return linear_contest(problem, setting)
+    return matmul_contest(problem, setting)
+
+
 def _play(
-    contest: Contest, timer: type[CpuTimer | GpuTimer], absent: dict[str, str]
+    suite: Suite, contest: Contest, configs: dict[str, str | None], absent: dict[str, str]
 ) -> dict[str, float]:
-    """Times Sateen and every peer that is right; notes in `absent` why the others are missing."""
-    timers = {_SATEEN: timer(contest.sateen)}
+    """Times our `configs` and every peer that is right; notes in `absent` why others are not."""
+    timer, input_sets = _timer(suite), len(contest.calls)
+    timers = {name: timer(contest.sateen(config), input_sets) for name, config in configs.items()}
     for name, prepare in contest.peers.items():
         try:
-            timers[name] = timer(prepare())
+            timers[name] = timer(prepare(), input_sets)
         except ModuleNotFoundError as error:
             absent[name] = f"{error.name} is not installed"
         except Exception as error:  # each library has exception types of its own
             absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
 
-    for index in range(timer.INPUT_SETS):
+    for index in range(input_sets):
         expected = contest.expected(index)
         for name in list(timers):
             try:
                 expected.check(timers[name].results[index])
             except WrongResultError as error:
-                if name == _SATEEN:
-                    raise WrongResultError(f"{contest.config} is wrong: {error}") from None
+                if name in configs:
+                    config = contest.explain(configs[name]).config
+                    raise WrongResultError(f"{config} is wrong: {error}") from None
                 absent[name] = f"wrong result: {error}"
                 del timers[name]
-    if len(timers) == 1:
+    if len(timers) == len(configs):
         raise st.DeviceError(f"no peer ran: {absent}")
-    return interleave(timers, timer.ROUNDS)
-
-
-def describe_machine(device: str) -> dict[str, str]:
-    """What a reader needs to compare this run with another."""
-    info = st.system_info()
-    if device == "cuda":
-        machine = {"device": torch.cuda.get_device_name(), "driver": info.driver}
-    else:
-        machine = {"device": f"{_processor()}, {info.instruction_set}, {info.threads} threads"}
-    machine["sateen"] = info.version
-    for package in ("torch", "numpy", "onnxruntime") if device == "cpu" else ("torch",):
-        try:
-            machine[package] = importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            machine[package] = "not installed"
-    return machine
-
-
-def _processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else ():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+    rounds = rounds_within(timers, _SURVEY_SECONDS) if suite.survey else timer.ROUNDS
+    return interleave(timers, rounds)

@@ -4,36 +4,9 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Linear:
-    """``x Wᵀ + b``, or if `fused`, ``gelu(x Wᵀ + b) * c`` with `c` as large as the result."""
-
-    tokens: int
-    k: int
-    n: int
-    fused: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.tokens},{self.k},{self.n}"
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.tokens * self.k * self.n
-
-    def neighbour(self) -> Linear:
-        """A problem of about this size, the same on every run."""
-        rng = random.Random(str(self))
-
-        def near(size: int, step: int) -> int:
-            reach = max(1, size // (8 * step))
-            moved = size + rng.choice((-1, 1)) * rng.randint(1, reach) * step
-            return moved if moved > 0 else size + step
-
-        # Steps of 64 keep the rows' alignment, which decides the kernel family of every library.
-        return replace(self, tokens=near(self.tokens, 1), k=near(self.k, 64), n=near(self.n, 64))
+from sateen.bench._problems import Linear, Matmul, Problem
 
 
 @dataclass(frozen=True)
@@ -43,11 +16,25 @@ class Suite:
     name: str
     device: str
     dtype: str
-    problems: tuple[Linear, ...]
+    problems: tuple[Problem, ...]
+    # A survey has many shapes. It times each briefly, tuned and untuned, and runs only when named.
+    survey: bool = False
 
 
 def _linears(*shapes: tuple[int, int, int], fused: bool = False) -> tuple[Linear, ...]:
     return tuple(Linear(*shape, fused=fused) for shape in shapes)
+
+
+def _random_linears(count: int, longest: int) -> tuple[Linear, ...]:
+    """Each side is log-uniform. Every second problem has rows of a multiple of 16 bytes."""
+    rng = random.Random(0)
+    problems = []
+    for index in range(count):
+        tokens, k, n = (round(longest ** rng.random()) for _ in range(3))
+        if index % 2 == 0:
+            k, n = k + -k % 8, n + -n % 8
+        problems.append(Linear(tokens, k, n))
+    return tuple(problems)
 
 
 _GPU_DENSE = (
@@ -59,22 +46,47 @@ _GPU_DENSE = (
     (4096, 4096, 14336),
 )
 _GPU_FUSED = ((197, 768, 3072), (12608, 192, 768), (12608, 768, 3072), (4096, 1024, 4096))
+_GPU_SMALL = (
+    (197, 192, 576),
+    (3168, 192, 192),
+    (197, 3072, 768),
+    (384, 1024, 4096),
+    (1, 4096, 4096),
+    (16, 4096, 14336),
+)
 _CPU = ((197, 192, 576), (197, 768, 3072), (3168, 192, 192), (512, 1024, 4096), (2048, 2048, 2048))
+_BATCHED = (
+    Matmul((64, 12, 197, 64), (64, 12, 64, 197)),
+    Matmul((64, 12, 197, 197), (64, 12, 197, 64)),
+    Matmul((8, 16, 512, 64), (8, 16, 64, 512)),
+    Matmul((1, 1024, 1024), (32, 1024, 384)),
+    Matmul((8, 1, 512, 1024), (1, 16, 1024, 64)),
+    Matmul((16, 8, 4, 1, 128), (16, 8, 1, 128, 4096)),
+    Matmul((70000, 8, 8), (70000, 8, 8)),
+)
+# The deepest cut that leaves every first axis longer than 1, and so keeps every broadcast.
+_CPU_BATCHED = tuple(problem.cut(4) for problem in _BATCHED)
 
 SUITES = (
     Suite("dense", "cuda", "bfloat16", _linears(*_GPU_DENSE)),
     Suite("fused", "cuda", "bfloat16", _linears(*_GPU_FUSED, fused=True)),
+    Suite("small", "cuda", "bfloat16", _linears(*_GPU_SMALL)),
+    Suite("odd", "cuda", "bfloat16", _linears((1000, 1001, 1003), (4096, 768, 50257))),
+    Suite("batched", "cuda", "bfloat16", _BATCHED),
+    Suite("random", "cuda", "bfloat16", _random_linears(100, 16384), survey=True),
     Suite("dense", "cpu", "float32", _linears(*_CPU)),
     Suite("fused", "cpu", "float32", _linears(*_CPU, fused=True)),
     Suite("small", "cpu", "float32", _linears((1, 4096, 4096), (16, 4096, 4096))),
+    Suite("batched", "cpu", "float32", _CPU_BATCHED),
 )
 
 # Costs around the kernels. They are not ratios of kernel times, so they are no `Suite`.
 OVERHEADS = "overheads"
 
 
-def suite_names(device: str) -> list[str]:
-    return [suite.name for suite in SUITES if suite.device == device] + [OVERHEADS]
+def suite_names(device: str, *, surveys: bool = True) -> list[str]:
+    suites = (suite for suite in SUITES if suite.device == device)
+    return [suite.name for suite in suites if surveys or not suite.survey] + [OVERHEADS]
 
 
 def select(names: Sequence[str], device: str) -> list[Suite]:

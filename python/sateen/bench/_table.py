@@ -2,26 +2,55 @@
 
 from __future__ import annotations
 
-from sateen.bench._results import Overhead, SuiteResult, mean_ratio, worst
+from sateen.bench._results import (
+    Distribution,
+    Measurement,
+    Overhead,
+    SuiteResult,
+    mean_ratio,
+    worst,
+)
 
 
 def suite_table(suite: SuiteResult) -> str:
-    peer_width = max(len(each.peer) for each in suite.measurements)
-    row = f"  {{:<18}} {{:<{max(peer_width, 12)}}} {{:>10}} {{:>10}} {{:>6}}  {{}}".format
-    lines = [
-        f"{suite.name} ({suite.dtype})",
-        row("tokens,K,N", "fastest peer", "peer us", "Sateen us", "ratio", "config"),
-    ]
-    for name, group in suite.groups().items():
-        for each in group:
-            times = f"{each.peers_us[each.peer]:.1f}", f"{each.sateen_us:.1f}"
-            lines.append(row(each.shape, each.peer, *times, f"{each.ratio:.2f}", each.config))
-        lines.append(
-            f"  {name}: geometric mean {mean_ratio(group):.3f}, "
-            f"worst {worst(group).ratio:.2f} at {worst(group).shape}"
-        )
+    """A row for each shape; for a survey, its distribution and its worst shapes."""
+    shape_width = max([18, *(len(each.shape) for each in suite.measurements)])
+    peer_width = max([12, *(len(each.peer) for each in suite.measurements)])
+    columns = f"  {{:<{shape_width}}} {{:<{peer_width}}} {{:>10}} {{:>10}} {{:>6}}  {{}}".format
+
+    def row(each: Measurement) -> str:
+        times = f"{each.peers_us[each.peer]:.1f}", f"{each.sateen_us:.1f}"
+        config = each.config + (" (tuned)" if each.tuned else "")
+        return columns(each.shape, each.peer, *times, f"{each.ratio:.2f}", config)
+
+    lines = [f"{suite.name} ({suite.dtype})"]
+    heading = columns(suite.heading, "fastest peer", "peer us", "Sateen us", "ratio", "config")
+    if found := suite.distribution():
+        lines += _distribution_lines(found)
+        lines.append(f"  the worst of {len(suite.measurements)} shapes:")
+        lines += [heading, *map(row, found.worst)]
+    else:
+        lines.append(heading)
+        for name, group in suite.groups().items():
+            lines += map(row, group)
+            lines.append(
+                f"  {name}: geometric mean {mean_ratio(group):.3f}, "
+                f"worst {worst(group).ratio:.2f} at {worst(group).shape}"
+            )
     lines += [f"  NOT MEASURED: {name} ({why})" for name, why in suite.absent_peers.items()]
+    lines += [f"  NOT MEASURED: {each} (no {suite.forced_family} kernel)" for each in suite.skipped]
     return "\n".join(lines)
+
+
+def _distribution_lines(found: Distribution) -> list[str]:
+    return [
+        f"  {'ratio':<18} {'tuned':>8} {'untuned':>8}",
+        *(
+            f"  {name.replace('_', ' '):<18} {ratio:>8.3f} {found.untuned[name]:>8.3f}"
+            for name, ratio in found.tuned.items()
+        ),
+        f"  untuned time over tuned time: mean {found.mean_untuned_over_tuned:.3f}",
+    ]
 
 
 def overhead_table(overheads: list[Overhead]) -> str:

@@ -36,6 +36,14 @@ def interleave(timers: Mapping[str, Timer], rounds: int) -> dict[str, float]:
     return {name: statistics.median(turns) * 1e6 for name, turns in seconds.items()}
 
 
+def rounds_within(timers: Mapping[str, Timer], seconds: float) -> int:
+    """How many rounds fit in `seconds`, judged by playing one; at least a full rotation."""
+    start = time.perf_counter()
+    for timer in timers.values():
+        timer.turn()
+    return max(len(timers), int(seconds / (time.perf_counter() - start)) - 1)
+
+
 def median_seconds(call: Callable[[], object], duration: float) -> float:
     """The median time of `call`, repeated for `duration` seconds and at least once."""
     samples = []
@@ -55,9 +63,9 @@ class CpuTimer:
     INPUT_SETS = 1
     ROUNDS = 8
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, input_sets: int) -> None:
         self._call = partial(run, 0)
-        self.results = [self._call()]
+        self.results = [run(i) for i in range(input_sets)]
 
     def turn(self) -> float:
         _wait_for_idle_threads()
@@ -83,7 +91,7 @@ class GpuTimer:
     ROUNDS = 30  # whole rotations for 2, 3 or 5 contenders
     _TURN_SECONDS = 2e-3  # thousands of times the resolution of a CUDA event
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, input_sets: int) -> None:
         # Compilation and lazy initialisation cannot be captured, so they happen here.
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         stream.wait_stream(torch.cuda.current_stream())
@@ -96,13 +104,13 @@ class GpuTimer:
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
             # While the results live, each call writes to memory of its own.
-            self.results = [run(i) for i in range(self.INPUT_SETS)]
+            self.results = [run(i) for i in range(input_sets)]
         for result in self.results:
             result.fill_(math.nan)
         self._replays = math.ceil(self._TURN_SECONDS / self._replay_seconds(1))
 
     def turn(self) -> float:
-        return self._replay_seconds(self._replays) / self.INPUT_SETS
+        return self._replay_seconds(self._replays) / len(self.results)
 
     def _replay_seconds(self, replays: int) -> float:
         start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]

@@ -20,7 +20,9 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("bench", help="time Sateen beside other libraries")
     listing = "; ".join(f"{each}: {', '.join(suite_names(each))}" for each in ("cuda", "cpu"))
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all ({listing})")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"default: all but random ({listing})"
+    )
     add_device_option(parser)
     parser.add_argument(
         "--neighbours", action="store_true", help="also measure a shape near each listed one"
@@ -29,6 +31,11 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--autotune-peers",
         action="store_true",
         help="run torch.compile in its max-autotune mode, which compiles for minutes",
+    )
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--tune", action="store_true", help="tune each shape before timing it")
+    choice.add_argument(
+        "--family", metavar="NAME", help="time the first candidate of a kernel family, such as mma"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every time as JSON")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios (PNG, SVG, PDF)")
@@ -40,10 +47,13 @@ def _execute(arguments: argparse.Namespace) -> int:
     _check_destinations(arguments)
     device = choose_device(arguments.device)
     known = suite_names(device)
-    names = list(dict.fromkeys(arguments.suites)) or known
+    names = list(dict.fromkeys(arguments.suites)) or suite_names(device, surveys=False)
     for name in names:
         if name not in known:
             raise CommandError(f"{device} has no suite '{name}'; choose from {', '.join(known)}")
+    for suite in select(names, device):
+        if suite.survey and arguments.family:
+            raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
 
     try:
         results = _measure(names, device, arguments)
@@ -76,20 +86,26 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
 
 def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
     """Prints each table as soon as it is known."""
+    from sateen.bench._machine import describe_machine
     from sateen.bench._overheads import measure_overheads
-    from sateen.bench._runner import describe_machine, run_suite
+    from sateen.bench._runner import Options, empty_tuning_store, run_suite
 
+    options = Options(
+        arguments.neighbours, arguments.autotune_peers, arguments.tune, arguments.family
+    )
     results = Results(describe_machine(device))
     print("; ".join(f"{key}: {value}" for key, value in results.machine.items()), flush=True)
-    for suite in select(names, device):
-        results.suites.append(
-            run_suite(
-                suite, neighbours=arguments.neighbours, autotune_peers=arguments.autotune_peers
+    with empty_tuning_store():
+        for suite in select(names, device):
+            results.suites.append(run_suite(suite, options))
+            print(f"\n{suite_table(results.suites[-1])}", flush=True)
+        if results.suites and not any(suite.measurements for suite in results.suites):
+            raise CommandError(
+                f"no shape has a candidate of the family '{arguments.family}'; "
+                "a family is the first word of a config, as a run without --family shows them"
             )
-        )
-        print(f"\n{suite_table(results.suites[-1])}", flush=True)
-    if OVERHEADS in names:
-        print("measuring overheads", file=sys.stderr)
-        results.overheads = measure_overheads(device)
-        print(f"\n{overhead_table(results.overheads)}")
+        if OVERHEADS in names:
+            print("measuring overheads", file=sys.stderr)
+            results.overheads = measure_overheads(device)
+            print(f"\n{overhead_table(results.overheads)}")
     return results

@@ -1,0 +1,94 @@
+"""The kinds of problem that a suite lists."""
+
+from __future__ import annotations
+
+import math
+import random
+from dataclasses import dataclass, replace
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+
+def _near(rng: random.Random, size: int, step: int) -> int:
+    reach = max(1, size // (8 * step))
+    moved = size + rng.choice((-1, 1)) * rng.randint(1, reach) * step
+    return moved if moved > 0 else size + step
+
+
+@dataclass(frozen=True)
+class Linear:
+    """``x Wᵀ + b``, or if `fused`, ``gelu(x Wᵀ + b) * c`` with `c` as large as the result."""
+
+    HEADING: ClassVar = "tokens,K,N"
+
+    tokens: int
+    k: int
+    n: int
+    fused: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.tokens},{self.k},{self.n}"
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.tokens * self.k * self.n
+
+    @property
+    def elements(self) -> int:
+        """The size of both factors and the result."""
+        return (self.tokens + self.n) * self.k + self.tokens * self.n
+
+    def neighbour(self) -> Linear:
+        """A problem of about this size, the same on every run."""
+        rng = random.Random(str(self))
+        # Steps of 64 keep the rows' alignment, which decides the kernel family of every library.
+        tokens, k, n = _near(rng, self.tokens, 1), _near(rng, self.k, 64), _near(rng, self.n, 64)
+        return replace(self, tokens=tokens, k=k, n=n)
+
+
+@dataclass(frozen=True)
+class Matmul:
+    """``a @ b`` for contiguous arrays of these shapes, which have equally many axes."""
+
+    HEADING: ClassVar = "a@b"
+
+    a: tuple[int, ...]
+    b: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{list(self.a)}@{list(self.b)}".replace(" ", "")
+
+    @property
+    def flops(self) -> int:
+        return 2 * self._results * self.a[-1]
+
+    @property
+    def elements(self) -> int:
+        """The size of both factors and the result."""
+        return math.prod(self.a) + math.prod(self.b) + self._results
+
+    @property
+    def _results(self) -> int:
+        return math.prod(np.broadcast_shapes(self.a[:-2], self.b[:-2])) * self.a[-2] * self.b[-1]
+
+    def neighbour(self) -> Matmul:
+        """A problem of about this size that broadcasts alike, the same on every run."""
+        rng = random.Random(str(self))
+        # Steps of 8 keep the rows' alignment; a tiny side would change by too much.
+        m, k, n = (
+            size if size < 64 else _near(rng, size, 8) for size in (*self.a[-2:], self.b[-1])
+        )
+        first = max(2, _near(rng, max(self.a[0], self.b[0]), 1))
+        return Matmul((*self.a[:-2], m, k), (*self.b[:-2], k, n))._with_first_axis(first)
+
+    def cut(self, divisor: int) -> Matmul:
+        """This problem with a shorter first axis."""
+        return self._with_first_axis(max(self.a[0], self.b[0]) // divisor)
+
+    def _with_first_axis(self, size: int) -> Matmul:
+        a, b = (shape if shape[0] == 1 else (size, *shape[1:]) for shape in (self.a, self.b))
+        return Matmul(a, b)
+
+
+Problem: TypeAlias = Linear | Matmul
