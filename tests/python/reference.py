@@ -11,6 +11,8 @@ STEP = 2.0**-23
 FUNCTION = 1e-5
 # No activation is steeper: hardswish reaches 1.5, GELU 1.13 and SiLU 1.1.
 SLOPE = 1.5
+# A reduction adds within tiles and then across them, so no chain of additions is longer.
+CHAIN = 1024
 
 
 def type_name(dtype):
@@ -49,6 +51,14 @@ def _selection(function):
     def method(self, other):
         other = exact(other)
         return Bounded(function(self.value, other.value), torch.maximum(self.error, other.error))
+
+    return method
+
+
+def _extreme(function):
+    def method(self, axis, keepdims):
+        axis = () if axis is None else axis
+        return Bounded(function(self.value, axis, keepdims), self.error.amax(axis, keepdims))
 
     return method
 
@@ -97,6 +107,17 @@ class Bounded:
         undecided = condition.error * (self.value - other.value).abs()
         return Bounded(value, torch.maximum(self.error, other.error) + undecided)
 
+    def chunk(self, parts):
+        return tuple(map(Bounded, self.value.chunk(parts, -1), self.error.chunk(parts, -1)))
+
+    def sum(self, axis, keepdims):
+        value = self.value.sum(axis, keepdims)
+        steps = min(self.value.numel() // value.numel(), CHAIN) * STEP
+        error = self.error + steps * (self.value.abs() + self.error)
+        return Bounded(value, error.sum(axis, keepdims))
+
+    amax = _extreme(torch.amax)
+    amin = _extreme(torch.amin)
     minimum = _selection(torch.minimum)
     maximum = _selection(torch.maximum)
     relu = _activation(F.relu)
@@ -113,11 +134,23 @@ class Bounded:
     reciprocal = _monotonic(torch.reciprocal)
 
 
+def batched_product(a, b):
+    """a @ b. In any order, a sum of K terms is within K steps of their magnitudes."""
+    a, b = exact(a).value, exact(b).value
+    return Bounded(a @ b, (a.shape[-1] + 1) * STEP * (a.abs() @ b.abs()))
+
+
 def product(x, w, bias=None):
-    """x @ w.T + bias. In any order, a sum of K terms is within K steps of their magnitudes."""
-    x, w = exact(x).value, exact(w).value
-    y = Bounded(x @ w.T, (x.shape[-1] + 1) * STEP * (x.abs() @ w.abs().T))
+    """x @ w.T + bias."""
+    y = batched_product(x, exact(w).value.T)
     return y if bias is None else y + bias
+
+
+def assert_equal(result, expected, note=""):
+    """Compares shapes, types and every element; NaN equals NaN."""
+    torch.testing.assert_close(
+        result, expected, rtol=0, atol=0, equal_nan=True, msg=lambda text: f"{note}: {text}"
+    )
 
 
 def assert_within(result, expected, note=""):
@@ -145,3 +178,8 @@ def small_integers(*shape, dtype=torch.float32, device="cpu"):
 def exact_linear(x, w, bias=None):
     """The one right result for small integers."""
     return product(x, w, bias).value.to(x.device, x.dtype)
+
+
+def exact_matmul(a, b):
+    """The one right result for small integers."""
+    return (a.cpu().double() @ b.cpu().double()).to(a.device, a.dtype)
