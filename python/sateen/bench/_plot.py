@@ -61,13 +61,13 @@ def _draw_survey(panel: Axes, suite: SuiteResult, found: Distribution) -> str:
         ("tuned", [each.ratio for each in rows], found.tuned, "steelblue"),
     ):
         label = (
-            f"{name}: minimum {spread['minimum']:.2f}, median {spread['median']:.2f}, "
+            f"{name}\nminimum {spread['minimum']:.2f}\nmedian {spread['median']:.2f}\n"
             f"geometric mean {spread['geometric_mean']:.2f}"
         )
         panel.step(sorted(ratios), range(1, len(rows) + 1), where="post", color=color, label=label)
     panel.set_xscale("log", base=2)
     panel.xaxis.set_major_formatter("{x:g}")
     panel.set_ylabel("shapes at or below the ratio")
-    panel.legend(loc="lower right", frameon=False)
+    panel.legend(loc="best", fontsize="small")
     worst = "; ".join(f"{each.shape} ({each.ratio:.2f})" for each in found.worst)
     return f"mean untuned over tuned time {found.mean_untuned_over_tuned:.2f}\nworst: {worst}"
