@@ -41,7 +41,8 @@ BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const P
       part_columns_(splits_k_ ? block_columns_ : kTileColumns),
       sums_{nullptr, part_columns_ * problem.parts},
       // A line more than needed keeps the rows out of each other's sets in L1.
-      a_copy_{nullptr, round_up(parts.depth.size(0), kLineFloats) + kLineFloats} {
+      a_copy_{nullptr, round_up(parts.depth.size(0), kLineFloats) + kLineFloats},
+      sweeps_(weights_.along_n() && splits_k_ && problem.n > kTileColumns) {
   sums_.data = arena.take<float>((splits_k_ ? parts.rows.size(0) : kTileRows) * sums_.stride);
   if (!a_in_place_) a_copy_.data = arena.take<float>(kTileRows * a_copy_.stride);
 }
@@ -108,8 +109,13 @@ void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& blo
     if (!a_stays_cached_ && next_rows > 0) {
       next_a_ = {Region::of(a.at(row + height, 0), next_rows, block.depth), tiles, 1};
     }
-    multiply_strip(row, height, read_a(a.at(row, 0), height, block.depth), block,
-                   sums + (splits_k_ ? strips.begin(strip) * sums_.stride : 0));
+    const Rows strip_a = read_a(a.at(row, 0), height, block.depth);
+    float* const strip_sums = sums + (splits_k_ ? strips.begin(strip) * sums_.stride : 0);
+    if (sweeps_) {
+      sweep_strip(row, height, strip_a, block, strip_sums);
+    } else {
+      multiply_strip(row, height, strip_a, block, strip_sums);
+    }
   }
 }
 
@@ -139,6 +145,33 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
            .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)});
     }
     if (finishes) epilogue_.apply(tile, products);
+  }
+}
+
+void BlockWorker::sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums) {
+  // Hardware prefetchers fall behind on 16 rows at once. Requesting each a few lines ahead reads b
+  // about a third faster; further ahead is no better.
+  constexpr int kLead = 8 * kCacheLine;
+  for (int part = 0; part < problem_.parts; ++part) {
+    kernels_.multiply_outer({.rows = rows,
+                             .columns = static_cast<int>(block.columns),
+                             .depth = block.depth,
+                             .a = a,
+                             .b = (*b_)[part],
+                             .sums = {sums + part * part_columns_, sums_.stride},
+                             .accumulate = block.k > 0,
+                             .prefetch = {},
+                             .lead = kLead});
+  }
+  if (block.k + block.depth < problem_.k) return;
+  for (std::int64_t column = 0; column < block.columns; column += kTileColumns) {
+    Epilogue::Products products;
+    for (int part = 0; part < problem_.parts; ++part) {
+      products[part] = {sums + part * part_columns_ + column, sums_.stride};
+    }
+    const auto columns =
+        static_cast<int>(std::min<std::int64_t>(kTileColumns, block.columns - column));
+    epilogue_.apply({row, block.column + column, rows, columns}, products);
   }
 }
 

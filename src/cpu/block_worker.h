@@ -33,6 +33,8 @@ class BlockWorker {
   void multiply_rows(std::int64_t entry, Range rows, const Block& block, float* sums);
   /// Adds to the sums of each tile of the strip, and finishes the tile if the block is its last.
   void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
+  /// The same in one call for the whole width, for shallow blocks of a b that runs along n.
+  void sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
   Rows read_a(const Strided& a, int rows, std::int64_t depth);
 
   /// The steps that the multiply loop takes for a tile of the block.
@@ -55,6 +57,7 @@ class BlockWorker {
   /// which may be narrower than float32 or be an operand too.
   Rows sums_;
   Rows a_copy_;
+  bool sweeps_;
   Lookahead next_a_;
   std::array<Lookahead, kMaxParts> next_b_;
   PrefetchList prefetches_;

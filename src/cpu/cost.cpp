@@ -34,8 +34,8 @@ double scattered(const Problem& problem) {
 double tiny_cycles(const Kernels& kernels, const Problem& problem) {
   const double k = real(problem.k);
   const double vectors = real(problem.parts * ceil_div(problem.n, kernels.lanes));
-  // Each multiply-add has a load of its own.
-  double row = vectors * (0.6 * k + 1);
+  // Each multiply-add has a load of its own, and a second vector of columns reads a again.
+  double row = vectors * ((problem.n > kernels.lanes ? 1.2 : 0.6) * k + 1);
   if (problem.n == 1) row = problem.parts * (k / kernels.lanes + 5);
   if (problem.n == 1 && problem.k > 1 && problem.a.column_stride != 1) row += k;
   double entry = 8 + real(problem.m) * (row + real(problem.n) * scattered(problem));

@@ -89,6 +89,15 @@ void Epilogue::select(std::int64_t entry) {
 }
 
 void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
+  if (tile.entries > 0) {
+    // A stack is multiplied faster than memory answers, so fetch for the one that follows.
+    const auto add = [&](const std::vector<Matrix>& matrices, const Strided* entry) {
+      for (const Matrix& matrix : matrices)
+        list.add_next(stack(matrix, entry++->at(tile.row, 0), tile));
+    };
+    add(problem_.operands, operands_);
+    return add(problem_.outputs, outputs_);
+  }
   const auto add = [&](const Strided& matrix) {
     // A repeated row is in the cache already.
     if (matrix.row_stride == 0 || matrix.column_stride != 1) return;

@@ -58,7 +58,7 @@ struct Prefetch {
   std::int64_t done = 0;
 };
 
-/// sums = a @ b, or sums += a @ b, for one tile.
+/// sums = a @ b, or sums += a @ b, for one tile or several side by side.
 struct TileProduct {
   int rows = 0;
   int columns = 0;
@@ -70,6 +70,8 @@ struct TileProduct {
   Rows sums;
   bool accumulate = false;
   Prefetch prefetch;
+  /// If not 0, each read of b also requests what lies this many bytes on, in place of `prefetch`.
+  int lead = 0;
 };
 
 /// sums = a @ b for each of many small entries.
@@ -91,6 +93,8 @@ struct StackedProduct {
   Factor b;
   /// Without gaps, and with room for a vector more.
   float* sums = nullptr;
+  /// Spread evenly over the loop, whatever its `step`. Inner products read in order, and ignore it.
+  Prefetch prefetch;
 };
 
 /// The narrowest vector that holds a row, or the widest there is.

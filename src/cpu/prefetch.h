@@ -8,6 +8,7 @@
 
 #include "core/support.h"
 #include "cpu/kernels.h"
+#include "cpu/stack.h"
 
 namespace sateen::detail::cpu {
 
@@ -50,6 +51,15 @@ class PrefetchList {
       add(region.data + run * region.stride_bytes, region.run_bytes);
     }
   }
+
+  /// Adds the memory that follows a stack without gaps, where the next one is likely to be.
+  void add_next(const Stack& stack) {
+    if (stack.spacing() != 1) return;
+    const std::int64_t bytes = std::int64_t{stack.size()} * size_of(stack.first.dtype);
+    add(stack.first.data + bytes, bytes);
+  }
+
+  [[nodiscard]] Prefetch ranges() const { return {ranges_.data(), ranges_.data() + size_}; }
 
   /// Paces the list to end with a loop of `steps` steps, which can fetch `max_step` bytes each.
   [[nodiscard]] Prefetch spread(std::int64_t steps, int max_step) const {

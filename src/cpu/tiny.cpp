@@ -68,9 +68,9 @@ void TinyWorker::multiply(std::int64_t entry, const Tile& tile) {
   const auto depth = static_cast<int>(problem_.k);
   const bool dots = tile.columns == 1;
   const Strided a = batch.at(problem_.a, entry).at(tile.row, 0);
-  const StackedProduct::Factor left =
-      read({a, batch.step(problem_.a), tile.entries, tile.rows, depth},
-           !dots || a.column_stride == 1, a_);
+  const Stack rows{a, batch.step(problem_.a), tile.entries, tile.rows, depth};
+  const StackedProduct::Factor left = read(rows, !dots || a.column_stride == 1, a_);
+  prefetches_.add_next(rows);
 
   Epilogue::Products products;
   for (int part = 0; part < problem_.parts; ++part) {
@@ -79,14 +79,22 @@ void TinyWorker::multiply(std::int64_t entry, const Tile& tile) {
                              : b.column_stride == 1 &&
                                    tile.columns % stacked_lanes(tile.columns, kernels_.lanes) == 0;
     products[part] = {sums_ + part * kPartFloats, 0};
-    kernels_.multiply_stacked(
-        {.entries = tile.entries,
-         .rows = tile.rows,
-         .columns = tile.columns,
-         .depth = depth,
-         .a = left,
-         .b = read({b, batch.step(problem_.b), tile.entries, depth, tile.columns}, usable, b_),
-         .sums = products[part].data});
+    const Stack weights{b, batch.step(problem_.b), tile.entries, depth, tile.columns};
+    if (weights.entry_stride != 0 && tile.row == 0) {
+      prefetches_.add_next(b.row_stride != 1 ? weights
+                                             : Stack{b.transposed(), weights.entry_stride,
+                                                     tile.entries, tile.columns, depth});
+    }
+    if (part == 0) epilogue_.prefetch(tile, prefetches_);
+    kernels_.multiply_stacked({.entries = tile.entries,
+                               .rows = tile.rows,
+                               .columns = tile.columns,
+                               .depth = depth,
+                               .a = left,
+                               .b = read(weights, usable, b_),
+                               .sums = products[part].data,
+                               .prefetch = prefetches_.ranges()});
+    prefetches_.clear();
   }
   epilogue_.apply(tile, products);
 }

@@ -9,6 +9,7 @@
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
 #include "cpu/partition.h"
+#include "cpu/prefetch.h"
 #include "cpu/stack.h"
 
 namespace sateen::detail::cpu {
@@ -52,6 +53,7 @@ class TinyWorker {
   Copy a_;
   Copy b_;
   float* sums_;
+  PrefetchList prefetches_;
 };
 
 }  // namespace sateen::detail::cpu

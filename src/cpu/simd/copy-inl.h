@@ -92,19 +92,23 @@ std::int64_t store_columns(Rows from, std::int64_t rows, std::int64_t columns,
   const Floats d;
   std::int64_t column = 0;
   for (; column + kLanes <= columns; column += kLanes, to += kLanes * stride) {
-    for (std::int64_t row = 0; row < rows; row += 4) {
-      const std::int64_t first = HWY_MIN(row, rows - 4);
-      Vector block[4];
-      for (int i = 0; i < 4; ++i) {
-        block[i] = hn::LoadU(d, from.data + (first + i) * from.stride + column);
+    for (std::int64_t row = 0; row < rows; row += 8) {
+      // Columns may evict each other from L1, so each gets both its pieces at once.
+      const std::int64_t first[2] = {HWY_MIN(row, rows - 4), HWY_MIN(row + 4, rows - 4)};
+      HWY_ALIGN Storage rounded[2][4][kLanes];
+      for (int piece = 0; piece < 2; ++piece) {
+        Vector block[4];
+        for (int i = 0; i < 4; ++i) {
+          block[i] = hn::LoadU(d, from.data + (first[piece] + i) * from.stride + column);
+        }
+        HWY_ALIGN float quads[4][kLanes];
+        store_transposed(block, {quads[0], kLanes});
+        for (int i = 0; i < 4; ++i) Element::store(hn::Load(d, quads[i]), rounded[piece][i]);
       }
-      HWY_ALIGN float quads[4][kLanes];
-      store_transposed(block, {quads[0], kLanes});
-      for (int i = 0; i < 4; ++i) {
-        HWY_ALIGN Storage rounded[kLanes];
-        Element::store(hn::Load(d, quads[i]), rounded);
-        for (int lane = 0; lane < kLanes; lane += 4) {
-          std::memcpy(to + (lane + i) * stride + first, rounded + lane, 4 * sizeof(Storage));
+      for (int lane = 0; lane < kLanes; ++lane) {
+        for (int piece = 0; piece < 2; ++piece) {
+          std::memcpy(to + lane * stride + first[piece], &rounded[piece][lane % 4][lane / 4 * 4],
+                      4 * sizeof(Storage));
         }
       }
     }

@@ -42,6 +42,14 @@ struct OuterProducts {
     const std::int64_t a_stride = tile.a.stride;
     const float* a = tile.a.data;
     const float* const end = a + tile.depth;
+    for (const int lead = tile.lead; lead != 0 && a != end; b += b_stride) {
+      constexpr int kBytes = kVectors * kLanes * sizeof(*b);
+      SATEEN_UNROLL for (int byte = 0; byte < kBytes; byte += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(b) + lead + byte, /*write=*/0,
+                           /*L2=*/2);
+      }
+      step(a++, a_stride, b, sums);
+    }
     for (; prefetch.range != prefetch.end; ++prefetch.range, prefetch.done = 0) {
       const auto [data, bytes] = *prefetch.range;
       const std::int64_t pace = prefetch.step;

@@ -22,15 +22,44 @@ namespace sateen::detail::cpu::HWY_NAMESPACE {
 /// Two units with a latency of 4 cycles have 8 multiply-adds in flight.
 inline constexpr int kStackedRows = 8;
 
+/// Requests a list of ranges in a given number of equal steps.
+class Fetcher {
+ public:
+  Fetcher(const Prefetch& list, int steps) : next_(list.range), last_(list.end) {
+    std::int64_t bytes = 0;
+    for (const Prefetch::Range* range = next_; range != last_; ++range) bytes += range->bytes;
+    lines_ = ceil_div(bytes, std::int64_t{steps} * kCacheLine);
+  }
+
+  HWY_INLINE void step() {
+    if (left_.bytes <= 0) {
+      if (next_ == last_) return;
+      left_ = *next_++;
+    }
+    for (std::int64_t line = 0; line < lines_; ++line, left_.data += kCacheLine) {
+      __builtin_prefetch(left_.data, /*write=*/0, /*L2=*/2);
+    }
+    left_.bytes -= lines_ * kCacheLine;
+  }
+
+ private:
+  const Prefetch::Range* next_;
+  const Prefetch::Range* last_;
+  Prefetch::Range left_ = {};
+  std::int64_t lines_;
+};
+
 /// Outer products on kRows rows by one vector at a time. A row's last vector spills into the next
 /// row, so it is stored first, and rows and entries in order.
 template <int kWidth, int kRows>
 void stacked_outer(const StackedProduct& product) {
   const hn::CappedTag<float, kWidth> d;
   constexpr int kStep = hn::MaxLanes(d);
-  const auto [entries, rows, columns, depth, a, b, out] = product;
+  const auto [entries, rows, columns, depth, a, b, out, prefetch] = product;
+  Fetcher fetcher(prefetch, entries * static_cast<int>(ceil_div(rows, kRows)));
   for (int entry = 0; entry < entries; ++entry) {
     for (int next = 0; next < rows; next += kRows) {
+      fetcher.step();
       const int first = HWY_MIN(next, rows - kRows);
       for (int column = (columns - 1) & -kStep; column >= 0; column -= kStep) {
         const float* x = a.data + entry * a.entry_stride + first * a.row_stride;
@@ -57,7 +86,7 @@ template <int kWidth>
 void stacked_inner(const StackedProduct& product) {
   const hn::CappedTag<float, kWidth> d;
   constexpr int kStep = hn::MaxLanes(d);
-  auto [entries, rows, columns, depth, a, b, out] = product;
+  auto [entries, rows, columns, depth, a, b, out, prefetch] = product;
   const int last = depth - kStep;
   const auto repeated = hn::FirstN(d, -depth & (kStep - 1));
   for (int entry = 0; entry < entries; ++entry) {
