@@ -11,6 +11,17 @@ namespace {
 // For whole tiles and for the last, of a and of b.
 constexpr std::size_t kFactorMaps = 4;
 
+std::intptr_t end_of(const Matrix& factor, std::int64_t rows, const Problem& p) {
+  std::int64_t elements = 1;
+  const auto add = [&](std::int64_t size, std::int64_t stride) {
+    elements += (size - 1) * std::max<std::int64_t>(stride, 0);
+  };
+  add(rows, factor.row_stride);
+  add(p.k, factor.column_stride);
+  for (int axis = 0; axis < p.batch.size(); ++axis) add(p.batch[axis], factor.batch_strides[axis]);
+  return reinterpret_cast<std::intptr_t>(factor.data) + elements * size_of(factor.dtype);
+}
+
 class Arguments {
  public:
   void write(const Schedule& schedule, const Problem& p) {
@@ -24,6 +35,8 @@ class Arguments {
               schedule.band,
               schedule.splits,
               p.packed};
+    words_.push_back(end_of(p.a, p.m, p));
+    words_.push_back(end_of(p.b, p.parts * p.n, p));
     words_.insert(words_.end(), p.batch.begin(), p.batch.end());
     if (p.batch.empty()) words_.push_back(1);
     maps_.resize(kFactorMaps + p.outputs.size());

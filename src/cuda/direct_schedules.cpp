@@ -1,4 +1,6 @@
 // The ways to run kernels/direct_kernel.cuh, which takes every problem on every GPU.
+#include <bit>
+
 #include "core/support.h"
 #include "cuda/cost.h"
 #include "cuda/layout.h"
@@ -15,6 +17,12 @@ struct Unit {
 constexpr std::array kUnits = {Unit{1, 1}, Unit{4, 1}, Unit{1, 4}, Unit{4, 4}};
 constexpr std::array kSplits = {1, 8, 32, 128, 512};
 constexpr int kThreads = 512;
+
+/// Steps in a round: up to 32 loads in flight for each thread, and no more than a short k needs.
+int unroll(const Problem& p, Unit unit) {
+  const auto most = static_cast<int>(std::bit_floor(32U / (unit.rows + p.parts * unit.columns)));
+  return p.k <= 64 ? std::min(most, 4) : most;
+}
 
 /// The 128-byte lines that `lanes` reads touch, `stride` elements apart.
 double lines(const Matrix& matrix, std::int64_t lanes, std::int64_t stride) {
@@ -38,17 +46,16 @@ double estimate(const Gpu& gpu, const Problem& p, const Schedule& s, Unit unit, 
   const double b =
       lines(p.b, k_lanes, p.b.column_stride) * lines(p.b, across, unit.columns * p.b.row_stride);
   const int loads = unit.rows + p.parts * unit.columns;
-  const double step = std::max(entries * (unit.rows * a + p.parts * unit.columns * b), 1.5 * loads);
+  const double step = std::max(entries * (unit.rows * a + p.parts * unit.columns * b), 2.0 * loads);
 
   const auto steps = static_cast<double>(ceil_div(p.k, s.splits));
   const int elements = unit.rows * unit.columns;
-  const double finish = 40 + elements * (8 + epilogue_instructions(p) / 4 + (s.splits > 1 ? 4 : 0));
+  const double finish = 65 + elements * (8 + epilogue_instructions(p) / 4 + (s.splits > 1 ? 4 : 0));
   const std::int64_t threads = s.unit_rows * s.unit_columns * p.batch.product() * s.splits;
   const std::int64_t blocks = ceil_div(ceil_div(threads, kThreads), gpu.multiprocessors);
   const auto warps =
       static_cast<double>(blocks * ceil_div(std::min<std::int64_t>(threads, kThreads), 32));
-  const double latency =
-      0.5 + 0.1 * elements + 0.35 * std::ceil(steps / std::floor(std::max(16.0 / loads, 1.0)));
+  const double latency = 0.5 + 0.1 * elements + 0.35 * std::ceil(steps / unroll(p, unit));
   return 1.2 + soft_max(warps * (steps * step + finish) / 1755,
                         static_cast<double>(ceil_div(blocks, 2)) * latency, memory_microseconds(p));
 }
@@ -66,7 +73,7 @@ void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& 
     Schedule s;
     s.family = "direct";
     s.swapped = best.swapped;
-    s.settings = {{"kRows", unit.rows}, {"kAlongK", along_k}};
+    s.settings = {{"kRows", unit.rows}, {"kAlongK", along_k}, {"kUnroll", unroll(p, unit)}};
     s.ports = choose_ports(p, {.elementwise = true});
     s.warp_columns = unit.columns;
     const std::int64_t units = divide_into_units(s, p, unit.rows, unit.columns);

@@ -13,22 +13,10 @@ namespace {
 
 constexpr int kMaxDynamicSharedBytes = 8;  // CUfunction_attribute
 
-/// Loading is not stream work, so it need not invalidate a graph that is being captured.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
-  ~RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-
- private:
-  int mode_ = 2;  // CU_STREAM_CAPTURE_MODE_RELAXED
-};
-
 void* load_function(const Gpu& gpu, const Source& source) {
   check_compatible(compiler(), driver().version);
   const std::string cubin = cubin_for(source.text, gpu.architecture);
-  const RelaxedCapture relaxed;
+  const RelaxedCaptureScope relaxed;
   void* module = nullptr;
   void* function = nullptr;
   check(driver().load_module(&module, cubin.data()), "loading a kernel");

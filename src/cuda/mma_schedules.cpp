@@ -15,52 +15,97 @@ struct Tile {
   int stages;
   /// The share of the multiprocessor's mma.sync peak that it reaches.
   double efficiency;
+  /// Warps that divide k.
+  int warps_deep = 1;
 };
 
-// Each fits the 99 KB that a block gets on Ada. The last two are for a few tokens, whose weight
-// needs many bytes in flight, and for batches of small matrices, which need many blocks.
-constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.62}, Tile{2, 2, 64, 32, 3, 0.52},
-                               Tile{2, 2, 32, 32, 4, 0.4}, Tile{1, 2, 16, 16, 8, 0.15},
+// Each fits the 99 KB that a block gets on Ada. The narrow ones are for a few tokens or features,
+// which need many bytes in flight; the last is for batches of small matrices, which need many
+// blocks.
+constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.45},     Tile{4, 1, 32, 64, 3, 0.36},
+                               Tile{2, 2, 32, 32, 4, 0.34},     Tile{1, 1, 32, 32, 5, 0.2, 4},
+                               Tile{1, 1, 32, 16, 6, 0.125, 4}, Tile{1, 1, 16, 32, 6, 0.125, 4},
                                Tile{1, 1, 32, 32, 2, 0.2}};
 
 bool fits_copies(const Matrix& matrix, std::int64_t columns, const Dims& /*batch*/) {
-  return has_aligned_rows(matrix, columns, 16);
+  return has_aligned_rows(matrix, columns, 16) && columns * size_of(matrix.dtype) % 16 == 0;
 }
 
-void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile,
+/// Whether kernels/shifted_tile.cuh can stand in for the feed's relayout.
+bool can_shift(const Matrix& matrix, const Feed& feed) {
+  return feed.relayout && (feed.transposed ? matrix.row_stride : matrix.column_stride) == 1;
+}
+
+int tile_bytes(const Problem& p, int rows, const Feed& feed, bool shifted) {
+  const int lines = feed.transposed ? 128 / size_of(p.a.dtype) : rows;
+  return 128 * rows + (shifted ? 16 * lines : 0);
+}
+
+/// Fitted on an H200. `gathers` is the 16-row fragments that a block reads from shifted tiles.
+double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s,
+                int gathers) {
+  const int warps = s.launch.threads / 32;
+  const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
+  // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
+  const double step =
+      (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency + 90.0 * gathers) / 1700;
+  const bool by_element = s.ports[0].access == kernels::Access::staged_elements;
+  const double finish =
+      elements * ((by_element ? 22 : 6) + epilogue_instructions(p)) / (128 * 1700);
+  const auto steps = static_cast<double>(ceil_div(p.k * size_of(p.a.dtype), 128));
+  const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
+  const auto waves =
+      static_cast<double>(ceil_div(blocks, gpu.shared_bytes / s.launch.shared_bytes));
+  const double alone = 1 + finish +
+                       steps * std::max(0.8 / (tile.stages - 1), step * (gathers > 0 ? 1.4 : 1) *
+                                                                     std::max(1.15, 4.6 / warps));
+  return relayout_microseconds(p, s) + 1.2 +
+         soft_max(static_cast<double>(blocks) * (steps * step + finish), waves * alone,
+                  memory_microseconds(p));
+}
+
+void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place,
               std::vector<Schedule>& schedules) {
   const Problem& p = oriented.problem;
   Schedule s;
+  s.feeds = {choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)};
+  // A packed weight's rows are already padded with zeros.
+  if (p.packed) s.feeds[oriented.swapped ? 0 : 1].relayout = false;
+  const bool shift_a = in_place && can_shift(p.a, s.feeds[0]);
+  const bool shift_b = in_place && can_shift(p.b, s.feeds[1]);
+  if (in_place && !shift_a && !shift_b) return;
+  s.feeds[0].relayout &= !shift_a;
+  s.feeds[1].relayout &= !shift_b;
+
   s.warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
   const int warps = tile.warps_down * tile.warps_across;
   const int rows = tile.warps_down * tile.warp_rows;
-  const int columns = tile.warps_across * s.warp_columns * p.parts;
-  const int shared = tile.stages * (rows + columns) * 128;
-  const std::int64_t units = divide_into_units(s, p, rows, columns / p.parts);
-  s.family = "mma";
-  s.variant = concat(rows, "x", tile.warps_across * tile.warp_columns);
-  if (shared > gpu.shared_bytes || units >= std::int64_t{1} << 31) return;
+  const int columns = tile.warps_across * s.warp_columns;
+  const int shared = tile.stages * (tile_bytes(p, rows, s.feeds[0], shift_a) +
+                                    p.parts * tile_bytes(p, columns, s.feeds[1], shift_b));
+  const std::int64_t units = divide_into_units(s, p, rows, columns);
+  // The largest tile has no registers left for shifts.
+  if (shared > gpu.shared_bytes || units >= std::int64_t{1} << 31 ||
+      (in_place && tile.warp_rows > 32))
+    return;
 
+  s.family = "mma";
+  s.variant = concat(rows, "x", tile.warps_across * tile.warp_columns,
+                     tile.warps_deep > 1 ? "-deep" : "", in_place ? "-inplace" : "");
   s.swapped = oriented.swapped;
   s.settings = {{"kWarpsDown", tile.warps_down},
                 {"kWarpsAcross", tile.warps_across},
                 {"kFragments", tile.warp_rows / 16},
                 {"kStages", tile.stages},
-                {"kStagingDepth", 2}};
-  s.feeds = {choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)};
+                {"kStagingDepth", 2},
+                {"kWarpsDeep", tile.warps_deep},
+                {"kShiftedA", shift_a},
+                {"kShiftedB", shift_b}};
   s.ports = choose_ports(p, {.staged = shared / (2 * warps * kernels::slab_bytes(s.warp_columns))});
-  s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps, shared};
-
-  // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
-  const auto steps = static_cast<double>(ceil_div(p.k * size_of(p.a.dtype), 128));
-  const double step = rows * columns / (gpu.has_wgmma() ? 32.0 : 16.0) / tile.efficiency / 1700;
-  const double finish = rows * columns * (4 + epilogue_instructions(p)) / (128.0 * 1700);
-  const std::int64_t blocks = ceil_div(units, gpu.multiprocessors);
-  const auto waves = static_cast<double>(ceil_div(blocks, gpu.shared_bytes / shared));
-  const double latency = 1.2 + steps * std::max(0.7 / (tile.stages - 1), 0.2);
-  s.microseconds = relayout_microseconds(p, s) + 1.2 +
-                   soft_max(static_cast<double>(blocks) * (steps * step + finish), waves * latency,
-                            memory_microseconds(p));
+  s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps * tile.warps_deep, shared};
+  const int gathered_rows =
+      (shift_a ? tile.warp_rows : 0) + (shift_b ? p.parts * s.warp_columns : 0);
+  s.microseconds = estimate(gpu, p, tile, s, warps * gathered_rows / 16);
   schedules.push_back(std::move(s));
 }
 
@@ -69,7 +114,9 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile,
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
   const Problem& p = best.problem;
   if (gpu.architecture < 80 || p.k == 0 || (p.a.dtype == DType::float32 && !p.tf32)) return;
-  for (const Tile& tile : kTiles) add_tile(gpu, best, tile, schedules);
+  for (const Tile& tile : kTiles) {
+    for (const bool in_place : {false, true}) add_tile(gpu, best, tile, in_place, schedules);
+  }
 }
 
 }  // namespace sateen::detail::cuda

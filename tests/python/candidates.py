@@ -22,7 +22,7 @@ def draw(configs, device, seed, kernels=GPU_KERNELS):
         return configs
     by_family = {}
     for kernel in _kernels(configs):
-        by_family.setdefault(kernel[0].partition("-")[0], []).append(kernel)
+        by_family.setdefault(kernel[0].partition(":")[0], []).append(kernel)
     families = list(by_family.values())
     drawn = []
     for turn in range(seed * kernels, (seed + 1) * kernels):

@@ -49,16 +49,16 @@ class Expected:
         rounding = 2 * torch.finfo(dtype).eps
         return cls(value, (summing + rounding) * (value.abs() + 1))
 
-    def check(self, result: torch.Tensor) -> None:
+    def check(self, result: torch.Tensor, slack: float = 1.0) -> None:
         """Raises WrongResultError, naming the worst element, unless all are within their bound."""
         if result.shape != self.value.shape:
             raise WrongResultError(f"shape {list(result.shape)}, not {list(self.value.shape)}")
-        excess = ((result - self.value).abs() - self.bound).nan_to_num(nan=torch.inf)
+        excess = ((result - self.value).abs() - slack * self.bound).nan_to_num(nan=torch.inf)
         if excess.max() > 0:
             at = tuple(int(i) for i in torch.unravel_index(excess.argmax(), excess.shape))
             raise WrongResultError(
                 f"element {list(at)} is {result[at]:.7g}, "
-                f"not {self.value[at]:.7g} within {self.bound[at]:.2g}"
+                f"not {self.value[at]:.7g} within {slack * self.bound[at]:.2g}"
             )
 
 

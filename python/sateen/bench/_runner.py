@@ -23,6 +23,9 @@ from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
 _SATEEN = "Sateen"
 _UNTUNED = "Sateen untuned"
 
+# cuBLAS adds the parts of a split K in 16 bits. That is its fastest setting, so it is still timed.
+_PEER_SLACK = 8
+
 _SURVEY_SECONDS = 0.2
 # A survey takes no more input sets than fill this, which is many times any GPU's L2 cache.
 _SURVEY_BYTES = 1 << 30
@@ -135,7 +138,7 @@ def _play(
         expected = contest.expected(index)
         for name in list(timers):
             try:
-                expected.check(timers[name].results[index])
+                expected.check(timers[name].results[index], 1 if name in configs else _PEER_SLACK)
             except WrongResultError as error:
                 if name in configs:
                     config = contest.explain(configs[name]).config

@@ -47,6 +47,9 @@ struct Arguments {
   i64 splits;
   /// Whether the weight is packed, and so may be read before the predecessor has ended.
   i64 constant_weight;
+  /// Just past the highest element of each.
+  const char* a_end;
+  const char* b_end;
   i64 batch[at_least_one(Config::kBatchAxes)];
   View<Config> a, b;
   /// The outputs, then the epilogue's operands.

@@ -6,6 +6,13 @@
 
 namespace sateen::kernels {
 
+/// The matrix instruction would truncate, which biases long sums.
+SATEEN_INLINE u32 round_to_tf32(u32 word) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+  return word;
+}
+
+/// Lines are whole, aligned 16-byte pieces, or are padded with zeros to such.
 /// kRows rows by 128 bytes of k, in swizzled lines that run along k or, if kTransposed, along rows.
 template <class Config, int kRows, bool kTransposed>
 class AsyncTile {
@@ -19,9 +26,12 @@ class AsyncTile {
   static constexpr int kStep = 128 / kSize;
   static constexpr int kBytes = kRows * 128;
 
-  /// `first` is the tile's first element, and `rows` how many of its rows exist.
-  static SATEEN_INLINE void copy(u32 to, const View<Config>& view, const char* first, int rows,
-                                 int k_left) {
+  /// `first` is the tile's first element, at k = 0.
+  SATEEN_INLINE AsyncTile(const View<Config>& view, const char* first, const char* /*end*/)
+      : first_(first), stride_(kTransposed ? view.column_stride : view.row_stride) {}
+
+  /// Copies the step that is `skip` bytes further on, of which `rows` rows exist.
+  SATEEN_INLINE void copy(u32 to, i64 skip, int rows, int k_left) const {
     constexpr int kAcross = kTransposed ? kRows / kPiece : 8;
     constexpr int kPieces = kBytes / 16;
 #pragma unroll
@@ -34,15 +44,14 @@ class AsyncTile {
       const int along = (kRegular ? threadIdx.x : piece) % kAcross * kPiece;
       const int row = kTransposed ? along : line;
       const int k = kTransposed ? line : along;
-      const int left = kTransposed ? (k < k_left ? rows - row : 0) : (row < rows ? k_left - k : 0);
-      const char* from = first + line * (kTransposed ? view.column_stride : view.row_stride);
-      copy_async(to + offset(row, k), from + along * kSize, max(0, min(left, kPiece)) * kSize);
+      const char* from = first_ + skip + line * stride_;
+      copy_async(to + offset(row, k), from + along * kSize, row < rows && k < k_left ? 16 : 0);
     }
   }
 
   /// 16 rows by 32 bytes of k, as one a fragment or, without kIsA, as two b fragments.
   template <bool kIsA>
-  static SATEEN_INLINE void read(u32 (&fragment)[4], u32 tile, int row, int k) {
+  SATEEN_INLINE void read(u32 (&fragment)[4], u32 tile, int row, int k) const {
     const auto row_of = [&](int matrix) { return row + 8 * (kIsA ? matrix % 2 : matrix / 2); };
     const auto k_of = [&](int matrix) { return k + kPiece * (kIsA ? matrix / 2 : matrix % 2); };
     const int lane = lane_index();
@@ -58,9 +67,7 @@ class AsyncTile {
       }
     }
     if constexpr (kSize == 4) {
-      // The instruction would truncate, which biases long sums.
-      for (u32& word : fragment)
-        asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+      for (u32& word : fragment) word = round_to_tf32(word);
     }
   }
 
@@ -70,6 +77,9 @@ class AsyncTile {
     return row / kLine * kStep * kLineBytes +
            swizzle<kLineBytes>(k * kLineBytes + row % kLine * kSize);
   }
+
+  const char* first_;
+  i64 stride_;
 };
 
 }  // namespace sateen::kernels

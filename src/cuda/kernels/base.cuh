@@ -28,6 +28,15 @@ SATEEN_INLINE void static_for(Body&& body) {
   }
 }
 
+template <bool kFirst, class First, class Second>
+struct Choose {
+  using Result = First;
+};
+template <class First, class Second>
+struct Choose<false, First, Second> {
+  using Result = Second;
+};
+
 constexpr int at_least_one(int count) { return count > 0 ? count : 1; }
 constexpr int size_of(Type type) {
   return type == Type::float32 ? 4 : type == Type::boolean ? 1 : 2;

@@ -14,12 +14,12 @@ namespace sateen::kernels {
 template <class Config>
 class DirectKernel {
   using Index = typename Config::Index;
+  static constexpr Type kType = Config::kInput;
   static constexpr int kRows = Config::kRows;
   static constexpr int kColumns = Config::kWarpColumns;
   static constexpr int kParts = Config::kParts;
   static constexpr int kPorts = Config::kOutputs + Config::kOperands;
-  /// About 16 loads in flight for each thread.
-  static constexpr int kUnroll = at_least_one(16 / (kRows + kParts * kColumns));
+  static constexpr int kUnroll = Config::kUnroll;
   using Sums = float[kRows][kColumns][kParts];
 
  public:
@@ -59,26 +59,37 @@ class DirectKernel {
 #pragma unroll
     for (int j = 0; j < kColumns; ++j) b[j] = start(args.b, at.column + j, args.n);
 
-    const auto read = [](const char* address) {
-      return to_float<Config::kInput>(load_bits<Config::kInput>(address));
-    };
-#pragma unroll kUnroll
-    for (; k < Index(args.k); k += splits) {
-      float left[kRows];
+    // All of a round's loads are issued before any is used.
+    for (; k < Index(args.k); k += kUnroll * splits) {
+      u32 left[kUnroll][kRows];
+      u32 right[kUnroll][kColumns][kParts];
 #pragma unroll
-      for (int i = 0; i < kRows; ++i) {
-        left[i] = read(a[i]);
-        a[i] += splits * args.a.column_stride;
+      for (int u = 0; u < kUnroll; ++u) {
+        const auto read = [inside = k + u * splits < Index(args.k)](const char* address) {
+          return inside ? load_bits<kType>(address) : 0;
+        };
+#pragma unroll
+        for (int i = 0; i < kRows; ++i) {
+          left[u][i] = read(a[i]);
+          a[i] += splits * args.a.column_stride;
+        }
+#pragma unroll
+        for (int j = 0; j < kColumns; ++j) {
+#pragma unroll
+          for (int part = 0; part < kParts; ++part) {
+            right[u][j][part] = read(b[j] + part * args.n * args.b.row_stride);
+          }
+          b[j] += splits * args.b.column_stride;
+        }
       }
 #pragma unroll
-      for (int j = 0; j < kColumns; ++j) {
+      for (int u = 0; u < kUnroll; ++u) {
 #pragma unroll
-        for (int part = 0; part < kParts; ++part) {
-          const float right = read(b[j] + part * args.n * args.b.row_stride);
-#pragma unroll
-          for (int i = 0; i < kRows; ++i) sums[i][j][part] = fmaf(left[i], right, sums[i][j][part]);
+        for (int e = 0; e < kRows * kColumns * kParts; ++e) {
+          const int i = e / kParts / kColumns, j = e / kParts % kColumns, part = e % kParts;
+          sums[i][j][part] = fmaf(to_float<kType>(left[u][i]), to_float<kType>(right[u][j][part]),
+                                  sums[i][j][part]);
         }
-        b[j] += splits * args.b.column_stride;
       }
     }
   }

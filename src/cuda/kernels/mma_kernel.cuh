@@ -3,8 +3,9 @@
 // each other's epilogues.
 #pragma once
 
-#include "async_tile.cuh"
 #include "finisher.cuh"
+#include "shifted_tile.cuh"
+#include "warp_sum.cuh"
 
 namespace sateen::kernels {
 
@@ -28,44 +29,53 @@ class MmaKernel {
   static constexpr int kColumns = Config::kWarpColumns;
   static constexpr int kTileRows = Config::kWarpsDown * kWarpRows;
   static constexpr int kTileColumns = Config::kWarpsAcross * kColumns;
+  /// Warps that divide each step's four slices of k. They then make one tile together.
+  static constexpr int kDeep = Config::kWarpsDeep;
+  static_assert(kDeep == 1 || (kDeep == 4 && Config::kThreads == 128));
   static constexpr int kStages = Config::kStages;
 
-  using TileA = AsyncTile<Config, kTileRows, Config::kTransposeA>;
-  using TileB = AsyncTile<Config, kTileColumns, Config::kTransposeB>;
+  template <int kRows, bool kTransposed, bool kShifted>
+  using Tile = typename Choose<kShifted, ShiftedTile<Config, kRows, kTransposed>,
+                               AsyncTile<Config, kRows, kTransposed>>::Result;
+  using TileA = Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>;
+  using TileB = Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>;
   using Epilogue = Finisher<Config, 16>;
   using Index = typename Config::Index;
 
   static constexpr int kStep = TileA::kStep;
   static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
   static_assert(kStages * kStageBytes == Config::kSharedBytes);
-  // The epilogue's staging reuses the stages.
-  static_assert(Config::kThreads / 32 * Epilogue::kWarpBytes <= Config::kSharedBytes);
+  // The epilogue's staging and the deep warps' sums reuse the stages.
+  static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
+  static_assert(Config::kThreads / 32 / kDeep * Epilogue::kWarpBytes <= Config::kSharedBytes);
 
  public:
   struct Maps {};
 
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
     const u32 shared = shared_address(shared_memory());
-    const int warp_row = warp_index() / Config::kWarpsAcross * kWarpRows;
-    const int warp_column = warp_index() % Config::kWarpsAcross * kColumns;
+    const int warp = warp_index() / kDeep;
+    const int depth = warp_index() % kDeep;
+    const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
+    const int warp_column = warp % Config::kWarpsAcross * kColumns;
     Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
-    const char* a = args.a.entry(at) + at.row * args.a.row_stride;
-    const char* b = args.b.entry(at) + at.column * args.b.row_stride;
+    const TileA a(args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end);
+    const auto b = [&args, first = args.b.entry(at) + at.column * args.b.row_stride](int part) {
+      return TileB(args.b, first + part * args.n * args.b.row_stride, args.b_end);
+    };
     Index copied = 0;
     const auto copy_next = [&](int stage) {
       if (const int k_left = remaining(args.k, copied); k_left > 0) {
         const u32 to = shared + stage * kStageBytes;
-        TileA::copy(to, args.a, a, remaining(args.m, at.row), k_left);
+        a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
 #pragma unroll
         for (int part = 0; part < Config::kParts; ++part) {
-          TileB::copy(to + TileA::kBytes + part * TileB::kBytes, args.b,
-                      b + part * args.n * args.b.row_stride, remaining(args.n, at.column), k_left);
+          b(part).copy(to + TileA::kBytes + part * TileB::kBytes, copied * args.b.column_stride,
+                       remaining(args.n, at.column), k_left);
         }
       }
       commit_copies();
       copied += kStep;
-      a += kStep * args.a.column_stride;
-      b += kStep * args.b.column_stride;
     };
 
     wait_for_predecessor();
@@ -79,36 +89,41 @@ class MmaKernel {
       __syncthreads();
       // The first slice gives the tensor cores work while the copies are issued.
       const u32 tiles = shared + stage * kStageBytes;
-      multiply(sums, tiles, warp_row, warp_column, 0);
+      multiply(sums, a, b, tiles, warp_row, warp_column, depth * kStep / 4);
       copy_next(stage == 0 ? kStages - 1 : stage - 1);
 #pragma unroll
-      for (int slice = 1; slice < 4; ++slice) {
-        multiply(sums, tiles, warp_row, warp_column, slice * kStep / 4);
+      for (int slice = 1; slice < 4 / kDeep; ++slice) {
+        multiply(sums, a, b, tiles, warp_row, warp_column, slice * kStep / 4);
       }
       stage = stage + 1 == kStages ? 0 : stage + 1;
     }
     __syncthreads();
+    if constexpr (kDeep > 1) {
+      add_warps(sums, reinterpret_cast<float4*>(shared_memory()), depth, kDeep);
+      if (depth > 0) return;
+    }
 
     at.row += warp_row;
     at.column += warp_column;
-    Epilogue epilogue(args, shared + warp_index() * Epilogue::kWarpBytes);
+    Epilogue epilogue(args, shared + warp * Epilogue::kWarpBytes);
     epilogue.begin(at);
     epilogue.finish(sums);
   }
 
  private:
-  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, u32 tiles, int row, int column,
-                                     int k) {
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const TileA& tile_a,
+                                     const auto& tile_b, u32 tiles, int row, int column, int k) {
     u32 a[Config::kFragments][4];
 #pragma unroll
     for (int f = 0; f < Config::kFragments; ++f) {
-      TileA::template read<true>(a[f], tiles, row + 16 * f, k);
+      tile_a.template read<true>(a[f], tiles, row + 16 * f, k);
     }
 #pragma unroll
     for (int j = 0; j < Config::kParts * kColumns; j += 16) {
       u32 b[4];
-      TileB::template read<false>(b, tiles + TileA::kBytes + j / kColumns * TileB::kBytes,
-                                  column + j % kColumns, k);
+      tile_b(j / kColumns)
+          .template read<false>(b, tiles + TileA::kBytes + j / kColumns * TileB::kBytes,
+                                column + j % kColumns, k);
 #pragma unroll
       for (int f = 0; f < Config::kFragments; ++f) {
         mma<Config::kInput>(sums[f] + j / 2, a[f], b);
