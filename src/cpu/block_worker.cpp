@@ -150,7 +150,7 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
 
 void BlockWorker::sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums) {
   // Hardware prefetchers fall behind on 16 rows at once. Requesting each a few lines ahead reads b
-  // about a third faster; further ahead is no better.
+  // up to a third faster; further ahead is no better.
   constexpr int kLead = 8 * kCacheLine;
   for (int part = 0; part < problem_.parts; ++part) {
     kernels_.multiply_outer({.rows = rows,

@@ -149,7 +149,7 @@ Stack Epilogue::stack(const Matrix& matrix, const Strided& first, const Tile& ti
   return {first, parts_.batch.step(matrix), tile.entries, tile.rows, tile.columns};
 }
 
-Rows Epilogue::in_place(const Matrix& matrix, const Strided& entry, const Tile& tile) const {
+inline Rows Epilogue::in_place(const Matrix& matrix, const Strided& entry, const Tile& tile) const {
   if (entry.dtype != DType::float32) return {};
   const Strided first = entry.at(tile.row, tile.column);
   const auto whole_vectors = [&](int count) { return (count & (kernels_.lanes - 1)) == 0; };
@@ -161,7 +161,7 @@ Rows Epilogue::in_place(const Matrix& matrix, const Strided& entry, const Tile& 
   return {first.floats(), first.row_stride};
 }
 
-Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) const {
+inline Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) const {
   const Matrix& matrix = problem_.operands[step.instruction.args[0]];
   const Strided& entry = operands_[step.instruction.args[0]];
   // An operand that is itself a result is copied, because an earlier output may overwrite it.

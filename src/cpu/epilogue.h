@@ -63,8 +63,9 @@ class Epilogue {
   [[nodiscard]] Rows slot(int index) const;
   [[nodiscard]] Stack stack(const Matrix& matrix, const Strided& first, const Tile& tile) const;
   /// The tile where it lies in a matrix's present entry, if vector code can use it there; or null.
-  [[nodiscard]] Rows in_place(const Matrix& matrix, const Strided& entry, const Tile& tile) const;
-  [[nodiscard]] Rows read(const EpilogueLayout::Step& step, const Tile& tile) const;
+  [[nodiscard]] inline Rows in_place(const Matrix& matrix, const Strided& entry,
+                                     const Tile& tile) const;
+  [[nodiscard]] inline Rows read(const EpilogueLayout::Step& step, const Tile& tile) const;
   [[nodiscard]] Rows count(const EpilogueLayout::Step& step, const Tile& tile) const;
   void write(int output, Rows values, const Tile& tile) const;
   void reduce(int reduction, const Tile& tile) const;

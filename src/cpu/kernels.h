@@ -39,9 +39,9 @@ struct Panels {
   float* edge = nullptr;
 
   [[nodiscard]] Panels from(std::int64_t panel) const {
-    Panels rest = *this;
-    rest.first.data += panel * step;
-    return rest;
+    return {{first.data + panel * step, first.dtype, first.row_stride, first.column_stride},
+            step,
+            edge};
   }
 };
 

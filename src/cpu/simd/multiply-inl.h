@@ -30,15 +30,15 @@ inline constexpr int kPrefetchLines = (kPanelColumns * 2 + kCacheLine - 1) / kCa
 template <class Element, int kRows, int kVectors>
 struct OuterProducts {
   /// Does one panel of the tile, and advances `prefetch`.
-  static void run(const TileProduct& tile, int panel, const Strided& weights, Prefetch& prefetch) {
+  static void run(const TileProduct& tile, int panel, const void* weights, std::int64_t b_stride,
+                  Prefetch& prefetch) {
     const Floats d;
     Vector sums[kRows][kVectors];
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) sums[row][v] = hn::Zero(d);
     }
 
-    const auto* b = reinterpret_cast<const typename Element::Storage*>(weights.data);
-    const std::int64_t b_stride = weights.row_stride;
+    const auto* b = static_cast<const typename Element::Storage*>(weights);
     const std::int64_t a_stride = tile.a.stride;
     const float* a = tile.a.data;
     const float* const end = a + tile.depth;
@@ -171,12 +171,15 @@ inline void multiply_outer(const TileProduct& tile) {
   Prefetch prefetch = tile.prefetch;
   for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
     const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
-    Strided weights = tile.b.from(panel).first;
-    if (columns % kLanes != 0 && tile.b.edge != nullptr) {
-      weights = {reinterpret_cast<std::byte*>(tile.b.edge), DType::float32, kPanelColumns, 1};
-    }
     const int shape = (tile.rows - 1) * kPanelVectors + (columns - 1) / kLanes;
-    kByType[static_cast<int>(weights.dtype)][shape](tile, panel, weights, prefetch);
+    if (tile.b.edge != nullptr && columns % kLanes != 0) {
+      kByType[static_cast<int>(DType::float32)][shape](tile, panel, tile.b.edge, kPanelColumns,
+                                                       prefetch);
+    } else {
+      const Strided& b = tile.b.first;
+      kByType[static_cast<int>(b.dtype)][shape](tile, panel, b.data + panel * tile.b.step,
+                                                b.row_stride, prefetch);
+    }
   }
 }
 
