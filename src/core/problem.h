@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "core/sparse.h"
 #include "epilogue/program.h"
 #include "sateen/tensor.h"
 #include "sateen/weight.h"
@@ -22,6 +24,9 @@ struct Matrix {
   std::int64_t column_stride = 0;
   /// One for each axis of Problem::batch.
   Dims batch_strides = {};
+  /// Set if `data` is the storage of a Sparse. The row and batch strides then count its rows, from
+  /// row 0, and column_stride is 0.
+  std::optional<SparseForm> sparse = {};
 };
 
 /// The storage of a PackedWeight.
@@ -53,7 +58,7 @@ struct Problem {
   /// The axes that did not fold into m or n, outermost first. Usually none.
   Dims batch;
 
-  /// m by k.
+  /// m by k. At most one of a and b is sparse; a sparse b has row stride 1 and no batch strides.
   Matrix a;
   /// parts * n by k, of a's type.
   Matrix b;
@@ -73,6 +78,8 @@ struct Problem {
   /// m by n, of any floating-point type; one for each of the program's results. A reduction
   /// combines the values along every axis on which its stride is zero, and is written after all
   /// reads.
+  /// A sparse output is "2:4" along n: it gets what `prune` would keep of the values rounded to its
+  /// type.
   std::vector<Matrix> outputs;
 };
 

@@ -8,6 +8,8 @@ namespace sateen::detail::cuda {
 
 const Backend& backend();
 
+const SparseBackend& sparse_backend();
+
 /// Fills in the GPUs, driver, compiler and kernel cache.
 void describe(SystemInfo& info);
 
