@@ -48,7 +48,7 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
   const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
   // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
   const double step =
-      (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency + 90.0 * gathers) / 1700;
+      (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency + 130.0 * gathers) / 1700;
   const bool by_element = s.ports[0].access == kernels::Access::staged_elements;
   const double finish =
       elements * ((by_element ? 22 : 6) + epilogue_instructions(p)) / (128 * 1700);

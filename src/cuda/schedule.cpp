@@ -51,7 +51,7 @@ std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem) {
   add_wgmma_schedules(gpu, best, problem.parts == 1 ? &turned : nullptr, schedules);
   // Where wgmma reads a lone product in place it is always near the best, and leaving the other
   // families out bounds the kernels that a layer compiles.
-  const bool settled = problem.batch.empty() && problem.n >= 16 &&
+  const bool settled = problem.batch.empty() && std::min(problem.n, problem.k) >= 16 &&
                        std::ranges::any_of(schedules, [](const Schedule& s) {
                          return !s.reserve && !s.feeds[0].relayout && !s.feeds[1].relayout;
                        });

@@ -10,10 +10,19 @@ using kernels::Access;
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
+/// A 128-byte row of a tile costs L2 more if it straddles two cache lines, and much more if every
+/// block asks for the same few lines.
+double line_cost(const Problem& p, const Matrix& matrix, const Feed& feed) {
+  if (p.k <= 8) return 7;
+  const std::int64_t pitch = feed.transposed ? matrix.column_stride : matrix.row_stride;
+  if (feed.relayout || pitch % 64 == 0) return 1;
+  return pitch % 16 == 0 ? 1.6 : 2.2;
+}
+
 /// One block's step of 64 along k. `crowding` blocks share its multiprocessor; `blocks` run at
 /// once.
-double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int stages,
-                 double crowding, double blocks) {
+double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const Schedule& s,
+                 int stages, double crowding, double blocks) {
   // An instruction takes a cycle for each two columns, and about 36 to read its 64 rows of a. The
   // clock falls as more of the chip draws power.
   const double busy = std::min(blocks / gpu.multiprocessors, 1.0);
@@ -21,7 +30,8 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int st
   const double latency = (bytes_moved(p) > 16e6 ? 0.9 : 0.65) / (stages - 1);
   const double a_lines = real(std::min<std::int64_t>(p.m, tile.rows));
   const double b_lines = real(std::min<std::int64_t>(p.parts * p.n, tile.columns));
-  const double from_l2 = a_lines / tile.cluster_columns() + b_lines / tile.cluster_rows();
+  const double from_l2 = a_lines * line_cost(p, p.a, s.feeds[0]) / tile.cluster_columns() +
+                         b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400);
 }
 
@@ -48,7 +58,7 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
   const double waves = real(ceil_div(tiles, resident));
   const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
   const double multiply = real(ceil_div(ceil_div(p.k, WgmmaTile::kStep), s.splits)) *
-                          step_time(gpu, p, tile, stages, crowding, real(tiles) / waves);
+                          step_time(gpu, p, tile, s, stages, crowding, real(tiles) / waves);
   const double both = multiply + epilogue_time(p, tile, s);
   const double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);
 

@@ -18,7 +18,7 @@ constexpr WgmmaTile paired(int rows, int columns, bool swapped = false) {
 
 // The cost model picks among these eleven, which bounds the kernels that one layer can compile.
 constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
-                                    ping_pong(128, 160),
+                                    WgmmaTile{128, 256, Cluster::down},
                                     ping_pong(128, 128, Cluster::across),
                                     ping_pong(128, 128),
                                     ping_pong(128, 64),
@@ -31,7 +31,9 @@ constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
 
 // Each of these is the fastest on some shapes, by a margin that only a measurement can show.
 constexpr std::array kReserveTiles = {WgmmaTile{256, 128, Cluster::across},
-                                      WgmmaTile{128, 256, Cluster::down},
+                                      ping_pong(128, 160),
+                                      WgmmaTile{128, 128},
+                                      WgmmaTile{128, 96},
                                       ping_pong(128, 192, Cluster::down),
                                       ping_pong(128, 192),
                                       ping_pong(128, 96),

@@ -30,7 +30,14 @@ SATEEN_INLINE void prefetch_line(const char* address) {
 
 /// Copies `bytes` (0 to 16) and fills the rest of 16 with zeros.
 SATEEN_INLINE void copy_async(u32 to, const char* from, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+/// The same through L1, for cache lines that the next step needs again.
+SATEEN_INLINE void copy_async_cached(u32 to, const char* from, int bytes) {
+  asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(bytes)
                : "memory");
 }
 SATEEN_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -43,7 +43,7 @@ class ShiftedTile {
       if (bytes > 0 && from + 16 > end_) {
         copy_last_piece(to + 16 * piece, from, bytes);
       } else {
-        copy_async(to + 16 * piece, from, bytes);
+        copy_async_cached(to + 16 * piece, from, bytes);
       }
     }
   }
