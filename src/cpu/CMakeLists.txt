@@ -12,6 +12,8 @@ target_sources(sateen_objects PRIVATE
   memory.cpp
   partition.cpp
   reductions.cpp
+  sparse/prune.cpp
+  sparse/storage.cpp
   stack.cpp
   threads.cpp
   tiny.cpp

@@ -21,6 +21,10 @@ inline constexpr int kTileSize = kTileRows * kTileColumns;
 inline constexpr int kCacheLine = 64;
 /// Floats in the widest target's vector.
 inline constexpr int kMaxLanes = 16;
+/// Rows of a sparse matrix that are interleaved: the widest vector, and the least V.
+inline constexpr int kBandRows = 16;
+/// Groups whose positions fill 32 bits.
+inline constexpr int kWordGroups = 8;
 
 /// Contiguous rows of floats, normally each a whole number of vectors long. A stride of 0 repeats
 /// one row.
