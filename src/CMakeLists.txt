@@ -11,7 +11,14 @@ target_sources(sateen_objects PRIVATE
   ops/overlap.cpp
   ops/pack.cpp
   ops/precision.cpp
-  ops/system_info.cpp)
+  ops/prune.cpp
+  ops/sparse_tensor.cpp
+  ops/system_info.cpp
+  sparse/compress.cpp
+  sparse/file.cpp
+  sparse/pattern.cpp
+  sparse/portable.cpp
+  sparse/safetensors.cpp)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(plan)

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -85,6 +86,11 @@ SATEEN_API std::vector<Expr> chunk(const Expr& x, int parts);
 SATEEN_API Expr sum(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
 SATEEN_API Expr amax(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
 SATEEN_API Expr amin(const Expr& x, const std::optional<Dims>& axes = {}, bool keep_axes = false);
+
+/// Keeps the two largest magnitudes of every four neighbours along the last axis, as `prune` would
+/// after rounding to the output's type. It can only be a result of the epilogue, whose output is
+/// made by SparseTensor::empty. The pattern must be "2:4".
+SATEEN_API Expr sparsify(const Expr& x, std::string_view pattern = "2:4");
 
 /// One expression for each output of a call.
 struct Epilogue {

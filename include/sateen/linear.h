@@ -17,9 +17,16 @@ namespace sateen {
 SATEEN_API void linear(const TensorView& x, const Weight& weight,
                        const std::optional<TensorView>& bias, Outputs out,
                        const Options& options = {});
+/// The same for sparse activations. The weight must then be dense, raw or packed.
+SATEEN_API void linear(const SparseTensor& x, const Weight& weight,
+                       const std::optional<TensorView>& bias, Outputs out,
+                       const Options& options = {});
 
 /// Checks the same arguments and says how `linear` would run, without running or compiling.
 SATEEN_API Explanation explain_linear(const TensorView& x, const Weight& weight,
+                                      const std::optional<TensorView>& bias, Outputs out,
+                                      const Options& options = {});
+SATEEN_API Explanation explain_linear(const SparseTensor& x, const Weight& weight,
                                       const std::optional<TensorView>& bias, Outputs out,
                                       const Options& options = {});
 

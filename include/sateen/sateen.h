@@ -8,6 +8,7 @@
 #include "sateen/matmul.h"
 #include "sateen/options.h"
 #include "sateen/runtime.h"
+#include "sateen/sparse.h"
 #include "sateen/tensor.h"
 #include "sateen/tuning.h"
 #include "sateen/weight.h"

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "sateen/context.h"
+#include "sateen/sparse.h"
 #include "sateen/tensor.h"
 
 namespace sateen {
@@ -35,6 +36,6 @@ class SATEEN_API PackedWeight {
 /// queued on `context.stream`, and `context.allocator`, if given, must outlive the result.
 SATEEN_API PackedWeight pack(const TensorView& weight, const Context& context = {});
 
-using Weight = std::variant<TensorView, PackedWeight>;
+using Weight = std::variant<TensorView, PackedWeight, SparseTensor>;
 
 }  // namespace sateen

@@ -8,6 +8,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   epilogue.cpp
   module.cpp
   operations.cpp
+  sparse.cpp
   tuning.cpp
   view.cpp)
 target_link_libraries(_core PRIVATE sateen_objects)

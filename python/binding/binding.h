@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+
 #include "sateen/tensor.h"
 
 namespace sateen::python {
@@ -15,11 +17,18 @@ struct View {
   nb::object owner;
 };
 
+/// Python names a device by its GPU's index, and the CPU by None.
+inline Device to_device(std::optional<int> gpu) { return gpu ? Device::cuda(*gpu) : Device::cpu(); }
+inline std::optional<int> gpu_of(Device device) {
+  return device.kind == Device::Kind::cuda ? std::optional(device.index) : std::nullopt;
+}
+
 Dims to_dims(const nb::tuple& values);
 nb::tuple to_tuple(const Dims& dims);
 
 void bind_view(nb::module_& module);
 void bind_epilogue(nb::module_& module);
+void bind_sparse(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_tuning(nb::module_& module);
 

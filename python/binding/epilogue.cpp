@@ -1,5 +1,6 @@
 // Builds expression graphs: `operations` has a function for each row of the operation table.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -43,6 +44,7 @@ void bind_epilogue(nb::module_& module) {
   module.def("load", [](const View& view) { return load(view.tensor); });
   module.def("index", [](int axis) { return sateen::index(axis); });
   module.def("chunk", &chunk);
+  module.def("sparsify", &sparsify);
 
   nb::dict reductions;
   reductions["sum"] = reducing(&sum);

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <system_error>
 
 #include "binding.h"
 #include "sateen/runtime.h"
@@ -21,6 +22,10 @@ void bind_errors(nb::module_& module) {
       std::rethrow_exception(thrown);
     } catch (const TypeError& error) {
       PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const std::system_error& error) {
+      // From the number, OSError picks a subclass such as FileNotFoundError.
+      const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
+      PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code().value(), message).ptr());
     }
   });
 }
@@ -70,6 +75,7 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_view(module);
   bind_epilogue(module);
+  bind_sparse(module);
   bind_operations(module);
   bind_tuning(module);
 }

@@ -3,30 +3,17 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "allocator.h"
-#include "binding.h"
+#include "handles.h"
 #include "sateen/linear.h"
 #include "sateen/matmul.h"
 
 namespace sateen::python {
 namespace {
-
-struct Packed {
-  // Declared first, because the weight hands its storage back to it.
-  std::shared_ptr<FrameworkAllocator> allocator;
-  PackedWeight weight;
-};
-
-Context make_context(std::uintptr_t stream, Allocator& allocator) {
-  return {reinterpret_cast<void*>(stream), &allocator};
-}
 
 const TensorView& to_tensor(nb::handle view) { return nb::cast<const View&>(view).tensor; }
 
@@ -34,55 +21,73 @@ std::optional<TensorView> to_optional_tensor(nb::handle view) {
   return view.is_none() ? std::nullopt : std::optional(to_tensor(view));
 }
 
+const SparseTensor& to_sparse(nb::handle tensor) {
+  return nb::cast<const SparseHandle&>(tensor).value;
+}
+
 Weight to_weight(nb::handle weight) {
   if (nb::isinstance<View>(weight)) return to_tensor(weight);
-  return nb::cast<const Packed&>(weight).weight;
+  if (nb::isinstance<PackedHandle>(weight)) return nb::cast<const PackedHandle&>(weight).value;
+  return to_sparse(weight);
 }
 
-Dims shape_of(nb::handle weight) {
-  if (nb::isinstance<View>(weight)) return to_tensor(weight).shape;
-  return nb::cast<const Packed&>(weight).weight.shape();
+Dims shape_of(nb::handle array) {
+  if (nb::isinstance<View>(array)) return to_tensor(array).shape;
+  if (nb::isinstance<PackedHandle>(array))
+    return nb::cast<const PackedHandle&>(array).value.shape();
+  return to_sparse(array).shape();
 }
+
+Device device_of(const TensorView& view) { return view.device; }
+Device device_of(const SparseTensor& tensor) { return tensor.device(); }
 
 /// Defines `name(inputs, out, epilogue, config, adapter, stream)`, which calls
-/// `operation(convert(inputs)..., out, options)` without the GIL. `out` is a view or a list of
-/// them.
+/// `operation(arguments..., out, options)` without the GIL. `convert(inputs, use)` passes the
+/// arguments to `use`. `out` is a view, or a tuple of views and sparse tensors.
 template <class Operation, class Convert>
 void define(nb::module_& module, const char* name, Operation operation, Convert convert) {
   const auto call = [=](const nb::tuple& inputs, Outputs out, const Epilogue& epilogue,
                         std::string config, nb::handle adapter, std::uintptr_t stream) {
-    const auto arguments = convert(inputs);
-    FrameworkAllocator allocator(adapter, std::get<0>(arguments).device);
-    const Options options{epilogue, make_context(stream, allocator), std::move(config)};
-    const nb::gil_scoped_release unlocked;
-    return std::apply([&](const auto&... input) { return operation(input..., out, options); },
-                      arguments);
+    return convert(inputs, [&](const auto& first, const auto&... others) {
+      FrameworkAllocator allocator(adapter, device_of(first));
+      const Options options{epilogue, make_context(stream, &allocator), std::move(config)};
+      const nb::gil_scoped_release unlocked;
+      return operation(first, others..., out, options);
+    });
   };
   module.def(name, [=](const nb::tuple& inputs, nb::handle out, const Epilogue& epilogue,
                        std::string config, nb::handle adapter, std::uintptr_t stream) {
     if (nb::isinstance<View>(out)) {
       return call(inputs, to_tensor(out), epilogue, std::move(config), adapter, stream);
     }
-    std::vector<TensorView> views;
-    for (const nb::handle view : out) views.push_back(to_tensor(view));
-    return call(inputs, views, epilogue, std::move(config), adapter, stream);
+    std::vector<Output> outputs;
+    for (const nb::handle each : out) {
+      outputs.push_back(nb::isinstance<View>(each) ? Output(to_tensor(each)) : to_sparse(each));
+    }
+    return call(inputs, outputs, epilogue, std::move(config), adapter, stream);
   });
 }
 
 void bind_linear(nb::module_& module) {
-  const auto convert = [](const nb::tuple& inputs) {
-    return std::tuple(to_tensor(inputs[0]), to_weight(inputs[1]), to_optional_tensor(inputs[2]));
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    const nb::handle x = inputs[0];
+    const Weight weight = to_weight(inputs[1]);
+    const std::optional<TensorView> bias = to_optional_tensor(inputs[2]);
+    return nb::isinstance<View>(x) ? use(to_tensor(x), weight, bias)
+                                   : use(to_sparse(x), weight, bias);
   };
-  define(module, "linear", &linear, convert);
-  define(module, "explain_linear", &explain_linear, convert);
-  module.def("linear_shape", [](const View& x, nb::handle weight) {
-    return to_tuple(linear_shape(x.tensor.shape, shape_of(weight)));
+  const auto run = [](const auto&... arguments) { linear(arguments...); };
+  const auto explain = [](const auto&... arguments) { return explain_linear(arguments...); };
+  define(module, "linear", run, convert);
+  define(module, "explain_linear", explain, convert);
+  module.def("linear_shape", [](nb::handle x, nb::handle weight) {
+    return to_tuple(linear_shape(shape_of(x), shape_of(weight)));
   });
 }
 
 void bind_matmul(nb::module_& module) {
-  const auto convert = [](const nb::tuple& inputs) {
-    return std::tuple(to_tensor(inputs[0]), to_tensor(inputs[1]));
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_tensor(inputs[1]));
   };
   define(module, "matmul", &matmul, convert);
   define(module, "explain_matmul", &explain_matmul, convert);
@@ -92,15 +97,10 @@ void bind_matmul(nb::module_& module) {
 }
 
 void bind_pack(nb::module_& module) {
-  nb::class_<Packed>(module, "Packed")
-      .def_prop_ro("shape", [](const Packed& self) { return to_tuple(self.weight.shape()); })
-      .def_prop_ro("nbytes", [](const Packed& self) { return self.weight.nbytes(); })
-      .def_prop_ro("storage", [](const Packed& self) { return self.allocator->owners(); });
-
-  module.def("pack", [](const View& weight, nb::handle adapter, std::uintptr_t stream) {
-    const auto allocator = std::make_shared<FrameworkAllocator>(adapter, weight.tensor.device);
-    const nb::gil_scoped_release unlocked;
-    return Packed{allocator, pack(weight.tensor, make_context(stream, *allocator))};
+  PackedHandle::bind(module, "Packed");
+  module.def("pack", [](nb::handle adapter, std::uintptr_t stream, const View& weight) {
+    return PackedHandle::make(adapter, weight.tensor.device, stream,
+                              [&](const Context& context) { return pack(weight.tensor, context); });
   });
 }
 

@@ -52,7 +52,7 @@ View from_dlpack(nb::capsule capsule) {
 View from_address(nb::object owner, std::uintptr_t address, DType dtype, const nb::tuple& shape,
                   const nb::tuple& byte_strides, std::optional<int> gpu, bool read_only) {
   TensorView tensor(reinterpret_cast<void*>(address), dtype, to_dims(shape), to_dims(byte_strides),
-                    gpu ? Device::cuda(*gpu) : Device::cpu());
+                    to_device(gpu));
   tensor.read_only = read_only;
 
   const int size = size_of(dtype);
@@ -65,11 +65,6 @@ View from_address(nb::object owner, std::uintptr_t address, DType dtype, const n
     throw ValueError(concat("its elements are not aligned to ", size, " bytes; pass a copy"));
   }
   return {tensor, std::move(owner)};
-}
-
-std::optional<int> gpu_of(const View& view) {
-  const Device device = view.tensor.device;
-  return device.kind == Device::Kind::cuda ? std::optional(device.index) : std::nullopt;
 }
 
 }  // namespace
@@ -98,7 +93,7 @@ void bind_view(nb::module_& module) {
 
   nb::class_<View>(module, "View")
       .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
-      .def_prop_ro("gpu", &gpu_of);
+      .def_prop_ro("gpu", [](const View& view) { return gpu_of(view.tensor.device); });
 
   module.def("from_dlpack", &from_dlpack);
   module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

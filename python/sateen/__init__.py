@@ -3,10 +3,11 @@
 import importlib as _importlib
 import typing as _typing
 
-from sateen import _core, _runtime
+from sateen import _core, _runtime, sparse
 from sateen._core import DeviceError
 from sateen._explain import Explanation, explain
 from sateen._expr import Expr
+from sateen._files import load, save
 from sateen._functions import (
     abs,
     amax,
@@ -27,6 +28,7 @@ from sateen._functions import (
     rsqrt,
     sigmoid,
     silu,
+    sparsify,
     sqrt,
     sum,
     tanh,
@@ -45,6 +47,7 @@ from sateen._runtime import (
     set_num_threads,
     system_info,
 )
+from sateen._sparse_tensor import SparseTensor
 from sateen._tuning import tuning
 from sateen._weight import PackedWeight, pack
 
@@ -57,6 +60,7 @@ __all__ = [
     "GpuInfo",
     "KernelCounts",
     "PackedWeight",
+    "SparseTensor",
     "SystemInfo",
     "abs",
     "amax",
@@ -72,6 +76,7 @@ __all__ = [
     "kernel_counts",
     "leaky_relu",
     "linear",
+    "load",
     "log",
     "matmul",
     "max",
@@ -82,10 +87,13 @@ __all__ = [
     "pow",
     "relu",
     "rsqrt",
+    "save",
     "set_float32_precision",
     "set_num_threads",
     "sigmoid",
     "silu",
+    "sparse",
+    "sparsify",
     "sqrt",
     "sum",
     "system_info",

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias, TypeVar
 from sateen import _core
 from sateen._arrays import Array, adapter_for, dtype_name
 from sateen._epilogue import Epilogue, Trace
-from sateen._expr import Reduced
-from sateen._weight import PackedWeight
+from sateen._expr import Expr, Reduced, Sparsified
+from sateen._resident import Resident
+from sateen._sparse_tensor import SparseTensor, make_sparse
 
 ArrayT = TypeVar("ArrayT")
 DTypeLike: TypeAlias = Any
+_Target: TypeAlias = _core.View | _core.Sparse
 
 _NO_EPILOGUE = Trace(lambda y: y, "")
 
@@ -36,6 +38,11 @@ class Call:
 
     def __init__(self, operation: str, name: str, array: Array) -> None:
         self._operation = operation
+        self.first: _core.View | _core.Sparse
+        if type(array) is SparseTensor:
+            self._like, self._adapter, self._gpu = array._like, array._adapter, array._gpu
+            self.first, self._stream = array._on_current_stream()
+            return
         self._like = array
         self._adapter = adapter = adapter_for(array, operation, name)
         self.first = adapter.view(array, operation, name)
@@ -46,10 +53,12 @@ class Call:
         """Describes another array."""
         return adapter_for(array, self._operation, name).view(array, self._operation, name)
 
-    def weight(self, name: str, weight: Array | PackedWeight) -> _core.View | _core.Packed:
+    def weight(self, name: str, weight: Array) -> _core.View | _core.Packed | _core.Sparse:
         """Describes a weight in any of its forms."""
-        if isinstance(weight, PackedWeight):
-            return weight._borrow(self._operation, self._adapter, self._gpu, self._stream)
+        if isinstance(weight, Resident):
+            handle: _core.Packed | _core.Sparse
+            handle = weight._borrow(self._operation, self._adapter, self._gpu, self._stream)
+            return handle
         return self.view(name, weight)
 
     def bind(
@@ -70,13 +79,13 @@ class Call:
         self._trace = trace = _NO_EPILOGUE if epilogue is None else Trace(epilogue, operation)
         self._written: tuple[Array, ...] = ()
 
-        views: _core.View | tuple[_core.View, ...]
+        views: _core.View | tuple[_Target, ...]
         # A plain call takes microseconds, so it is spared the work of the general case.
         plain = epilogue is None and out_dtype is None
         if plain and out is None:
             self._result = self._adapter.empty(self._like, shape, None)
             views = self._adapter.view(self._result, operation, "the result")
-        elif plain and not isinstance(out, tuple):
+        elif plain and not isinstance(out, (tuple, SparseTensor)):
             self._result, self._written = out, (out,)
             views = self.view("out", out)
         else:
@@ -97,7 +106,7 @@ class Call:
 
     def _outputs(
         self, product: tuple[int, ...], out: Array | None, out_dtype: DTypeLike | None
-    ) -> list[tuple[Array, _core.View]]:
+    ) -> list[tuple[Array, _Target]]:
         trace = self._trace
         shapes = trace.shapes(product)
         count = len(shapes)
@@ -113,30 +122,39 @@ class Call:
                 )
         outputs = []
         for i, result in enumerate(trace.results):
-            default = "float32" if isinstance(result, Reduced) else None
             place = f"[{i}]" if trace.is_tuple else ""
-            outputs.append(self._output(shapes[i], default, out[i], out_dtype[i], place))
+            outputs.append(self._output(result, shapes[i], out[i], out_dtype[i], place))
         return outputs
 
     def _output(
         self,
+        result: Expr,
         shape: tuple[int, ...],
-        default_dtype: str | None,
         out: Array | None,
         out_dtype: DTypeLike | None,
         place: str,
-    ) -> tuple[Array, _core.View]:
+    ) -> tuple[Array, _Target]:
         """Returns the array for one result, and its view. `place` is its subscript in messages."""
         operation = self._operation
         dtype = None if out_dtype is None else dtype_name(out_dtype, operation, "out_dtype")
+        adapter, gpu = self._adapter, self._gpu
+        if out is None and isinstance(result, Sparsified):
+            element = self.first.dtype if dtype is None else _core.DType[dtype]
+            tensor = make_sparse(_core.empty_sparse, adapter, gpu, shape, element, gpu)
+            return tensor, tensor._handle
         if out is None:
-            result = self._adapter.empty(self._like, shape, dtype or default_dtype)
-            return result, self._adapter.view(result, operation, "the result")
-        view = self.view("out" + place, out)
+            default = "float32" if isinstance(result, Reduced) else None
+            array = adapter.empty(self._like, shape, dtype or default)
+            return array, adapter.view(array, operation, "the result")
+        view: _Target
+        if isinstance(out, SparseTensor):
+            view = out._borrow(operation, adapter, gpu, self._stream)
+        else:
+            view = self.view("out" + place, out)
+            self._written += (out,)
         if dtype is not None and dtype != view.dtype.name:
             raise TypeError(
                 f"{operation}: out{place} has type {view.dtype.name} and out_dtype is {dtype}; "
                 "leave out_dtype out when out is given"
             )
-        self._written += (out,)
         return out, view

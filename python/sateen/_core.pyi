@@ -41,6 +41,7 @@ def product() -> Node: ...
 def scalar(value: float, /) -> Node: ...
 def load(view: View, /) -> Node: ...
 def index(axis: int, /) -> Node: ...
+def sparsify(x: Node, pattern: str, /) -> Node: ...
 def chunk(x: Node, parts: int, /) -> list[Node]: ...
 
 class Epilogue:
@@ -55,7 +56,31 @@ class Packed:
     @property
     def storage(self) -> list[Any]: ...
 
-def pack(weight: View, adapter: Adapter, stream: int, /) -> Packed: ...
+def pack(adapter: Adapter, stream: int, weight: View, /) -> Packed: ...
+
+class Portable: ...
+
+class Sparse:
+    shape: tuple[int, ...]
+    dtype: DType
+    pattern: str
+    constant: bool
+    nbytes: int
+    storage: list[Any]
+    def to_dense(self, out: View, stream: int, /) -> None: ...
+    def mask(self, out: View, stream: int, /) -> None: ...
+    def read_back(self, stream: int, /) -> Portable: ...
+
+def prune(
+    adapter: Adapter, stream: int, dense: View, pattern: str, scores: View | None, /
+) -> Sparse: ...
+def from_dense(adapter: Adapter, stream: int, dense: View, pattern: str, /) -> Sparse: ...
+def empty_sparse(
+    adapter: Adapter, stream: int, shape: tuple[int, ...], dtype: DType, gpu: int | None, /
+) -> Sparse: ...
+def lay_out(adapter: Adapter, stream: int, tensor: Portable, gpu: int | None, /) -> Sparse: ...
+def write_tensors(path: str, tensors: dict[str, Portable], /) -> None: ...
+def read_tensors(path: str, /) -> dict[str, Portable]: ...
 
 class Explanation:
     kernel: str
@@ -66,11 +91,11 @@ class Explanation:
     launches: int
     workspace_bytes: int
 
-_LinearInputs: TypeAlias = tuple[View, View | Packed, View | None]
+_LinearInputs: TypeAlias = tuple[View | Sparse, View | Packed | Sparse, View | None]
 
 def linear(
     inputs: _LinearInputs,
-    out: View | tuple[View, ...],
+    out: View | tuple[View | Sparse, ...],
     epilogue: Epilogue,
     config: str,
     adapter: Adapter,
@@ -79,17 +104,17 @@ def linear(
 ) -> None: ...
 def explain_linear(
     inputs: _LinearInputs,
-    out: View | tuple[View, ...],
+    out: View | tuple[View | Sparse, ...],
     epilogue: Epilogue,
     config: str,
     adapter: Adapter,
     stream: int,
     /,
 ) -> Explanation: ...
-def linear_shape(x: View, weight: View | Packed, /) -> tuple[int, ...]: ...
+def linear_shape(x: View | Sparse, weight: View | Packed | Sparse, /) -> tuple[int, ...]: ...
 def matmul(
     inputs: tuple[View, View],
-    out: View | tuple[View, ...],
+    out: View | tuple[View | Sparse, ...],
     epilogue: Epilogue,
     config: str,
     adapter: Adapter,
@@ -98,7 +123,7 @@ def matmul(
 ) -> None: ...
 def explain_matmul(
     inputs: tuple[View, View],
-    out: View | tuple[View, ...],
+    out: View | tuple[View | Sparse, ...],
     epilogue: Epilogue,
     config: str,
     adapter: Adapter,

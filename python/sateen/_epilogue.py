@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from sateen import _core
-from sateen._expr import Expr
+from sateen._expr import Expr, Sparsified
 
 OneResult: TypeAlias = Callable[[Expr], Expr]
+SparseResult: TypeAlias = Callable[[Expr], Sparsified]
 SeveralResults: TypeAlias = Callable[[Expr], tuple[Expr, ...]]
 Epilogue: TypeAlias = OneResult | SeveralResults
 

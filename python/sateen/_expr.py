@@ -195,6 +195,12 @@ class Reduced(Expr):
     __slots__ = ()
 
 
+class Sparsified(Expr):
+    """The result of `sparsify`. An epilogue can return it, and cannot compute with it."""
+
+    __slots__ = ()
+
+
 Operand: TypeAlias = Expr | float | Array
 
 
@@ -228,6 +234,13 @@ def integer(value: SupportsIndex, function: str, name: str) -> int:
     if number.bit_length() > 31:
         raise ValueError(f"epilogue: {function} got {name} {number}, which is out of range")
     return number
+
+
+def pattern_text(pattern: str, operation: str) -> str:
+    """Checks a pattern's type. The core parses it."""
+    if not isinstance(pattern, str):
+        raise TypeError(f'{operation}: the pattern is {pattern!r}; pass a string such as "2:4"')
+    return pattern
 
 
 # Last, because it builds on everything above.

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from sateen import _core
-from sateen._expr import Axes, Expr, Operand, apply, as_expr, integer
+from sateen._expr import Axes, Expr, Operand, Sparsified, apply, as_expr, integer, pattern_text
 
 
 def index(axis: int) -> Expr:
@@ -94,6 +94,17 @@ def sqrt(x: Operand) -> Expr:
 def rsqrt(x: Operand) -> Expr:
     """Returns `1 / sqrt(x)`."""
     return apply("rsqrt", x)
+
+
+def sparsify(x: Operand, pattern: str = "2:4") -> Sparsified:
+    """Keeps the two largest magnitudes of every four neighbours along the last axis.
+
+    An epilogue can only return this, and the result is a `SparseTensor`: what `sparse.prune` would
+    make of the dense result, which is never written. For other patterns use `sparse.prune`.
+    """
+    dense = as_expr(x)
+    text = pattern_text(pattern, "epilogue: sparsify")
+    return Sparsified(_core.sparsify(dense._node, text), dense)
 
 
 def sum(

@@ -1,18 +1,43 @@
 """The linear layer."""
 
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 from sateen import _core
 from sateen._arrays import Array
 from sateen._call import ArrayT, Call, DTypeLike
-from sateen._epilogue import Epilogue, OneResult, SeveralResults
+from sateen._epilogue import Epilogue, OneResult, SeveralResults, SparseResult
+from sateen._sparse_tensor import SparseTensor
 from sateen._weight import PackedWeight
+
+Weight: TypeAlias = Array | PackedWeight | SparseTensor
 
 
 @overload
 def linear(
-    x: ArrayT,
+    x: Array | SparseTensor,
+    w: Weight,
+    bias: Array | None = None,
+    *,
+    epilogue: SparseResult,
+    out: SparseTensor | None = None,
+    out_dtype: DTypeLike | None = None,
+    config: str | None = None,
+) -> SparseTensor: ...
+@overload
+def linear(
+    x: SparseTensor,
     w: Array | PackedWeight,
+    bias: Array | None = None,
+    *,
+    epilogue: Epilogue | None = None,
+    out: Array | None = None,
+    out_dtype: DTypeLike | None = None,
+    config: str | None = None,
+) -> Any: ...
+@overload
+def linear(
+    x: ArrayT,
+    w: Weight,
     bias: Array | None = None,
     *,
     epilogue: OneResult | None = None,
@@ -23,7 +48,7 @@ def linear(
 @overload
 def linear(
     x: ArrayT,
-    w: Array | PackedWeight,
+    w: Weight,
     bias: Array | None = None,
     *,
     epilogue: SeveralResults,
@@ -33,7 +58,7 @@ def linear(
 ) -> tuple[ArrayT, ...]: ...
 def linear(
     x: Array,
-    w: Array | PackedWeight,
+    w: Weight,
     bias: Array | None = None,
     *,
     epilogue: Epilogue | None = None,
@@ -44,8 +69,9 @@ def linear(
     """Computes `epilogue(x @ w.T + bias)`, in float32 and rounded once.
 
     Args:
-        x: A NumPy, PyTorch or CuPy array of shape [..., K], with any strides.
-        w: An array of shape [N, K] and of x's type, or the result of `pack`.
+        x: A NumPy, PyTorch or CuPy array of shape [..., K], with any strides, or a `SparseTensor`.
+        w: An array of shape [N, K] and of x's type, the result of `pack`, or a `SparseTensor`
+            if x is not one.
         bias: An array of shape [N].
         epilogue: Work that runs inside the kernel: `lambda y: st.gelu(y) * c`. It may return a
             tuple of results.
@@ -57,8 +83,8 @@ def linear(
 
     Returns:
         `out`, or a new contiguous array of x's kind and on its device; a tuple of them if the
-        epilogue returns a tuple. The product has shape [..., N]. GPU work is queued on the
-        framework's current stream and not waited for.
+        epilogue returns a tuple. A result of `sparsify` is a `SparseTensor`. The product has shape
+        [..., N]. GPU work is queued on the framework's current stream and not waited for.
 
     Raises:
         TypeError, ValueError: An argument is wrong. Nothing has been written.
@@ -69,7 +95,7 @@ def linear(
 
 def bind_linear(
     x: Array,
-    w: Array | PackedWeight,
+    w: Weight,
     bias: Array | None,
     epilogue: Epilogue | None,
     out: Array | None,

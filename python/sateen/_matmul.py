@@ -5,9 +5,20 @@ from typing import Any, overload
 from sateen import _core
 from sateen._arrays import Array
 from sateen._call import ArrayT, Call, DTypeLike
-from sateen._epilogue import Epilogue, OneResult, SeveralResults
+from sateen._epilogue import Epilogue, OneResult, SeveralResults, SparseResult
+from sateen._sparse_tensor import SparseTensor
 
 
+@overload
+def matmul(
+    a: Array,
+    b: Array,
+    *,
+    epilogue: SparseResult,
+    out: SparseTensor | None = None,
+    out_dtype: DTypeLike | None = None,
+    config: str | None = None,
+) -> SparseTensor: ...
 @overload
 def matmul(
     a: ArrayT,
@@ -67,6 +78,8 @@ def bind_matmul(
 ) -> Call:
     """Prepares `matmul`'s arguments for running or for explaining."""
     call = Call("matmul", "a", a)
+    if not isinstance(call.first, _core.View):
+        raise TypeError("matmul: a has type SparseTensor; use linear, or pass its .to_dense()")
     inputs = (call.first, call.view("b", b))
     call.bind(inputs, _core.matmul_shape(*inputs), epilogue, out, out_dtype, config)
     return call

@@ -4,6 +4,7 @@
 #include "core/support.h"
 #include "epilogue/node.h"
 #include "epilogue/program.h"
+#include "sparse/pattern.h"
 
 namespace sateen {
 namespace detail {
@@ -34,6 +35,11 @@ Expr Node::over(Node node, std::span<const Expr> args) {
       throw ValueError(
           "epilogue: a reduction can only be returned, since each tile knows just its own part of "
           "it; use its result in a later call");
+    }
+    if (Node::of(arg).sparse) {
+      throw ValueError(
+          "epilogue: the result of sparsify can only be returned, since it is chosen as it is "
+          "stored; apply sparsify last");
     }
     node.depth = std::max(node.depth, Node::of(arg).depth + 1);
   }
@@ -123,6 +129,14 @@ std::vector<Expr> chunk(const Expr& x, int parts) {
     chunks[part] = Node::over({.part = part, .parts = parts}, {&x, 1});
   }
   return chunks;
+}
+
+Expr sparsify(const Expr& x, std::string_view pattern) {
+  if (detail::parse_pattern("epilogue: sparsify", pattern) != detail::Pattern{}) {
+    throw ValueError(detail::concat("epilogue: sparsify writes only \"2:4\", not \"", pattern,
+                                    "\"; return the dense result and pass it to prune"));
+  }
+  return Node::over({.sparse = true}, {&x, 1});
 }
 
 Expr sum(const Expr& x, const std::optional<Dims>& axes, bool keep_axes) {

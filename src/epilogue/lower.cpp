@@ -36,12 +36,12 @@ class Lowering {
       const Node& node = Node::of(expr);
       lowered_.program.results.push_back(
           node.reduce ? Result{visit(node.args[0], kWhole), node.reduce->reduction}
-                      : Result{visit(expr, kWhole)});
+                      : Result{visit(node.sparse ? node.args[0] : expr, kWhole)});
     }
     if (lowered_.parts > 1 && uses_whole_product_) {
       refuse("uses both the whole product and its chunks, which differ in width; use only chunks");
     }
-    for (const Expr& expr : epilogue.results) add_output(Node::of(expr).reduce.get());
+    for (const Expr& expr : epilogue.results) add_output(Node::of(expr));
     return std::move(lowered_);
   }
 
@@ -124,8 +124,13 @@ class Lowering {
     return emit({Op::add, {within, scalar(static_cast<float>(part * lowered_.shape.back()))}});
   }
 
-  void add_output(const Reduce* reduce) {
+  void add_output(const Node& node) {
+    const Reduce* reduce = node.reduce.get();
     Lowered::Output& output = lowered_.outputs.emplace_back();
+    output.sparse = node.sparse;
+    if (node.sparse && product_.empty()) {
+      refuse("sparsifies a product of shape []; it must have at least one axis");
+    }
     if (reduce != nullptr && !reduce->axes) output.reduced.set();
     if (reduce != nullptr && reduce->axes) {
       for (const std::int64_t given : *reduce->axes) {

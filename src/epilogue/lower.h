@@ -25,6 +25,7 @@ struct Lowered {
     Dims shape;
     /// The axes of Lowered::shape that it reduces.
     std::bitset<kMaxRank> reduced;
+    bool sparse = false;
   };
 
   Program program;

@@ -29,6 +29,8 @@ struct Node {
   int parts = 0;
   /// If set, the node is not `op` but this reduction of args[0].
   std::unique_ptr<const Reduce> reduce = {};
+  /// If set, the node is not `op` but args[0], written as "2:4".
+  bool sparse = false;
   /// The longest path to a leaf. It is bounded, and with it every recursion over the graph.
   int depth = 0;
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "ops/overlap.h"
+
 namespace sateen::detail {
 namespace {
 
@@ -42,6 +44,26 @@ void check_floating(std::string_view operation, std::string_view name, const Ten
                       "; convert it to float32, float16 or bfloat16");
   }
   check_view(operation, name, view);
+}
+
+void check_sparsifiable(std::string_view operation, std::string_view name, const TensorView& view) {
+  check_floating(operation, name, view);
+  if (view.rank() == 0) refuse(operation, name, " has shape []; it must have at least one axis");
+}
+
+void check_result_shape(std::string_view operation, std::string_view name, const Dims& shape,
+                        const Dims& result) {
+  if (shape != result) {
+    refuse(operation, name, " has shape ", shape, "; it must have the result's, ", result);
+  }
+}
+
+void check_writable(std::string_view operation, std::string_view name, const TensorView& view) {
+  if (view.read_only) refuse(operation, name, " is read-only; pass a writable array");
+  if (overlaps_itself(view)) {
+    refuse(operation, name, " has shape ", view.shape, " and strides ", view.strides,
+           ", so its elements overlap each other; pass an array that is not broadcast");
+  }
 }
 
 void check_same_device(std::string_view operation, std::string_view name, Device device,

@@ -20,6 +20,15 @@ void check_view(std::string_view operation, std::string_view name, const TensorV
 /// check_view, and the type is float32, float16 or bfloat16.
 void check_floating(std::string_view operation, std::string_view name, const TensorView& view);
 
+/// check_floating, and there is a last axis for a pattern to run along.
+void check_sparsifiable(std::string_view operation, std::string_view name, const TensorView& view);
+
+void check_result_shape(std::string_view operation, std::string_view name, const Dims& shape,
+                        const Dims& result);
+
+/// Each element of a checked view can be given a value of its own.
+void check_writable(std::string_view operation, std::string_view name, const TensorView& view);
+
 void check_same_device(std::string_view operation, std::string_view name, Device device,
                        std::string_view first_name, Device first_device);
 void check_same_type(std::string_view operation, std::string_view name, DType dtype,

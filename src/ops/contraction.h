@@ -1,7 +1,6 @@
 // An operation in the caller's own axes, and the path from there to a back end.
 #pragma once
 
-#include <span>
 #include <string_view>
 
 #include "core/problem.h"
@@ -12,13 +11,15 @@ namespace sateen::detail {
 /// One side of the product.
 struct Factor {
   std::string_view name;
-  /// The caller's array; null for a packed weight, which nothing can overlap.
+  /// The caller's array; null for a packed or sparse one, which nothing can overlap.
   const TensorView* view = nullptr;
   void* data = nullptr;
   /// One for each axis of the result, zero where this side does not vary.
   Dims strides = {};
   std::int64_t k_stride = 0;
   bool packed = false;
+  /// If set, the strides count its rows.
+  const SparseForm* sparse = nullptr;
 };
 
 /// result[i...] = sum over k of a[i..., k] * b[i..., k], plus bias. `a` does not vary along
@@ -35,8 +36,7 @@ struct Contraction {
 };
 
 /// Both check the epilogue and `out`; the operation has checked the rest.
-void run(const Contraction& contraction, std::span<const TensorView> out, const Options& options);
-Explanation explain(const Contraction& contraction, std::span<const TensorView> out,
-                    const Options& options);
+void run(const Contraction& contraction, const Outputs& out, const Options& options);
+Explanation explain(const Contraction& contraction, const Outputs& out, const Options& options);
 
 }  // namespace sateen::detail

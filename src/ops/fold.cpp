@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/sparse_array.h"
 #include "sateen/runtime.h"
 
 namespace sateen::detail {
@@ -79,6 +80,11 @@ class Axes {
 
 }  // namespace
 
+const TensorView& view_of(const Outputs& outputs, std::size_t i) {
+  const SparseTensor* sparse = outputs.sparse(i);
+  return sparse != nullptr ? SparseArray::of(*sparse).view : *outputs.view(i);
+}
+
 Dims broadcast_strides(const TensorView& view, const Dims& shape) {
   Dims strides;
   for (int axis = view.rank() - shape.size(); axis < view.rank(); ++axis) {
@@ -97,14 +103,14 @@ Dims output_strides(const TensorView& view, const Lowered::Output& output, const
   return strides;
 }
 
-Problem fold(const Contraction& c, Lowered epilogue, std::span<const TensorView> outputs) {
+Problem fold(const Contraction& c, Lowered epilogue, const Outputs& outputs) {
   const Dims& shape = epilogue.shape;
   std::vector<Dims> strides;
   strides.reserve(2 + outputs.size() + epilogue.operands.size() + epilogue.indices.size());
   strides.push_back(c.a.strides);
   strides.push_back(c.b.strides);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    strides.push_back(output_strides(outputs[i], epilogue.outputs[i], shape));
+    strides.push_back(output_strides(view_of(outputs, i), epilogue.outputs[i], shape));
   }
   for (const auto& operand : epilogue.operands) {
     strides.push_back(broadcast_strides(*operand.view, shape));
@@ -112,7 +118,9 @@ Problem fold(const Contraction& c, Lowered epilogue, std::span<const TensorView>
   for (const int axis : epilogue.indices) {
     strides.emplace_back(broadcast_strides({}, shape))[axis] = 1;
   }
-  const bool fixed_columns = c.b.packed || epilogue.parts > 1;
+  const bool fixed_weight = c.b.packed || c.b.sparse != nullptr || epilogue.parts > 1;
+  const bool fixed_columns =
+      fixed_weight || std::ranges::any_of(epilogue.outputs, &Lowered::Output::sparse);
   const Axes axes(shape, std::move(strides), fixed_columns);
 
   Problem problem;
@@ -130,11 +138,17 @@ Problem fold(const Contraction& c, Lowered epilogue, std::span<const TensorView>
   problem.a = axes.matrix(array++, c.a.data, c.dtype);
   problem.a.column_stride = c.k > 1 ? c.a.k_stride : 0;
   problem.b = axes.matrix(array++, c.b.data, c.dtype);
-  problem.b.row_stride = fixed_columns ? c.b.strides.back() : problem.b.column_stride;
+  problem.b.row_stride = fixed_weight ? c.b.strides.back() : problem.b.column_stride;
   problem.b.column_stride = c.k > 1 || problem.packed ? c.b.k_stride : 0;
+  if (c.a.sparse != nullptr) problem.a.sparse = *c.a.sparse;
+  if (c.b.sparse != nullptr) problem.b.sparse = *c.b.sparse;
 
-  for (const TensorView& out : outputs) {
-    problem.outputs.push_back(axes.matrix(array++, out.data, out.dtype));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const TensorView& out = view_of(outputs, i);
+    Matrix& matrix = problem.outputs.emplace_back(axes.matrix(array++, out.data, out.dtype));
+    if (const SparseTensor* tensor = outputs.sparse(i)) {
+      matrix.sparse = SparseArray::of(*tensor).matrix.form;
+    }
   }
   for (const auto& [view, part] : epilogue.operands) {
     Matrix& matrix = problem.operands.emplace_back(axes.matrix(array++, view->data, view->dtype));

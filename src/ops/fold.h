@@ -6,6 +6,9 @@
 
 namespace sateen::detail {
 
+/// An output's array, or the view that stands in for its sparse tensor.
+const TensorView& view_of(const Outputs& outputs, std::size_t i);
+
 /// The strides with which `view` is read when broadcast to `shape`: zero on axes of one entry.
 Dims broadcast_strides(const TensorView& view, const Dims& shape);
 
@@ -13,6 +16,6 @@ Dims broadcast_strides(const TensorView& view, const Dims& shape);
 Dims output_strides(const TensorView& view, const Lowered::Output& output, const Dims& shape);
 
 /// The arguments have been checked, and the result is not empty. Nothing is copied.
-Problem fold(const Contraction& contraction, Lowered epilogue, std::span<const TensorView> outputs);
+Problem fold(const Contraction& contraction, Lowered epilogue, const Outputs& outputs);
 
 }  // namespace sateen::detail

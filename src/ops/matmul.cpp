@@ -74,12 +74,12 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
 }
 
 void matmul(const TensorView& a, const TensorView& b, Outputs out, const Options& options) {
-  detail::run(describe(a, b), out.views, options);
+  detail::run(describe(a, b), out, options);
 }
 
 Explanation explain_matmul(const TensorView& a, const TensorView& b, Outputs out,
                            const Options& options) {
-  return detail::explain(describe(a, b), out.views, options);
+  return detail::explain(describe(a, b), out, options);
 }
 
 }  // namespace sateen

@@ -18,20 +18,6 @@ struct Term {
   std::int64_t most;
 };
 
-/// The bytes [first, last] that a view spans.
-struct Span {
-  explicit Span(const TensorView& view)
-      : first(reinterpret_cast<std::intptr_t>(view.data)), last(first + size_of(view.dtype) - 1) {
-    for (int axis = 0; axis < view.rank(); ++axis) {
-      const std::int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * size_of(view.dtype);
-      (reach < 0 ? first : last) += reach;
-    }
-  }
-
-  std::int64_t first;
-  std::int64_t last;
-};
-
 /// Decides whether one offset from each term can add up to a target.
 class SumSearch {
  public:
@@ -70,6 +56,14 @@ class SumSearch {
 };
 
 }  // namespace
+
+Span::Span(const TensorView& view)
+    : first(reinterpret_cast<std::intptr_t>(view.data)), last(first + size_of(view.dtype) - 1) {
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const std::int64_t reach = (view.shape[axis] - 1) * view.strides[axis] * size_of(view.dtype);
+    (reach < 0 ? first : last) += reach;
+  }
+}
 
 bool overlap(const TensorView& a, const TensorView& b) {
   if (a.shape.product() == 0 || b.shape.product() == 0) return false;

@@ -6,6 +6,14 @@
 
 namespace sateen::detail {
 
+/// The addresses of the first and last bytes of a view that is not empty.
+struct Span {
+  explicit Span(const TensorView& view);
+
+  std::int64_t first;
+  std::int64_t last;
+};
+
 bool overlap(const TensorView& a, const TensorView& b);
 
 /// Whether two of the view's elements have one address.

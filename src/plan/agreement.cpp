@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "plan/devices.h"
 #include "plan/scratch.h"
 
 namespace sateen::detail {
@@ -109,7 +110,8 @@ double noise_of(const Problem& problem, Reduction reduction) {
 
 bool outputs_agree(const Problem& problem, std::size_t output, const std::vector<float>& first,
                    const std::vector<float>& second) {
-  const bool smooth = is_smooth(problem.program);
+  const bool sparse = problem.outputs[output].sparse.has_value();
+  const bool smooth = !sparse && is_smooth(problem.program);
   const double scale = scale_of(first, smooth);
   const double noise = noise_of(problem, problem.program.results[output].reduction);
   const auto [epsilon, smallest, largest] = precision_of(problem.outputs[output].dtype);
@@ -126,37 +128,87 @@ bool outputs_agree(const Problem& problem, std::size_t output, const std::vector
     const double allowed = (2 * epsilon + noise) * std::abs(x) + noise * scale + smallest;
     outliers += std::abs(x - y) <= allowed ? 0 : 1;
   }
-  // One in a hundred may fall on the other side of a step, but never the only one.
-  return outliers <= (smooth ? 0 : (written + 98) / 100);
+  // One in a hundred may fall on the other side of a step, but never the only one. Where a near
+  // tie in a sparse output falls the other way, two elements change.
+  return outliers <= (smooth ? 0 : (written + 98) / 100 * (sparse ? 2 : 1));
+}
+
+/// Expands a sparse matrix. It is a plan because a meter runs nothing else on its stream.
+class Expansion final : public Plan {
+ public:
+  Expansion(const Matrix& from, std::byte* to) : from_(from), to_(to) {}
+
+  void run(const Problem& problem, const Context& context) const override {
+    const SparseForm& form = *from_.sparse;
+    const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), from_.data);
+    const TensorView out(to_, from_.dtype, {form.rows, form.columns}, problem.device);
+    sparse_backend_for(problem.device)
+        .expand({problem.device, from_.dtype, form, borrowed}, out, context);
+  }
+  [[nodiscard]] std::vector<std::string> steps() const override { return {"expand"}; }
+  [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+
+ private:
+  const Matrix& from_;
+  std::byte* to_;
+};
+
+/// A contiguous array in the meter's memory for a sparse matrix's expansion.
+Matrix dense_twin(const Matrix& sparse, Meter& meter) {
+  const SparseForm& form = *sparse.sparse;
+  Matrix dense{meter.allocate(form.rows * form.columns * size_of(sparse.dtype)), sparse.dtype,
+               sparse.row_stride * form.columns, 1};
+  for (const std::int64_t stride : sparse.batch_strides) {
+    dense.batch_strides.push_back(stride * form.columns);
+  }
+  return dense;
 }
 
 }  // namespace
 
-Samples sample_results(const Plan& plan, const Problem& problem, Meter& meter) {
-  const auto extent = [&](const Matrix& output) {
-    return extent_of(output, problem.m, problem.n, problem.batch);
-  };
-  for (const Matrix& output : problem.outputs) {
-    const int size = size_of(output.dtype);
-    const auto [first, count] = extent(output);
-    meter.fill(output.data + first * size, kUnwrittenByte, count * size);
+Sampler::Sampler(const Problem& problem, const Problem& trial, Meter& meter)
+    : problem_(problem), trial_(trial), meter_(meter) {
+  for (const Matrix& output : trial.outputs) {
+    dense_.push_back(output.sparse ? dense_twin(output, meter) : output);
   }
-  meter.run(plan, problem);
+}
 
+Samples Sampler::sample(const Plan& plan) {
+  for (std::size_t output = 0; output < dense_.size(); ++output) clear(output);
+  meter_.run(plan, trial_);
   Samples samples;
-  std::vector<std::byte> bytes;
-  for (const Matrix& output : problem.outputs) {
-    const int size = size_of(output.dtype);
-    std::vector<float>& values = samples.emplace_back();
-    for (const auto [first, count] : stretches(problem, output, extent(output))) {
-      bytes.resize(count * size);
-      meter.read(bytes.data(), output.data + first * size, bytes.size());
-      for (std::int64_t i = 0; i < count; ++i) {
-        values.push_back(decode(&bytes[i * size], output.dtype));
-      }
-    }
-  }
+  for (std::size_t output = 0; output < dense_.size(); ++output) samples.push_back(read(output));
   return samples;
+}
+
+void Sampler::clear(std::size_t output) {
+  const Matrix& matrix = trial_.outputs[output];
+  if (matrix.sparse) {
+    // Not all bytes are valid indices, so the caller's storage takes the place of a mark.
+    meter_.copy(matrix.data, problem_.outputs[output].data, matrix.sparse->bytes);
+    return;
+  }
+  const int size = size_of(matrix.dtype);
+  const auto [first, count] = extent_of(matrix, trial_.m, trial_.n, trial_.batch);
+  meter_.fill(matrix.data + first * size, kUnwrittenByte, count * size);
+}
+
+std::vector<float> Sampler::read(std::size_t output) {
+  const Matrix& matrix = dense_[output];
+  if (const Matrix& written = trial_.outputs[output]; written.sparse) {
+    meter_.run(Expansion(written, matrix.data), trial_);
+  }
+  const int size = size_of(matrix.dtype);
+  const Extent whole = extent_of(matrix, trial_.m, trial_.n, trial_.batch);
+  std::vector<float> values;
+  std::vector<std::byte> bytes;
+  for (const auto [first, count] : stretches(trial_, matrix, whole)) {
+    bytes.resize(count * size);
+    meter_.read(bytes.data(), matrix.data + first * size, bytes.size());
+    for (std::int64_t i = 0; i < count; ++i)
+      values.push_back(decode(&bytes[i * size], matrix.dtype));
+  }
+  return values;
 }
 
 bool agree(const Problem& problem, const Samples& first, const Samples& second) {

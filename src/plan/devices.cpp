@@ -21,6 +21,22 @@ const Backend& backend_for(Device device) {
   return is_cpu(device) ? cpu::backend() : cuda::backend();
 }
 
+namespace cpu {
+[[gnu::weak]] const SparseBackend& sparse_backend();
+}
+const SparseBackend& sparse_backend_for(Device device) {
+  return is_cpu(device) ? cpu::sparse_backend() : cuda::sparse_backend();
+}
+
+void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> host,
+                   const Context& context) {
+  const cuda::ContextScope scope(gpu_index);
+  const cuda::Driver& driver = cuda::driver();
+  cuda::check(driver.copy_to_host(host.data(), from, host.size(), context.stream),
+              "reading an array");
+  cuda::check(driver.synchronize_stream(context.stream), "waiting for the GPU");
+}
+
 std::unique_ptr<Meter> open_meter(Device device, const Context& context) {
   return is_cpu(device) ? cpu::open_meter() : cuda::open_meter(device.index, context);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "core/backend.h"
@@ -10,6 +11,11 @@
 namespace sateen::detail {
 
 const Backend& backend_for(Device device);
+const SparseBackend& sparse_backend_for(Device device);
+
+/// Fills `host` from the GPU's memory after the work on the context's stream, and waits for that.
+void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> host,
+                   const Context& context);
 
 /// Null if the context's stream is being captured.
 std::unique_ptr<Meter> open_meter(Device device, const Context& context);

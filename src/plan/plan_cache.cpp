@@ -41,9 +41,12 @@ class Key {
   }
 
   void add_matrix(const Matrix& matrix) {
-    const auto misalignment =
-        static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(matrix.data) % 16);
-    add(misalignment, matrix.dtype, matrix.row_stride, matrix.column_stride);
+    const auto misalignment = reinterpret_cast<std::uintptr_t>(matrix.data) % 16;
+    const auto marks = static_cast<std::uint8_t>(misalignment | (matrix.sparse ? 16 : 0));
+    add(marks, matrix.dtype, matrix.row_stride, matrix.column_stride);
+    if (const auto& form = matrix.sparse) {
+      add(form->pattern, form->rows, form->columns, form->bytes, form->constant);
+    }
     for (const std::int64_t stride : matrix.batch_strides) add(stride);
   }
 

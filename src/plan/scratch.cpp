@@ -57,6 +57,9 @@ std::byte* allocate_like(const Matrix& matrix, Extent extent, Meter& meter) {
 }  // namespace
 
 Extent extent_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
+  if (matrix.sparse) {
+    return {0, static_cast<std::int64_t>(matrix.sparse->bytes / size_of(matrix.dtype))};
+  }
   Matrix copy = matrix;
   Extent extent;
   for (const auto& [size, stride] : axes_of(copy, rows, columns, batch)) {
@@ -68,7 +71,7 @@ Extent extent_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, 
 
 Problem with_scratch_outputs(Problem problem, Meter& meter) {
   for (Matrix& output : problem.outputs) {
-    close_gaps(output, problem);
+    if (!output.sparse) close_gaps(output, problem);
     const Extent extent = extent_of(output, problem.m, problem.n, problem.batch);
     output.data = allocate_like(output, extent, meter);
   }

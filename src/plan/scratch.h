@@ -8,7 +8,7 @@
 
 namespace sateen::detail {
 
-/// The elements from an array's lowest address to its highest.
+/// The elements from an array's lowest address to its highest; all of a sparse one's storage.
 struct Extent {
   /// Relative to Matrix::data; below 0 if a stride is.
   std::int64_t first = 0;

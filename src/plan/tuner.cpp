@@ -89,10 +89,9 @@ const Entrant* find_reference(const std::vector<Entrant>& entrants, const Proble
   return nullptr;
 }
 
-void check_results(std::vector<Entrant>& entrants, const Problem& trial, Meter& meter) {
+void check_results(std::vector<Entrant>& entrants, const Problem& trial, Sampler sampler) {
   for (Entrant& entrant : entrants) {
-    entrant.attempt(
-        [&](const Plan& plan) { entrant.samples = sample_results(plan, trial, meter); });
+    entrant.attempt([&](const Plan& plan) { entrant.samples = sampler.sample(plan); });
   }
   if (entrants.size() == 1) return;
   const Entrant* reference = find_reference(entrants, trial);
@@ -143,7 +142,7 @@ std::optional<TuningEntry> tune(const Backend& backend, const Problem& problem, 
     }
     meter.reserve_workspace(workspace);
     prepare_in_parallel(entrants, trial);
-    check_results(entrants, trial, meter);
+    check_results(entrants, trial, Sampler(problem, trial, meter));
     drop_failures(entrants, key, warnings);
     const RaceResult result = time_entrants(entrants, trial, meter);
     return TuningEntry{key, entrants[result.winner].candidate.config, result.microseconds,

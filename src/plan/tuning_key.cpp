@@ -5,6 +5,7 @@
 
 #include "core/support.h"
 #include "plan/devices.h"
+#include "sparse/pattern.h"
 
 namespace sateen::detail {
 namespace {
@@ -23,6 +24,10 @@ const char* order(const Matrix& matrix) {
 
 /// The order of the elements, and the bytes (at most 16) to which each contiguous run is aligned.
 std::string layout(const Matrix& matrix) {
+  if (matrix.sparse) {
+    return concat("sparse-", pattern_name(matrix.sparse->pattern),
+                  matrix.row_stride > 1 ? "-strided" : "");
+  }
   std::uint64_t offsets = reinterpret_cast<std::uintptr_t>(matrix.data) | 16U;
   bool reversed = false;
   const auto step = [&](std::int64_t stride) {

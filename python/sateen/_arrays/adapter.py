@@ -17,6 +17,8 @@ class Adapter(abc.ABC):
     """Reads and makes one framework's arrays. `operation` and `name` are for error messages."""
 
     framework: str
+    devices: tuple[str, ...]
+    """Where it has arrays: "cpu", "cuda" or both."""
 
     @abc.abstractmethod
     def view(self, array: Array, operation: str, name: str) -> _core.View:
@@ -25,6 +27,10 @@ class Adapter(abc.ABC):
     @abc.abstractmethod
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         """Makes a contiguous array on the device of `like`, by default of its type."""
+
+    @abc.abstractmethod
+    def prototype(self, dtype: str, gpu: int | None) -> Array:
+        """Makes an array of this type and device that has no elements, to pass as `like`."""
 
     def is_plain(self, cls: type) -> bool:
         """Whether this subclass of the framework's array holds its values as the base does."""
@@ -36,6 +42,14 @@ class Adapter(abc.ABC):
 
     def mark_written(self, array: Array) -> None:  # noqa: B027
         """Tells the framework that the array was changed behind its back."""
+
+    def current_gpu(self) -> int:
+        """Returns the index of the CUDA device that "cuda" means."""
+        raise self._no_gpu()
+
+    def stream_on(self, gpu: int | None) -> int:
+        """Returns `stream(gpu)`, or 0 for the CPU."""
+        return 0 if gpu is None else self.stream(gpu)
 
     def stream(self, gpu: int) -> int:
         """Returns the handle of the current stream of the CUDA device with this index."""

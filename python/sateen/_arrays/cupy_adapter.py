@@ -32,6 +32,7 @@ class _Block:
 
 class _CuPyAdapter(Adapter):
     framework = "CuPy"
+    devices = ("cuda",)
 
     def view(self, array: Array, operation: str, name: str) -> _core.View:
         memory = array.data
@@ -40,6 +41,13 @@ class _CuPyAdapter(Adapter):
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         with like.device:
             return cupy.empty(shape, like.dtype if dtype is None else numpy_dtype(dtype))
+
+    def prototype(self, dtype: str, gpu: int | None) -> Array:
+        with cupy.cuda.Device(gpu):
+            return cupy.empty(0, numpy_dtype(dtype))
+
+    def current_gpu(self) -> int:
+        return int(cupy.cuda.get_device_id())
 
     def stream(self, gpu: int) -> int:
         return int(cupy.cuda.get_current_stream(gpu).ptr)

@@ -25,9 +25,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise TypeError(
-            "out_dtype: NumPy has no bfloat16 of its own; run `pip install ml_dtypes`"
-        ) from None
+        raise TypeError("NumPy has no bfloat16 of its own; run `pip install ml_dtypes`") from None
     dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
     return dtype
 
@@ -52,6 +50,7 @@ def strided_view(
 
 class _NumPyAdapter(Adapter):
     framework = "NumPy"
+    devices = ("cpu",)
 
     def view(self, array: Array, operation: str, name: str) -> _core.View:
         read_only = not array.flags.writeable
@@ -59,6 +58,9 @@ class _NumPyAdapter(Adapter):
 
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         return np.empty(shape, like.dtype if dtype is None else numpy_dtype(dtype))
+
+    def prototype(self, dtype: str, gpu: int | None) -> Array:
+        return np.empty(0, numpy_dtype(dtype))
 
     def is_plain(self, cls: type) -> bool:
         return not issubclass(cls, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ()))

@@ -32,6 +32,7 @@ def _diagnose(tensor: torch.Tensor, error: Exception, operation: str, name: str)
 
 class _TorchAdapter(Adapter):
     framework = "PyTorch"
+    devices = ("cpu", "cuda")
 
     def view(self, array: Array, operation: str, name: str) -> _core.View:
         if array.requires_grad and torch.is_grad_enabled():
@@ -51,6 +52,10 @@ class _TorchAdapter(Adapter):
             return like.new_empty(size=shape)
         return like.new_empty(size=shape, dtype=getattr(torch, dtype))
 
+    def prototype(self, dtype: str, gpu: int | None) -> Array:
+        device = "cpu" if gpu is None else f"cuda:{gpu}"
+        return torch.empty(0, dtype=getattr(torch, dtype), device=device)
+
     def is_plain(self, cls: Any) -> bool:
         # Fake, distributed and quantised tensors override this, and keep their values elsewhere.
         return cls.__torch_dispatch__ is torch.Tensor.__torch_dispatch__
@@ -64,6 +69,9 @@ class _TorchAdapter(Adapter):
 
     def mark_written(self, array: Array) -> None:
         increment_version(array)
+
+    def current_gpu(self) -> int:
+        return torch.cuda.current_device()
 
     def stream(self, gpu: int) -> int:
         # torch.cuda.current_stream builds a Stream object, which takes microseconds.
