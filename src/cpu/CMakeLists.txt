@@ -14,6 +14,8 @@ target_sources(sateen_objects PRIVATE
   reductions.cpp
   sparse/prune.cpp
   sparse/storage.cpp
+  sparse/strip.cpp
+  sparse/weight_worker.cpp
   stack.cpp
   threads.cpp
   tiny.cpp

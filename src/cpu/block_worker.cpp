@@ -44,7 +44,11 @@ BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const P
       a_copy_{nullptr, round_up(parts.depth.size(0), kLineFloats) + kLineFloats},
       sweeps_(weights_.along_n() && splits_k_ && problem.n > kTileColumns) {
   sums_.data = arena.take<float>((splits_k_ ? parts.rows.size(0) : kTileRows) * sums_.stride);
-  if (!a_in_place_) a_copy_.data = arena.take<float>(kTileRows * a_copy_.stride);
+  if (problem.a.sparse) {
+    sparse_a_.emplace(kernels, problem.a, parts.depth.size(0), arena);
+  } else if (!a_in_place_) {
+    a_copy_.data = arena.take<float>(kTileRows * a_copy_.stride);
+  }
 }
 
 void BlockWorker::run(std::int64_t task) {
@@ -100,7 +104,8 @@ void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& blo
   const std::int64_t tiles = ceil_div(block.columns, kTileColumns) * problem_.parts;
   // Even strips: 13 rows are 5, 4 and 4, because one row alone would wait for its own sums.
   const Cut strips(rows.end - rows.begin, kTileRows, 1);
-  const Strided a = block.depth > 0 ? parts_.batch.at(problem_.a, entry).at(0, block.k) : Strided{};
+  const Strided a =
+      block.depth > 0 && !sparse_a_ ? parts_.batch.at(problem_.a, entry).at(0, block.k) : Strided{};
   for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
     const std::int64_t row = rows.begin + strips.begin(strip);
     const auto height = static_cast<int>(strips.size(strip));
@@ -109,7 +114,7 @@ void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& blo
     if (!a_stays_cached_ && next_rows > 0) {
       next_a_ = {Region::of(a.at(row + height, 0), next_rows, block.depth), tiles, 1};
     }
-    const Rows strip_a = read_a(a.at(row, 0), height, block.depth);
+    const Rows strip_a = read_a(entry, a, row, height, block);
     float* const strip_sums = sums + (splits_k_ ? strips.begin(strip) * sums_.stride : 0);
     if (sweeps_) {
       sweep_strip(row, height, strip_a, block, strip_sums);
@@ -134,15 +139,20 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
       next_b_[part].deal(prefetches_);
 
       products[part] = {sums + part * part_columns_ + (splits_k_ ? column : 0), sums_.stride};
-      weights_.multiply()(
-          {.rows = rows,
-           .columns = columns,
-           .depth = block.depth,
-           .a = a,
-           .b = (*b_)[part].from(panels_in(column)),
-           .sums = products[part],
-           .accumulate = block.k > 0,
-           .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)});
+      const TileProduct product = {
+          .rows = rows,
+          .columns = columns,
+          .depth = block.depth,
+          .a = a,
+          .b = (*b_)[part].from(panels_in(column)),
+          .sums = products[part],
+          .accumulate = block.k > 0,
+          .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)};
+      if (sparse_a_) {
+        sparse_a_->multiply(product);
+      } else {
+        weights_.multiply()(product);
+      }
     }
     if (finishes) epilogue_.apply(tile, products);
   }
@@ -175,9 +185,15 @@ void BlockWorker::sweep_strip(std::int64_t row, int rows, Rows a, const Block& b
   }
 }
 
-Rows BlockWorker::read_a(const Strided& a, int rows, std::int64_t depth) {
-  if (a_in_place_) return {a.floats(), a.row_stride};
-  kernels_.load(a, rows, depth, a_copy_);
+Rows BlockWorker::read_a(std::int64_t entry, const Strided& a, std::int64_t row, int rows,
+                         const Block& block) {
+  if (sparse_a_) {
+    const std::int64_t first = parts_.batch.offset(problem_.a, entry) + row * problem_.a.row_stride;
+    sparse_a_->read(first, rows, block.k, block.depth);
+    return {};
+  }
+  if (a_in_place_) return {a.at(row, 0).floats(), a.row_stride};
+  kernels_.load(a.at(row, 0), rows, block.depth, a_copy_);
   return a_copy_;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "core/problem.h"
 #include "cpu/epilogue.h"
@@ -10,6 +11,7 @@
 #include "cpu/memory.h"
 #include "cpu/partition.h"
 #include "cpu/prefetch.h"
+#include "cpu/sparse/strip.h"
 #include "cpu/weights.h"
 
 namespace sateen::detail::cpu {
@@ -35,7 +37,8 @@ class BlockWorker {
   void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
   /// The same in one call for the whole width, for shallow blocks of a b that runs along n.
   void sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
-  Rows read_a(const Strided& a, int rows, std::int64_t depth);
+  /// `a` is the entry's, from the block's first column. A sparse strip goes to `sparse_a_`.
+  Rows read_a(std::int64_t entry, const Strided& a, std::int64_t row, int rows, const Block& block);
 
   /// The steps that the multiply loop takes for a tile of the block.
   [[nodiscard]] std::int64_t steps(const Block& block, std::int64_t columns) const;
@@ -57,6 +60,7 @@ class BlockWorker {
   /// which may be narrower than float32 or be an operand too.
   Rows sums_;
   Rows a_copy_;
+  std::optional<SparseStrip> sparse_a_;
   bool sweeps_;
   Lookahead next_a_;
   std::array<Lookahead, kMaxParts> next_b_;

@@ -15,14 +15,35 @@ namespace {
 
 using Family = Blocking::Family;
 
+/// The longest of k's even blocks, in whole units.
+std::int64_t block_depth(const Problem& problem, std::int64_t most) {
+  const std::int64_t unit = depth_unit(problem);
+  return std::max(round_up(Cut(problem.k, most, unit).size(0), unit), unit);
+}
+
+std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Problem& problem) {
+  const std::int64_t m = problem.m * problem.batch.product();
+  const auto blocking = [&](Family family, const char* policy, std::int64_t rows) {
+    // A block of a takes half of L2, and the sums that wait for the next block as much.
+    const std::int64_t floats = block_floats() / std::max<std::int64_t>(rows, kMaxLanes);
+    const std::int64_t columns = round_up(floats / problem.parts, kTileColumns);
+    return Blocking{family, policy, false, block_depth(problem, floats), columns, false, rows};
+  };
+  std::vector<Blocking> result = {
+      blocking(Family::indexed, "wide", std::int64_t{kIndexedVectors} * kernels.lanes),
+      blocking(Family::indexed, "narrow", std::int64_t{kIndexedVectors} / 2 * kernels.lanes),
+      blocking(Family::shuffled, "once", std::min<std::int64_t>(m, 2 * kMaxLanes))};
+  result.back().long_shot = m > kFewRows;
+  return result;
+}
+
 void add_blockings(const Kernels& kernels, const Problem& problem, bool transposed,
                    std::vector<Blocking>& result) {
   const std::int64_t width = kernels.panel_columns;
   const std::int64_t rows = problem.m * Batch::sharing_b(problem).shared();
   const auto add = [&](Family family, const char* policy, std::int64_t max_depth,
                        std::int64_t floats) -> Blocking& {
-    const std::int64_t longest = Cut(problem.k, max_depth, kDepthUnit).size(0);
-    const std::int64_t depth = std::max(round_up(longest, kDepthUnit), kDepthUnit);
+    const std::int64_t depth = block_depth(problem, max_depth);
     const std::int64_t columns = std::clamp(floats / problem.parts / depth / width * width, width,
                                             round_up(problem.n, width));
     return result.emplace_back(Blocking{family, policy, transposed, depth, columns});
@@ -37,6 +58,7 @@ void add_blockings(const Kernels& kernels, const Problem& problem, bool transpos
     add(Family::blocked, "l1", kL1Floats / width / problem.parts, 0).long_shot = rows > kFewRows;
   }
 
+  if (problem.a.sparse) return;
   if (problem.packed || problem.b.column_stride == 1) {
     // As deep as L2 can hold: a panel of each part if it is read twice, else just a.
     const bool holds_b = rows > kTileRows || !can_read_in_place(kernels, problem);
@@ -53,20 +75,28 @@ void add_blockings(const Kernels& kernels, const Problem& problem, bool transpos
 
 }  // namespace
 
+bool has_sparse_output(const Problem& problem) {
+  return std::any_of(problem.outputs.begin(), problem.outputs.end(),
+                     [](const Matrix& output) { return output.sparse.has_value(); });
+}
+
 std::string Blocking::config() const {
-  constexpr std::array kFamilies = {"cpu-blocked", "cpu-stream", "cpu-tiny"};
+  constexpr std::array kFamilies = {"cpu-blocked", "cpu-stream", "cpu-tiny", "cpu-indexed",
+                                    "cpu-shuffled"};
   return concat(kFamilies[static_cast<int>(family)], ":", policy, transposed ? "-transposed" : "");
 }
 
 bool Blocking::copies_b(const Kernels& kernels, const Problem& problem) const {
-  if (problem.k == 0 || family == Family::tiny) return false;
+  if (problem.k == 0 || family == Family::tiny || problem.b.sparse) return false;
   if (!can_read_in_place(kernels, problem)) return true;
   return family == Family::blocked && !(problem.packed && problem.b.dtype == DType::float32);
 }
 
 std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem) {
+  if (problem.b.sparse) return sparse_weight_blockings(kernels, problem);
   std::vector<Blocking> result;
   add_blockings(kernels, problem, false, result);
+  if (problem.a.sparse || has_sparse_output(problem)) return result;
   // A column-major output becomes row-major, and a single column a single row.
   if (!problem.packed && problem.parts == 1 && problem.outputs[0].column_stride != 1) {
     add_blockings(kernels, transpose(problem), true, result);

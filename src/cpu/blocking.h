@@ -21,6 +21,14 @@ inline constexpr std::int64_t kL1Floats = (32 << 10) / sizeof(float);
 /// Floats in a block of b: half of L2, which leaves the rest to a, the sums and the operands.
 inline std::int64_t block_floats() { return l2_bytes() / 2 / size_of(DType::float32); }
 
+/// Blocks of k start on a group of a sparse a, and on a word of a sparse b's positions.
+inline std::int64_t depth_unit(const Problem& problem) {
+  if (problem.a.sparse) return problem.a.sparse->pattern.m;
+  return problem.b.sparse ? std::int64_t{problem.b.sparse->pattern.m} * kWordGroups : kDepthUnit;
+}
+
+bool has_sparse_output(const Problem& problem);
+
 /// The choice that a plan stands for. It does not depend on the number of threads, and it alone
 /// decides the order of the sums.
 struct Blocking {
@@ -31,6 +39,10 @@ struct Blocking {
     stream,
     /// For a small b: a tile holds many batch entries.
     tiny,
+    /// For a sparse b: rows of a lie along the lanes, and each kept value picks a column of them.
+    indexed,
+    /// For a sparse b and few rows: rows of b lie along the lanes, and it is read once, in order.
+    shuffled,
   };
 
   Family family = Family::blocked;
@@ -43,6 +55,8 @@ struct Blocking {
   std::int64_t columns = 0;
   /// Whether it is made for fewer rows than the problem has.
   bool long_shot = false;
+  /// For a sparse b: the rows of the largest block of a.
+  std::int64_t rows = 0;
 
   [[nodiscard]] std::string config() const;
   /// Whether each block of b is first copied to the workspace as panels.

@@ -4,6 +4,7 @@
 #include "cpu/memory.h"
 #include "cpu/partition.h"
 #include "cpu/reductions.h"
+#include "cpu/sparse/weight_worker.h"
 #include "cpu/threads.h"
 #include "cpu/tiny.h"
 
@@ -56,6 +57,9 @@ class Call {
                       tiny ? kTileSize : kTileColumns, arena);
     if (tiny) {
       TinyWorker worker(kernels, problem_, parts_, epilogue, arena);
+      use(epilogue, worker);
+    } else if (problem_.b.sparse) {
+      SparseWeightWorker worker(kernels, problem_, parts_, plan_.blocking, epilogue, arena);
       use(epilogue, worker);
     } else {
       const bool copies_b = plan_.blocking.copies_b(kernels, problem_);

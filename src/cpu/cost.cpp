@@ -44,10 +44,40 @@ double tiny_cycles(const Kernels& kernels, const Problem& problem) {
   return real(batch.groups()) * overlapped(entry + 200 / real(batch.run()), reading_b(problem));
 }
 
+double density(const Matrix& matrix) { return matrix.sparse ? 2.0 / matrix.sparse->pattern.m : 1; }
+
+double sparse_weight_cycles(const Kernels& kernels, const Problem& problem,
+                            const Blocking& blocking) {
+  const Pattern pattern = problem.b.sparse->pattern;
+  const std::int64_t m = problem.m * problem.batch.product();
+  const double n = real(problem.parts * problem.n);
+  const double values = n * real(problem.k) * density(problem.b);
+  const double row_blocks = real(ceil_div(m, blocking.rows));
+  const double vectors = real(ceil_div(m, kernels.lanes));
+  // With one block of k, a is laid out once.
+  const double layouts =
+      problem.k > blocking.depth ? real(ceil_div(problem.n, blocking.columns)) : 1;
+  double work = real(m) * n * (scattered(problem) + 0.1);
+  if (blocking.family == Family::indexed) {
+    // Two loads a cycle: one for each multiply-add, one for the broadcast, and some for the offset.
+    work += values * (vectors + 1.5 * row_blocks) / 2;
+    // a and the sums are transposed.
+    work += 4 * vectors * (real(problem.k) * layouts + n);
+  } else {
+    // A shuffle shares its units with the multiply-add.
+    work += values / kernels.lanes * (0.75 * real(m) + row_blocks);
+    work += 2 * vectors * real(problem.k) * layouts;
+    const double gather = pattern.m <= kernels.lanes ? 1.5 : 4;
+    if (pattern.gathers()) work += gather * real(m) * values / 2 / pattern.v;
+  }
+  return overlapped(work, reading_b(problem) * density(problem.b));
+}
+
 }  // namespace
 
 double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
   if (blocking.family == Family::tiny) return tiny_cycles(kernels, problem);
+  if (problem.b.sparse) return sparse_weight_cycles(kernels, problem, blocking);
   const Batch batch = Batch::sharing_b(problem);
   const double m = real(problem.m) * real(batch.shared());
   const double n = real(problem.parts * problem.n);
@@ -63,11 +93,16 @@ double cycles(const Kernels& kernels, const Problem& problem, const Blocking& bl
   const double memory = reading_b(problem);
 
   double work = m * b_vectors / 2;  // Two multiply-adds a cycle.
+  if (problem.a.sparse) work *= 1.3 * density(problem.a);
   // Each panel's loop fills and drains once for each block of k.
   work += (100 * strips * panels + 200 * column_blocks) * k_blocks + m * n * scattered(problem);
   // a is fetched, and perhaps widened, once for each block of columns.
   if (m > kFewRows) work += a_vectors * column_blocks;
-  if (problem.k > 1 && problem.a.column_stride != 1) work += 16 * a_vectors * column_blocks;
+  if (problem.a.sparse) {
+    work += 3 * m * real(problem.k) * density(problem.a) * column_blocks;
+  } else if (problem.k > 1 && problem.a.column_stride != 1) {
+    work += 16 * a_vectors * column_blocks;
+  }
   if (copies) {
     work += b_vectors * (blocking.depth * blocking.columns <= kL1Floats ? 3 : 5);
     // A transposition widens four elements at a time.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "cpu/sparse/prune.h"
+
 namespace sateen::detail::cpu {
 namespace {
 
@@ -200,6 +202,15 @@ Rows Epilogue::count(const EpilogueLayout::Step& step, const Tile& tile) const {
 }
 
 void Epilogue::write(int output, Rows values, const Tile& tile) const {
+  if (const Matrix& matrix = problem_.outputs[output]; matrix.sparse) {
+    const SparseLayout layout(matrix);
+    const std::int64_t first = parts_.batch.offset(matrix, entry_) + offset_of(matrix, tile);
+    for (int row = 0; row < tile.rows; ++row) {
+      prune_piece(kernels_, values.data + row * values.stride, tile.columns, matrix.dtype,
+                  layout.row(first + row * matrix.row_stride), tile.column);
+    }
+    return;
+  }
   const Strided to = outputs_[output].at(tile.row, tile.column);
   if (tile.entries == 0) return kernels_.store(values, tile.rows, tile.columns, to);
   store_stack(kernels_, values.data, stack(problem_.outputs[output], to, tile));

@@ -12,9 +12,11 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/copy-inl.h"
+#include "cpu/simd/indexed-inl.h"
 #include "cpu/simd/multiply-inl.h"
 #include "cpu/simd/operations-inl.h"
 #include "cpu/simd/reduce-inl.h"
+#include "cpu/simd/shuffled-inl.h"
 #include "cpu/simd/stacked-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,6 +32,10 @@ const Kernels* target_kernels() {
       .multiply_outer = &multiply_outer,
       .multiply_inner = &multiply_inner,
       .multiply_stacked = &multiply_stacked,
+      .multiply_indexed = &multiply_indexed,
+      .multiply_shuffled = &multiply_shuffled,
+      .decode_band = &decode_band,
+      .gather_columns = &gather_columns,
       .load = &load_block,
       .store = &store_block,
       .count = &count,

@@ -101,6 +101,53 @@ struct StackedProduct {
   Prefetch prefetch;
 };
 
+/// Some groups of up to kBandRows interleaved rows of a sparse matrix (sparse/layout.h). The
+/// pointers lead to a group whose positions start a word, and groups count from there.
+struct Band {
+  std::byte* values = nullptr;
+  const std::uint32_t* positions = nullptr;
+  /// Null unless the pattern gathers.
+  const std::uint8_t* columns = nullptr;
+  DType dtype = DType::float32;
+  int width = 0;
+  /// The pattern's M.
+  int group_columns = 0;
+  /// Only `decode_band` takes one that is not 0.
+  std::int64_t first_group = 0;
+  std::int64_t groups = 0;
+};
+
+/// With a load for each multiply-add and one for the broadcast, and two loads a cycle, 8 vectors
+/// allow 8/9 of the peak rate.
+inline constexpr int kIndexedVectors = 8;
+
+/// Each row of sums gets, or gains, `count` rows of a dense matrix, each times a value.
+struct IndexedProduct {
+  int rows = 0;
+  /// At most kIndexedVectors vectors.
+  int columns = 0;
+  std::int64_t count = 0;
+  /// Row r's term i is at i * stride + r in both. An offset counts bytes from `dense`.
+  const float* values = nullptr;
+  const std::uint32_t* offsets = nullptr;
+  std::int64_t stride = 0;
+  /// Both are aligned, and have whole vectors.
+  const float* dense = nullptr;
+  Rows sums;
+  bool accumulate = false;
+};
+
+/// sums = dense @ band.T, or sums += dense @ band.T.
+struct ShuffledProduct {
+  int rows = 0;
+  Band band;
+  /// The four kept columns of each group, aligned.
+  Rows dense;
+  /// kBandRows wide, and aligned.
+  Rows sums;
+  bool accumulate = false;
+};
+
 /// The narrowest vector that holds a row, or the widest there is.
 constexpr int stacked_lanes(int columns, int lanes) {
   return std::min(lanes, columns <= 4 ? 4 : columns <= 8 ? 8 : kMaxLanes);
@@ -129,6 +176,14 @@ struct Kernels {
   /// For b whose columns are contiguous. It reads nothing beyond them.
   Multiply multiply_inner;
   void (*multiply_stacked)(const StackedProduct&);
+  void (*multiply_indexed)(const IndexedProduct&);
+  void (*multiply_shuffled)(const ShuffledProduct&);
+
+  /// Writes the column of each of the band's values times `row_bytes`, in the order of the values,
+  /// and up to kBandRows entries more.
+  void (*decode_band)(const Band& band, int row_bytes, std::uint32_t* offsets);
+  /// Copies the band's kept columns from rows that can be read a vector past its last group.
+  void (*gather_columns)(const Band& band, Rows from, int rows, Rows to);
 
   /// Widens any block to float32, and fills each row's last vector with zeros.
   void (*load)(const Strided& from, std::int64_t rows, std::int64_t columns, Rows to);

@@ -51,7 +51,7 @@ Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocki
     return ceil_div(demand.tasks(per_thread), batch.groups());
   };
 
-  const Cut depth(problem.k, blocking.depth, kDepthUnit);
+  const Cut depth(problem.k, blocking.depth, depth_unit(problem));
   // With one block of k, consecutive tasks share their block of b. With several, each task fetches
   // or copies its own, and needs the rows to pay for that.
   std::int64_t min_rows = 4 * kTileRows;
@@ -65,8 +65,10 @@ Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocki
   // Narrower pieces of long rows would be read more slowly.
   if (!problem.packed && problem.b.row_stride == 1 && m <= kFewRows) column_parts = 1;
   if (problem.n > m) column_parts = std::max(column_parts, parts_for(1));
-  const std::int64_t share = round_up(ceil_div(problem.n, column_parts), kernels.panel_columns);
-  const Cut columns(problem.n, std::min(blocking.columns, share), kernels.panel_columns);
+  // No two tasks write the same byte of positions, which serves 8 columns.
+  const int width = std::max(kernels.panel_columns, has_sparse_output(problem) ? 8 : 1);
+  const std::int64_t share = round_up(ceil_div(problem.n, column_parts), width);
+  const Cut columns(problem.n, std::min(blocking.columns, share), width);
 
   const std::int64_t row_parts = ceil_div(parts_for(64), columns.parts());
   std::int64_t height = ceil_div(m, std::min(row_parts, max_row_parts));
@@ -79,6 +81,30 @@ Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocki
   const Cut groups(batch.groups(), batch.groups() / demand.tasks(), 1);
   return {demand.threads, batch, rows,
           columns,        depth, {groups, one_by_one(columns), one_by_one(rows)}};
+}
+
+Partition in_bands(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+                   const Demand& demand) {
+  const Batch batch = Batch::sharing_b(problem);
+  const Cut depth(problem.k, blocking.depth, depth_unit(problem));
+  // The shuffled loop's order of sums depends on its rows, so they are cut alike for any team.
+  const Cut rows(problem.m * batch.shared(), blocking.rows,
+                 blocking.family == Family::indexed ? kernels.lanes : 1);
+  // With several blocks of k, each task lays out its own, and needs the columns to pay for that.
+  const bool splits_k = depth.parts() > 1;
+  std::int64_t width = ceil_div(problem.n, ceil_div(demand.tasks(splits_k ? 4 : 64), rows.parts()));
+  if (splits_k) width = std::min(width, blocking.columns);
+  // Whole tiles, unless that would leave threads without a task.
+  const bool plenty = problem.n / kTileColumns * rows.parts() >= demand.tasks(2);
+  const std::int64_t unit = plenty ? kTileColumns : kBandRows;
+  const Cut columns(problem.n, round_up(width, unit), unit);
+  return {demand.threads,
+          batch,
+          rows,
+          columns,
+          depth,
+          {Cut(1, 1, 1), one_by_one(columns), one_by_one(rows)},
+          true};
 }
 
 /// Merges tasks until their partial results take 2 MB, or 4 times the least that they could.
@@ -110,6 +136,7 @@ Partition partition(const Kernels& kernels, const Problem& problem, const Blocki
   const bool reduces = Reductions::any(problem.program);
   const Demand demand(work, reduces ? kNominalThreads : max_threads);
   Partition parts = blocking.family == Family::tiny ? in_stacks(problem, demand)
+                    : problem.b.sparse              ? in_bands(kernels, problem, blocking, demand)
                                                     : in_blocks(kernels, problem, blocking, demand);
   if (reduces) bound_partials(problem, parts);
   parts.threads =

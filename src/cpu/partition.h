@@ -27,13 +27,15 @@ struct Partition {
   /// A task is all of k for some groups of entries, some parts of the columns and some parts of the
   /// rows. It has one part of each unless a reduction would need too many partial results.
   Grid<Cut> grid;
+  /// Whether consecutive tasks use the same blocks of a, and not of b.
+  bool shares_a = false;
 
   [[nodiscard]] std::int64_t tasks() const {
     return grid[kGroups].parts() * grid[kColumns].parts() * grid[kRows].parts();
   }
 
-  /// Tasks count through the rows first, so that consecutive ones use the same blocks of b.
   [[nodiscard]] Grid<std::int64_t> position(std::int64_t task) const {
+    if (shares_a) return {0, task % grid[kColumns].parts(), task / grid[kColumns].parts()};
     const std::int64_t outer = task / grid[kRows].parts();
     return {outer / grid[kColumns].parts(), outer % grid[kColumns].parts(),
             task % grid[kRows].parts()};

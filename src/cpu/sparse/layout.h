@@ -78,7 +78,7 @@ class SparseLayout {
 
   /// With room to read a whole vector from the last row.
   [[nodiscard]] std::int64_t bytes() const {
-    return columns_ == 0 ? 0 : columns_ + std::max<std::int64_t>(column_bytes(), kCacheLine);
+    return columns_ == 0 ? 0 : columns_ + column_bytes() + kCacheLine;
   }
   [[nodiscard]] std::int64_t column_bytes() const {
     return form_.pattern.gathers() ? form_.row_blocks() * groups_ * 4 : 0;
