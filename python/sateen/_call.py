@@ -7,13 +7,14 @@ from sateen import _core
 from sateen._arrays import Array, adapter_for, dtype_name
 from sateen._epilogue import Epilogue, Trace
 from sateen._expr import Expr, Reduced, Sparsified
-from sateen._resident import Resident
 from sateen._sparse_tensor import SparseTensor, make_sparse
+from sateen._weight import PackedWeight
 
 ArrayT = TypeVar("ArrayT")
 DTypeLike: TypeAlias = Any
 _Target: TypeAlias = _core.View | _core.Sparse
 
+_LAID_OUT = (PackedWeight, SparseTensor)
 _NO_EPILOGUE = Trace(lambda y: y, "")
 
 
@@ -55,10 +56,8 @@ class Call:
 
     def weight(self, name: str, weight: Array) -> _core.View | _core.Packed | _core.Sparse:
         """Describes a weight in any of its forms."""
-        if isinstance(weight, Resident):
-            handle: _core.Packed | _core.Sparse
-            handle = weight._borrow(self._operation, self._adapter, self._gpu, self._stream)
-            return handle
+        if isinstance(weight, _LAID_OUT):
+            return weight._borrow(self._operation, self._adapter, self._gpu, self._stream)
         return self.view(name, weight)
 
     def bind(

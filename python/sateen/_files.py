@@ -12,7 +12,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, SparseTensor]) -> N
     """Writes a safetensors file that any device can load. It is replaced whole or not at all."""
     if not isinstance(tensors, Mapping):
         raise TypeError(
-            f"save: tensors has type {type(tensors).__name__}; pass a dict of names and SparseTensors"
+            f"save: tensors has type {type(tensors).__name__}; pass a dict of named SparseTensors"
         )
     for name, tensor in tensors.items():
         if not isinstance(name, str) or not isinstance(tensor, SparseTensor):

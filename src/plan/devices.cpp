@@ -21,9 +21,6 @@ const Backend& backend_for(Device device) {
   return is_cpu(device) ? cpu::backend() : cuda::backend();
 }
 
-namespace cpu {
-[[gnu::weak]] const SparseBackend& sparse_backend();
-}
 const SparseBackend& sparse_backend_for(Device device) {
   return is_cpu(device) ? cpu::sparse_backend() : cuda::sparse_backend();
 }
