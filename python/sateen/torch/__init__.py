@@ -1,6 +1,18 @@
-"""Runs a PyTorch model's linear layers, and the element-wise work after them, in Sateen."""
+"""Prunes PyTorch models, and runs their linear layers and the work after them in Sateen."""
 
 from sateen.torch._optimize import optimize, report
+from sateen.torch._pruning_report import PrunedLayer, PruningReport
 from sateen.torch._report import LayerReport, Report
+from sateen.torch._saving import restore_sparsity
+from sateen.torch._sparsify import sparsify
 
-__all__ = ["LayerReport", "Report", "optimize", "report"]
+__all__ = [
+    "LayerReport",
+    "PrunedLayer",
+    "PruningReport",
+    "Report",
+    "optimize",
+    "report",
+    "restore_sparsity",
+    "sparsify",
+]

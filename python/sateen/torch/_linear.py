@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 import sateen as st
 from sateen import _core
 from sateen.torch._fusion import Fusion
+from sateen.torch._handover import empty_feature_major, gathers
 from sateen.torch._match import Refusal
 from sateen.torch._nodes import FLOATS, RESHAPES, aten, same_sizes, source, type_name, value
 from sateen.torch._packing import WeightCache, aligned
@@ -27,25 +28,40 @@ class LinearLayer:
         out_dtype: torch.dtype | None,
     ) -> None:
         self._weights = weights
-        self._transposed = transposed
+        self.transposed = transposed
         self._epilogue = epilogue
         self._out_dtype = out_dtype
-        self._explained: tuple[int, int] | None = None
+        self._explained: tuple[object, ...] | None = None
         self.kernel = self.config = ""
         self.tuned = False
         self.gain: float | None = None
+        self.pattern: str | None = None
 
     def run(
-        self, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *operands: Any
+        self,
+        x: torch.Tensor,
+        weight: torch.Tensor,
+        bias: torch.Tensor | None,
+        *operands: Any,
+        readers: Sequence[tuple[torch.Tensor, bool]] = (),
     ) -> torch.Tensor:
+        """`readers` has the weight and `transposed` of each layer that the result goes to."""
         if x.is_cpu:
             x, bias, operands = aligned(x), aligned(bias), tuple(map(aligned, operands))
-        prepared = self._weights.prepare(weight, self._transposed)
+        prepared = self._weights.prepare(weight, self.transposed)
         function = self._epilogue
         epilogue = (lambda y: function(y, *operands)) if function and operands else function
-        result = st.linear(x, prepared, bias, epilogue=epilogue, out_dtype=self._out_dtype)
+        out: torch.Tensor | None = None
+        self.pattern = None
+        if isinstance(prepared, st.SparseTensor):
+            self.pattern = prepared.pattern
+            if readers and all(gathers(*each) for each in readers):
+                shape = (*x.shape[:-1], prepared.shape[0])
+                out = empty_feature_major(shape, self._out_dtype or x.dtype, x.device)
+        result = st.linear(x, prepared, bias, epilogue=epilogue, out=out, out_dtype=self._out_dtype)
         # Explained afterwards, because the call may have tuned the layer.
-        if (situation := (x.numel(), _core.tuning_revision())) != self._explained:
+        situation = (x.numel(), x.stride(), self.pattern, out is None, _core.tuning_revision())
+        if situation != self._explained:
             plan = st.explain(st.linear, x, prepared, bias, epilogue=epilogue, out=result)
             self.kernel, self.config, self.tuned = plan.kernel, plan.config, plan.tuned
             self.gain = (_core.latest_gain() or None) if plan.tuned else None
@@ -116,6 +132,36 @@ def match_linear(node: Node) -> LinearMatch | Refusal | None:
     if bias is not None and not same_sizes(value(bias).shape, result.shape[-1:]):
         return Refusal(weight, "addmm whose addend is not a bias vector")
     return LinearMatch(x, weight, not is_t, bias)
+
+
+def name_readers(graph: Graph) -> None:
+    """Tells each layer whose result goes only to other layers about their weights.
+
+    Those take any strides, so it may choose the layout. Whether they are sparse shows only at run
+    time, since a graph outlives pruning and may serve several blocks of a model.
+    """
+    for node in graph.nodes:
+        if _layer_of(node) is not None and (readers := _readers(node)):
+            node.update_kwarg("readers", readers)
+
+
+def _layer_of(node: Node) -> LinearLayer | None:
+    layer = getattr(node.target, "__self__", None)
+    return layer if isinstance(layer, LinearLayer) else None
+
+
+def _readers(result: Node) -> tuple[tuple[Node, bool], ...] | None:
+    """None if anything but a layer with a parameter for its weight reads `result`."""
+    readers: list[tuple[Node, bool]] = []
+    for user in result.users:
+        layer = _layer_of(user)
+        if layer is not None and user.args[0] is result and source(user, 1).op == "placeholder":
+            readers.append((source(user, 1), layer.transposed))
+        elif user.op == "call_method" and (further := _readers(user)) is not None:
+            readers += further  # the reshape of `_x_for`, which takes any strides too
+        elif not (user.op == "call_method" and user.target == "size"):
+            return None
+    return tuple(readers)
 
 
 def _shared_matrix(right: Node) -> Node | None:

@@ -18,8 +18,9 @@ class Layer(Protocol):
     config: str
     tuned: bool
     gain: float | None
+    pattern: str | None
 
-    def run(self, *arguments: Any) -> Any: ...
+    def run(self, *arguments: Any, **keywords: Any) -> Any: ...
 
 
 class Match(Protocol):

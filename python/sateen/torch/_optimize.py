@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import types
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from sateen.torch._backend import NEEDS_GRADIENTS, Backend
 from sateen.torch._report import LayerReport, Report
 from sateen.torch._rewrite import Site
+from sateen.torch._saving import held_patterns, recorded_patterns
 
 _TRAINING = "the model is in training mode; call its eval()"
 _NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
@@ -52,6 +54,11 @@ def optimize(
         )
 
     fast = OptimizedModel(model.model if isinstance(model, OptimizedModel) else model)
+    if recorded_patterns(fast.model) and not held_patterns(fast.model):
+        warnings.warn(
+            "optimize: this model was saved pruned, but runs dense until restore_sparsity(model)",
+            stacklevel=2,
+        )
     if fast.is_training():
         # Running the example would move the statistics of batch normalisation.
         fast.backend.fall_back(_TRAINING)
@@ -92,7 +99,13 @@ def _describe(site: Site, name: str) -> LayerReport:
     if layer is None:
         return LayerReport(name, reason=site.reason)
     return LayerReport(
-        name, layer.kernel, layer.config, site.fused, tuned=layer.tuned, gain=layer.gain
+        name,
+        layer.kernel,
+        layer.config,
+        site.fused,
+        tuned=layer.tuned,
+        gain=layer.gain,
+        pattern=layer.pattern,
     )
 
 

@@ -1,16 +1,17 @@
-"""Packed copies of a model's weights, renewed when the weights change."""
+"""Packed and compressed copies of a model's weights, renewed when the weights change."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 import sateen as st
+from sateen.torch._changes import Snapshot
+from sateen.torch._masks import Sparsity, compress, sparsity_of
 
 
 def aligned(array: Any) -> Any:
@@ -23,57 +24,72 @@ def aligned(array: Any) -> Any:
     return array
 
 
+def runs_sparse(weight: torch.Tensor, transposed: bool) -> Sparsity | None:
+    """The weight's sparsity, if this product sums along the pruned axis and can keep a copy."""
+    sparsity = sparsity_of(weight)
+    if sparsity is None or sparsity.transposed != transposed or weight.is_inference():
+        return None
+    return sparsity
+
+
+@dataclass(frozen=True)
+class _Copy:
+    prepared: st.PackedWeight | st.SparseTensor
+    snapshot: Snapshot
+    origin: tuple[object, int] | None  # the counter of a pruned weight's writes, and its reading
+    on_free: object  # a weak reference that drops this copy with the weight
+
+
 class WeightCache:
-    """One packed copy per parameter, shared by all graphs of a model."""
+    """One copy per parameter, shared by all graphs of a model."""
 
     def __init__(self) -> None:
-        self._copies: dict[tuple[int, bool], _PackedCopy] = {}
+        self._copies: dict[tuple[int, bool], _Copy] = {}
 
-    def prepare(self, weight: torch.Tensor, transposed: bool) -> torch.Tensor | st.PackedWeight:
+    def prepare(
+        self, weight: torch.Tensor, transposed: bool
+    ) -> torch.Tensor | st.PackedWeight | st.SparseTensor:
         """The current values of `weight`, as `st.linear` takes them."""
-        # A GPU reads weights in place: that costs no memory, and to look for changes there would
-        # take a synchronisation. Inference tensors do not count their changes.
-        if weight.is_cuda or not isinstance(weight, torch.nn.Parameter) or weight.is_inference():
+        sparsity = runs_sparse(weight, transposed)
+        key = (id(weight), transposed)
+        # A GPU reads dense weights in place, which costs no memory. Inference tensors do not count
+        # their changes.
+        if sparsity is None and (
+            weight.is_cuda or not isinstance(weight, torch.nn.Parameter) or weight.is_inference()
+        ):
+            self._drop(key)
             in_place: torch.Tensor = aligned(weight.T if transposed else weight)
             return in_place
-        key = (id(weight), transposed)
+
+        origin = None if sparsity is None else (sparsity.writes, sparsity.writes.read(weight))
         copy = self._copies.get(key)
-        if copy is None or not copy.is_current(weight):
-            copy = self._copies[key] = _PackedCopy(weight, transposed, partial(self._drop, key))
-        return copy.packed
+        if copy is None or copy.origin != origin or not copy.snapshot.is_current(weight):
+            prepared = (
+                _pack(weight, transposed) if sparsity is None else _compress(weight, sparsity)
+            )
+            on_free = weakref.ref(weight, partial(self._drop, key))
+            copy = self._copies[key] = _Copy(prepared, Snapshot(weight), origin, on_free)
+            if sparsity is not None:
+                sparsity.writes.watch(weight)
+        return copy.prepared
 
     def clear(self) -> None:
         self._copies.clear()
 
-    def _drop(self, key: tuple[int, bool], _: object) -> None:
+    def _drop(self, key: tuple[int, bool], *_: object) -> None:
         self._copies.pop(key, None)
 
 
-class _PackedCopy:
-    def __init__(
-        self, weight: torch.Tensor, transposed: bool, on_free: Callable[[object], None]
-    ) -> None:
-        self._watch = weakref.ref(weight, on_free)
-        self._state = _state(weight)
-        values = weight.detach()
-        self.packed = st.pack(aligned(values.T if transposed else values))
-
-        # PyTorch does not count writes through `weight.data`, and comparing the whole weight would
-        # cost as much as a small product. A wrapped diagonal meets every row and every column.
-        (rows, columns), (row_stride, column_stride) = values.shape, values.stride()
-        steps = np.arange(max(rows, columns) if values.numel() else 0)
-        self._offsets = steps % rows * row_stride + steps % columns * column_stride
-        span = int(self._offsets.max(initial=-1)) + 1
-        bits = torch.int32 if values.element_size() == 4 else torch.int16
-        self._memory = np.from_dlpack(values.as_strided((span,), (1,)).view(bits))
-        self._diagonal = self._read_diagonal()
-
-    def is_current(self, weight: torch.Tensor) -> bool:
-        return _state(weight) == self._state and self._read_diagonal() == self._diagonal
-
-    def _read_diagonal(self) -> bytes:
-        return bytes(self._memory[self._offsets].data)
+def _pack(weight: torch.Tensor, transposed: bool) -> st.PackedWeight:
+    return st.pack(aligned(weight.detach().T if transposed else weight.detach()))
 
 
-def _state(weight: torch.Tensor) -> tuple[object, ...]:
-    return weight._version, weight.data_ptr(), weight.dtype, weight.shape, weight.stride()
+def _compress(weight: torch.Tensor, sparsity: Sparsity) -> st.SparseTensor:
+    try:
+        return compress(weight, sparsity.transposed, sparsity.name)
+    except ValueError as error:
+        raise ValueError(
+            f"optimize: a weight of shape {list(weight.shape)} was pruned to {sparsity.name} but "
+            f"has since lost that pattern ({error}); prune it again with sparsify, or run it dense "
+            "after `del layer.sparsity`"
+        ) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
@@ -23,6 +23,7 @@ class LayerReport:
         tuned: Whether the config comes from the tuning store.
         gain: How many times faster than the cost model's choice it ran when it was tuned; None if
             the store does not say.
+        pattern: The pattern of a layer that ran on a sparse kernel; else None.
     """
 
     name: str
@@ -32,6 +33,7 @@ class LayerReport:
     reason: str | None = None
     tuned: bool = False
     gain: float | None = None
+    pattern: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,11 @@ class Report:
     layers: tuple[LayerReport, ...]
 
     def __str__(self) -> str:
-        table = tabulate(self.layers, ("kernel", "fused, or why not"), _outcome)
+        headings = ("kernel", "fused, or why not")
+        if any(layer.pattern for layer in self.layers):
+            table = tabulate(self.layers, ("pattern", *headings), _sparse_outcome)
+        else:
+            table = tabulate(self.layers, headings, _outcome)
         taken = sum(layer.kernel is not None for layer in self.layers)
         return f"{table}\n{taken} of {len(self.layers)} layers run in Sateen"
 
@@ -53,6 +59,14 @@ class Report:
 def _outcome(layer: LayerReport) -> tuple[str, str]:
     kernel = f"{layer.config} (tuned)" if layer.tuned else layer.config or "PyTorch"
     return kernel, layer.reason or ", ".join(layer.fused)
+
+
+def _sparse_outcome(layer: LayerReport) -> tuple[str, ...]:
+    return layer.pattern or "dense", *_outcome(layer)
+
+
+def without_indices(name: str) -> str:
+    return _INDEX.sub("*", name)
 
 
 def tabulate(
@@ -63,10 +77,14 @@ def tabulate(
     """Aligned columns, in which layers that differ only in an index share a row."""
     groups: dict[LayerReport, list[str]] = defaultdict(list)
     for layer in layers:
-        groups[replace(layer, name=_INDEX.sub("*", layer.name))].append(layer.name)
+        groups[replace(layer, name=without_indices(layer.name))].append(layer.name)
     rows = [("layer", "count", *headings)] + [
         (layer.name if len(set(names)) > 1 else names[0], str(len(names)), *cells(layer))
         for layer, names in groups.items()
     ]
+    return align(rows)
+
+
+def align(rows: Sequence[tuple[str, ...]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

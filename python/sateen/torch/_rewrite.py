@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch.fx import GraphModule, Node
 
 from sateen.torch._fusion import fuse
-from sateen.torch._linear import match_linear
+from sateen.torch._linear import match_linear, name_readers
 from sateen.torch._match import Layer, Match, Refusal
 from sateen.torch._nodes import aten
 from sateen.torch._packing import WeightCache
@@ -72,6 +72,7 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
         sites.append(Site(name, weight_input, layer, (*match.fused, *names)))
 
     graph.eliminate_dead_code()
+    name_readers(graph)
     module.recompile()
     return sites
 

@@ -1,0 +1,162 @@
+"""Prunes a model."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+
+import torch
+
+import sateen as st
+from sateen.torch._calibration import Batch, visit_layers
+from sateen.torch._masks import hold, mask_of
+from sateen.torch._optimize import OptimizedModel
+from sateen.torch._pruning_report import PrunedLayer, PruningReport
+from sateen.torch._saliency import prune_by_saliency, relative_error
+from sateen.torch._saving import record_patterns
+from sateen.torch._selection import block_shape, is_transposed, select, weight_of
+
+Progress = Callable[[PrunedLayer, int, int], object]
+
+
+def sparsify(
+    model: torch.nn.Module,
+    pattern: str | Mapping[str, str | None],
+    *,
+    calibration: Iterable[Batch] | None = None,
+    damping: float = 0.05,
+    progress: Progress | None = None,
+) -> PruningReport:
+    """Prunes the linear layers of `model` in place, and returns the error of each.
+
+    The model stays an ordinary one, whose masks hold while it is trained. `optimize` runs it on the
+    sparse kernels. After an error or an interrupt it is as it was before the call.
+
+    Args:
+        model: A module with `nn.Linear` layers, or Hugging Face's `Conv1D`.
+        pattern: Such as "2:4" or "64:2:8", for all layers but tied ones and the output head. Or a
+            mapping from layer names or globs to a pattern, or to None to leave them alone; the
+            last entry that matches decides.
+        calibration: Typical inputs, on the model's device. Each batch is a tensor, a tuple of
+            arguments or a dict of keywords. With them, weights are chosen by second-order saliency
+            and the survivors are updated. Without them, weights are chosen by magnitude.
+        damping: The fraction added to the diagonal of each layer's Hessian. More of it keeps the
+            survivors nearer their old values, which suits little calibration data.
+        progress: Called after each layer with its result, the number done and the number in all.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"sparsify: model is a {type(model).__name__}; pass a torch.nn.Module")
+    if not isinstance(pattern, str | Mapping):
+        raise TypeError(
+            f"sparsify: pattern is a {type(pattern).__name__}; pass a string such as '2:4', or a "
+            "mapping from layer names to such strings"
+        )
+    if not 0 < damping < math.inf:
+        raise ValueError(f"sparsify: damping is {damping}; it must be positive and finite")
+    if isinstance(model, OptimizedModel):
+        model = model.model
+    patterns, reasons = select(model, pattern)
+    batches = None if calibration is None else _batches(calibration)
+
+    pruning = _Pruning(model, patterns, damping, progress)
+    try:
+        # Autocast would round the Hessians to 16 bits.
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            if batches is not None:
+                visit_layers(model, pruning.pending, batches, pruning.prune)
+                _warn_of_unreached(list(pruning.pending.values()))
+            for layer in list(pruning.pending):
+                pruning.prune(layer, None)
+    except BaseException:
+        pruning.undo()
+        raise
+    pruning.hold_masks()
+    record_patterns(model)
+    others = (PrunedLayer(name, reason=reason) for name, reason in reasons.items())
+    return PruningReport((*pruning.results, *others))
+
+
+class _Pruning:
+    """Changes weights one at a time, and keeps the old ones until all are done."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        patterns: dict[str, str],
+        damping: float,
+        progress: Progress | None,
+    ) -> None:
+        self.pending = {model.get_submodule(name): name for name in patterns}
+        self.results: list[PrunedLayer] = []
+        self._patterns = patterns
+        self._damping = damping
+        self._progress = progress
+        self._originals: dict[torch.nn.Module, torch.Tensor] = {}
+        self._masks: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
+
+    def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None) -> None:
+        name = self.pending.pop(layer)
+        pattern, weight = self._patterns[name], weight_of(layer)
+        dense = self._originals[layer] = weight.to("cpu", copy=True)
+        _require_finite(dense, f"the weight of '{name}'", "mend the model first")
+        if hessian is None:
+            pruned = st.sparse.prune(dense, pattern).to_dense().to(weight.device)
+        else:
+            remedy = "check the calibration data, or prune in float32"
+            _require_finite(hessian, f"the input of '{name}'", remedy)
+            pruned = prune_by_saliency(weight, hessian, *block_shape(pattern), self._damping)
+            pruned = pruned.to(weight.dtype)
+            _require_finite(pruned, f"the updated weight of '{name}'", remedy)
+        error = relative_error(weight, pruned, hessian)
+        _write(layer, pruned)
+        mask = mask_of(layer.get_parameter("weight"), is_transposed(layer), pattern)
+        self._masks.append((layer, pattern, mask))
+        self.results.append(PrunedLayer(name, pattern, error, calibrated=hessian is not None))
+        if self._progress is not None:
+            self._progress(self.results[-1], len(self.results), len(self._patterns))
+
+    def undo(self) -> None:
+        for layer, original in self._originals.items():
+            _write(layer, original)
+
+    def hold_masks(self) -> None:
+        for layer, pattern, mask in self._masks:
+            hold(layer, pattern, mask)
+
+
+def _write(layer: torch.nn.Module, values: torch.Tensor) -> None:
+    with torch.inference_mode(layer.get_parameter("weight").is_inference()):
+        weight_of(layer).copy_(values)
+
+
+def _batches(calibration: Iterable[Batch]) -> list[Batch]:
+    if isinstance(calibration, torch.Tensor | Mapping | str):
+        raise TypeError(
+            f"sparsify: calibration is a {type(calibration).__name__}; pass a list of batches, "
+            "such as [batch]"
+        )
+    batches = list(calibration)
+    if not batches:
+        raise ValueError("sparsify: calibration is empty; pass None to prune by magnitude")
+    for batch in batches:
+        if not isinstance(batch, torch.Tensor | tuple | list | Mapping):
+            raise TypeError(
+                f"sparsify: a calibration batch is a {type(batch).__name__}; it must be a tensor, "
+                "a tuple of arguments or a dict of keywords"
+            )
+    return batches
+
+
+def _require_finite(values: torch.Tensor, what: str, remedy: str) -> None:
+    if not values.isfinite().all():
+        raise ValueError(f"sparsify: {what} is not finite; {remedy}")
+
+
+def _warn_of_unreached(names: list[str]) -> None:
+    if names:
+        warnings.warn(
+            f"sparsify: the calibration data never called {len(names)} of the layers, such as "
+            f"'{names[0]}', so they are pruned by magnitude; map them to None to leave them alone",
+            stacklevel=3,
+        )
