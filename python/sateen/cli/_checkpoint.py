@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from huggingface_hub.errors import HFValidationError
 
 from sateen.cli._errors import CommandError, first_line
 from sateen.cli._tasks import task_for
+from sateen.torch import restore_sparsity
+from sateen.torch._saving import recorded_patterns
 
 
 class Checkpoint:
@@ -28,7 +31,10 @@ class Checkpoint:
         # Else transformers asks the hub to convert a pickle, and waits for it.
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
         self.name = name
-        self.config = self._read_config()
+        self._saved_config = self._read_config()
+        self.config = copy.deepcopy(self._saved_config)
+        self.config.use_cache = False
+        self.config.return_dict = True
         self.task = task_for(self.config)
         self.main_input = self._main_input()
 
@@ -39,24 +45,15 @@ class Checkpoint:
         return "bfloat16" if self.config.dtype == torch.bfloat16 else "float16"
 
     def load(self, dtype: torch.dtype) -> torch.nn.Module:
-        with self._reading("weights", "they must be complete and in the safetensors format"):
-            model, found = getattr(transformers, self.task.loader).from_pretrained(
-                self.name,
-                config=self.config,
-                dtype=dtype,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        # Many encoders are saved without the pooler, whose output is not used here.
-        missing = sorted(key for key in found["missing_keys"] if not key.startswith("pooler."))
-        if missing:
-            raise CommandError(
-                f"{self.name} lacks {len(missing)} weights, such as {missing[0]}, which would be "
-                "random; use a checkpoint that matches its config.json"
-            )
-        module: torch.nn.Module = model.eval()
-        return module
+        return self._load(getattr(transformers, self.task.loader), self.config, dtype)
+
+    def load_whole(self) -> Any:
+        """The model as it was saved, with any head and its own settings, fit to be saved again."""
+        architecture = (self.config.architectures or [""])[0]
+        loader = getattr(transformers, architecture, None)
+        if not (isinstance(loader, type) and issubclass(loader, transformers.PreTrainedModel)):
+            loader = getattr(transformers, self.task.loader)
+        return self._load(loader, self._saved_config, torch.float32)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -87,6 +84,29 @@ class Checkpoint:
             loader: Any = transformers.AutoImageProcessor
             return loader.from_pretrained(self.name, trust_remote_code=False)
 
+    def _load(self, loader: Any, config: Any, dtype: torch.dtype) -> torch.nn.Module:
+        with self._reading("weights", "they must be complete and in the safetensors format"):
+            model, found = loader.from_pretrained(
+                self.name,
+                config=config,
+                dtype=dtype,
+                use_safetensors=True,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        # Many encoders are saved without the pooler, whose output is not used here.
+        missing = sorted(key for key in found["missing_keys"] if not key.startswith("pooler."))
+        if missing:
+            raise CommandError(
+                f"{self.name} lacks {len(missing)} weights, such as {missing[0]}, which would be "
+                "random; use a checkpoint that matches its config.json"
+            )
+        module: torch.nn.Module = model.eval()
+        if recorded_patterns(module):
+            with self._reading("patterns", "or remove 'sateen_patterns' from its config.json"):
+                restore_sparsity(module)
+        return module
+
     def _read_config(self) -> Any:
         path = Path(self.name)
         if os.path.exists(path) and not (path / "config.json").is_file():
@@ -107,8 +127,6 @@ class Checkpoint:
         # This entry names the file of weights, and overrides use_safetensors.
         if ".safetensors" not in (getattr(config, "transformers_weights", None) or ".safetensors"):
             raise CommandError(f"{self.name} has pickled weights; convert them to safetensors")
-        config.use_cache = False
-        config.return_dict = True
         return config
 
     def _main_input(self) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import shutil
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from sateen.cli._errors import CommandError
@@ -22,7 +25,7 @@ def check_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: bytes) -> None:
     target = path.resolve()  # a symbolic link stays one
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = _draft_of(target)
     try:
         with draft.open("xb") as file:
             file.write(content)
@@ -35,5 +38,39 @@ def write_atomically(path: Path, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def check_new_folder(path: Path) -> None:
+    """Fails now instead of after a long run."""
+    try:
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise CommandError(f"{path} already exists; remove it, or name a new folder")
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which then appears at `path`. Only an empty one is ever replaced."""
+    target = path.resolve()
+    draft = _draft_of(target)
+    try:
+        draft.mkdir()
+        yield draft
+        for each in filter(Path.is_file, draft.rglob("*")):
+            with each.open("rb") as file:
+                os.fsync(file.fileno())
+        draft.rename(target)
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _draft_of(target: Path) -> Path:
+    return target.with_name(f".{uuid.uuid4().hex}.tmp")
+
+
 def _unwritable(path: Path, error: OSError) -> CommandError:
-    return CommandError(f"cannot write {path} ({error.strerror}); choose another destination")
+    return CommandError(
+        f"cannot write {path} ({error.strerror or error}); choose another destination"
+    )

@@ -14,6 +14,18 @@ from sateen.cli._errors import CommandError, first_line
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP", "PPM")
 
 
+def images_in(folder: Path) -> list[Path]:
+    """The pictures in a folder and below it, by name. Hidden files and other kinds are left out."""
+    suffixes = {each for each, kind in Image.registered_extensions().items() if kind in _FORMATS}
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and path.is_file()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+
+
 def open_image(path: Path) -> Image.Image:
     """The picture as a viewer shows it: turned by its EXIF tag, and on white if transparent."""
     Image.init()

@@ -16,7 +16,7 @@ from sateen.cli._tasks import FILL_MASK, MASK, NEXT_TOKEN, Sample
 
 def prepare_input(checkpoint: Checkpoint, given: str | None) -> Sample:
     if checkpoint.main_input == "pixel_values":
-        return _image(checkpoint, given)
+        return image_sample(checkpoint, given)
     return _text(checkpoint, checkpoint.task.sample_text if given is None else given)
 
 
@@ -26,7 +26,7 @@ def resized(checkpoint: Checkpoint, sample: Sample, batch: int, tokens: int | No
     if sample.tokenizer is not None:
         length = tensors["input_ids"].shape[1]
         tokens = tokens or length
-        if tokens > (limit := _max_tokens(checkpoint, sample.tokenizer)):
+        if tokens > (limit := max_tokens(checkpoint, sample.tokenizer)):
             raise CommandError(f"{checkpoint.name} takes at most {limit} tokens; lower --tokens")
         tensors = {name: each[:, torch.arange(tokens) % length] for name, each in tensors.items()}
         description += f", {tokens} tokens"
@@ -36,12 +36,12 @@ def resized(checkpoint: Checkpoint, sample: Sample, batch: int, tokens: int | No
     return Sample(description, copies, sample.tokenizer)
 
 
-def _max_tokens(checkpoint: Checkpoint, tokenizer: Any) -> int:
+def max_tokens(checkpoint: Checkpoint, tokenizer: Any) -> int:
     positions = getattr(checkpoint.config, "max_position_embeddings", None) or 2**31
     return int(min(tokenizer.model_max_length, positions))
 
 
-def _image(checkpoint: Checkpoint, path: str | None) -> Sample:
+def image_sample(checkpoint: Checkpoint, path: str | None) -> Sample:
     image = sample_image() if path is None else open_image(Path(path))
     if getattr(checkpoint.config, "num_channels", 3) == 1:
         image = image.convert("L")
@@ -62,7 +62,7 @@ def _text(checkpoint: Checkpoint, text: str) -> Sample:
         text = text.replace(MASK, tokenizer.mask_token)
     if checkpoint.task is NEXT_TOKEN:
         tokenizer.truncation_side = "left"
-    limit = _max_tokens(checkpoint, tokenizer)
+    limit = max_tokens(checkpoint, tokenizer)
     tensors = tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")
 
     tokens = tensors["input_ids"][0].tolist()

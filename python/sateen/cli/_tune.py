@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from sateen.cli._device import choose_device
 from sateen.cli._errors import require
-from sateen.cli._options import add_model_arguments
+from sateen.cli._options import add_model_arguments, positive
 from sateen.cli._store import check_store, describe_store
 
 
@@ -15,23 +15,22 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("tune", help="find and store the fastest kernel for each layer of a model")
     add_model_arguments(parser)
     parser.add_argument(
-        "--batch", nargs="+", type=_count, default=[1], metavar="N", help="batch sizes (default: 1)"
+        "--batch",
+        nargs="+",
+        type=positive,
+        default=[1],
+        metavar="N",
+        help="batch sizes (default: 1)",
     )
     parser.add_argument(
         "--tokens",
         nargs="+",
-        type=_count,
+        type=positive,
         default=[],
         metavar="N",
         help="sequence lengths of a text model (default: INPUT's)",
     )
     parser.set_defaults(execute=_execute)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
 
 
 def _execute(arguments: argparse.Namespace) -> int:
