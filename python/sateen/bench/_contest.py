@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 
@@ -14,6 +15,11 @@ from sateen.bench._results import WrongResultError
 
 # Computes the result for the input set with the given index.
 Run = Callable[[int], torch.Tensor]
+# Rivals are set up on demand, so that one that is missing or broken costs only its own entry.
+Entries = dict[str, Callable[[], Run]]
+Call = partial[Any]
+# One for each of Sateen's layers; None leaves the choice to the planner.
+Configs = tuple[str, ...] | None
 
 
 class Setting:
@@ -65,24 +71,55 @@ class Expected:
 @dataclass(frozen=True)
 class Contest:
     # Sateen's operation with its arguments, for each input set.
-    calls: list[partial[torch.Tensor]]
-    # Peers are set up on demand, so that one that is missing or broken costs only its own entry.
-    peers: dict[str, Callable[[], Run]]
+    calls: list[Call]
+    peers: Entries
     expected: Callable[[int], Expected]
+    # Makes the call of a second layer, from the input set's index and the first layer's result.
+    then: Callable[[int, Any], Call] | None = None
+    # Checked, timed and listed, but not counted as peers.
+    others: Entries = field(default_factory=dict)
+    # Where Sateen drops values that its rivals keep.
+    expected_of_rivals: Callable[[int], Expected] | None = None
 
-    def sateen(self, config: str | None) -> Run:
-        """Sateen's entry; without `config`, the planner chooses."""
-        return lambda i: self.calls[i](config=config)
+    def sateen(self, configs: Configs) -> Run:
+        """Sateen's entry."""
 
-    def explain(self, config: str | None = None) -> st.Explanation:
-        call = self.calls[0]
-        return st.explain(call.func, *call.args, **call.keywords, config=config)
+        def run(i: int) -> Any:
+            first, *rest = configs or (None, None)
+            result = self.calls[i](config=first)
+            return result if self.then is None else self.then(i, result)(config=rest[0])
+
+        return run
+
+    def explain(self, configs: Configs = None) -> list[st.Explanation]:
+        """The plan of each layer."""
+        return [
+            _explain(call, configs[layer] if configs else None)
+            for layer, call in enumerate(self._layers)
+        ]
+
+    def describe(self, configs: Configs) -> str:
+        return " + ".join(plan.config for plan in self.explain(configs))
 
     def tune(self) -> None:
         with st.tuning():
-            self.calls[0]()
+            self.sateen(None)(0)
+            for prepare in self.others.values():
+                prepare()(0)
 
-    def first_of_family(self, family: str) -> str | None:
-        """The cost model's favourite among a family's candidates, if it has any."""
-        configs = self.explain().candidates
-        return next((each for each in configs if self.explain(each).kernel == family), None)
+    def first_of_family(self, family: str) -> Configs:
+        """The cost model's favourites among a family's candidates, if every layer has some."""
+        found = []
+        for call in self._layers:
+            configs = _explain(call, None).candidates
+            found += [each for each in configs if _explain(call, each).kernel == family][:1]
+        return tuple(found) if len(found) == len(self._layers) else None
+
+    @cached_property
+    def _layers(self) -> list[Call]:
+        first = self.calls[0]
+        return [first] if self.then is None else [first, self.then(0, first())]
+
+
+def _explain(call: Call, config: str | None) -> st.Explanation:
+    return st.explain(call.func, *call.args, **call.keywords, config=config)

@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 
 import sateen as st
-from sateen.bench._contest import Contest, Expected, Setting
+from sateen.bench._contest import Contest, Entries, Expected, Setting
+from sateen.bench._cusparselt import cusparselt_peers
 from sateen.bench._linear_peers import Inputs, cpu_peers, gpu_peers
 from sateen.bench._problems import Linear
 
@@ -26,14 +27,32 @@ def linear_contest(problem: Linear, setting: Setting) -> Contest:
         for _ in range(setting.input_sets)
     ]
     on_cpu = setting.device == "cpu"
+    weights: list[object]
+    if problem.pattern is None:
+        weights = [st.pack(each.weight) if on_cpu else each.weight for each in sets]
+    else:
+        weights = [prune_in_place(each.weight, problem.pattern) for each in sets]
+
+    peers = cpu_peers(sets[0]) if on_cpu else gpu_peers(sets, autotune=setting.autotune_peers)
+    others: Entries = {}
+    if problem.pattern == "2:4" and not on_cpu:
+        peers, others = cusparselt_peers(sets), peers
     return Contest(
         calls=[
-            partial(st.linear, x, st.pack(w) if on_cpu else w, bias, epilogue=_epilogue(gate))
-            for x, w, bias, gate in sets
+            partial(st.linear, x, weight, bias, epilogue=_epilogue(gate))
+            for (x, _, bias, gate), weight in zip(sets, weights, strict=True)
         ],
-        peers=cpu_peers(sets[0]) if on_cpu else gpu_peers(sets, autotune=setting.autotune_peers),
+        peers=peers,
         expected=lambda i: _expected(sets[i]),
+        others=others,
     )
+
+
+def prune_in_place(weight: torch.Tensor, pattern: str) -> st.SparseTensor:
+    """Returns the sparse weight, and leaves the same matrix in `weight` for the peers."""
+    sparse = st.sparse.prune(weight, pattern)
+    weight.copy_(sparse.to_dense())
+    return sparse
 
 
 def _epilogue(gate: torch.Tensor | None) -> Callable[[st.Expr], st.Expr] | None:

@@ -24,16 +24,22 @@ class Inputs(NamedTuple):
         return self._replace(weight=self.weight.T.contiguous().T)
 
 
+def compile_afresh(
+    function: Callable[..., torch.Tensor], *, autotune: bool
+) -> Callable[..., torch.Tensor]:
+    # The shapes of a suite would together pass the recompile limit. With fullgraph, passing it is
+    # an error instead of a silent return to eager mode.
+    torch.compiler.reset()
+    mode = "max-autotune-no-cudagraphs" if autotune else "default"
+    return torch.compile(function, dynamic=False, fullgraph=True, mode=mode)
+
+
 def gpu_peers(sets: list[Inputs], *, autotune: bool) -> dict[str, Callable[[], Run]]:
     layouts = {"W[N,K]": sets, "W[K,N]": [each.with_transposed_storage() for each in sets]}
     if sets[0].gate is None:
         return {f"cuBLAS {name}": partial(_eager, each) for name, each in layouts.items()}
 
-    # Each shape is compiled afresh, since the shapes of a suite would together pass the recompile
-    # limit. With fullgraph, passing it is an error instead of a silent return to eager mode.
-    torch.compiler.reset()
-    mode = "max-autotune-no-cudagraphs" if autotune else "default"
-    compiled = torch.compile(_layer, dynamic=False, fullgraph=True, mode=mode)
+    compiled = compile_afresh(_layer, autotune=autotune)
     peers: dict[str, Callable[[], Run]] = {}
     for name, each in layouts.items():
         peers[f"eager {name}"] = partial(_eager, each)

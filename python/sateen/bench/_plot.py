@@ -1,4 +1,4 @@
-"""Results as a picture: a panel per suite, with a bar per shape or a survey's distribution."""
+"""Results as a picture: a panel per suite, with bars or, for a survey or a sweep, curves."""
 
 from __future__ import annotations
 
@@ -9,28 +9,33 @@ from matplotlib.figure import Figure
 
 from sateen.bench._results import Distribution, Results, SuiteResult, mean_ratio
 
+_RATIO = "fastest peer's time / Sateen's time"
 # In bars.
-_SURVEY_HEIGHT = 12
+_CURVES_HEIGHT = 12
 
 
 def plot(results: Results, file_format: str) -> bytes:
     suites = results.suites
     heights = [
-        _SURVEY_HEIGHT if each.distribution() else len(each.measurements) + 2 for each in suites
+        _CURVES_HEIGHT if each.sweep or each.distribution() else len(each.measurements) + 2
+        for each in suites
     ]
     figure = Figure(figsize=(9, 0.8 + 0.3 * sum(heights)), layout="constrained")
     figure.suptitle(results.machine["device"])
     panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for panel, suite in zip(panels, suites, strict=True):
-        found = suite.distribution()
-        summary = _draw_survey(panel, suite, found) if found else _draw_bars(panel, suite)
-        panel.axvline(1, color="black", linewidth=0.8, zorder=0)
+        if suite.sweep:
+            summary = _draw_sweep(panel, suite)
+        else:
+            found = suite.distribution()
+            summary = _draw_survey(panel, suite, found) if found else _draw_bars(panel, suite)
+            panel.axvline(1, color="black", linewidth=0.8, zorder=0)
+            panel.set_xlabel(_RATIO)
         panel.spines[["top", "right"]].set_visible(False)
         title = f"{suite.name}, {suite.dtype}: {summary}"
         if missing := [*suite.absent_peers, *suite.skipped]:
             title += f"\nnot measured: {', '.join(missing)}"
         panel.set_title(title, loc="left", fontsize="medium", wrap=True)
-    panels[-1].set_xlabel("fastest peer's time / Sateen's time")
     picture = io.BytesIO()
     figure.savefig(picture, format=file_format, dpi=150)
     return picture.getvalue()
@@ -49,8 +54,34 @@ def _draw_bars(panel: Axes, suite: SuiteResult) -> str:
     panel.bar_label(bars, labels, padding=4, bbox={"color": "white", "pad": 1})
     panel.invert_yaxis()
     panel.margins(x=0.5)
-    listed = suite.groups().get("listed")
-    return f"geometric mean {mean_ratio(listed):.2f}" if listed else "no listed shape ran"
+    means = [
+        f"{mean_ratio(group):.2f}{name.replace('listed ', ' at ').removeprefix('listed')}"
+        for name, group in suite.groups().items()
+        if name.startswith("listed")
+    ]
+    return f"geometric mean {', '.join(means)}" if means else "no listed shape ran"
+
+
+def _draw_sweep(panel: Axes, suite: SuiteResult) -> str:
+    """Returns the panel's summary."""
+    curves: dict[str, dict[int, float]] = {}
+    for each in suite.measurements:
+        v, _, m = str(each.pattern).split(":")
+        curves.setdefault(v, {})[int(m)] = each.ratio
+    for v, ratios in curves.items():
+        panel.plot(list(ratios), list(ratios.values()), marker="o", markersize=4, label=f"V = {v}")
+    widths = sorted({m for ratios in curves.values() for m in ratios})
+    panel.plot(widths, [m / 2 for m in widths], color="grey", linestyle="--", label="ideal, M/2")
+    panel.axhline(1, color="black", linewidth=0.8, zorder=0)
+    panel.set_xscale("log", base=2)
+    panel.set_yscale("log", base=2)
+    panel.set_xticks(widths, [str(m) for m in widths])
+    panel.yaxis.set_major_formatter("{x:g}")
+    panel.set_xlabel("M in V:2:M")
+    panel.set_ylabel(_RATIO)
+    panel.legend(loc="upper left", fontsize="small")
+    shapes = dict.fromkeys(each.shape.split()[0] for each in suite.measurements)
+    return f"speedup over dense at {suite.heading} = {'; '.join(shapes)}"
 
 
 def _draw_survey(panel: Axes, suite: SuiteResult, found: Distribution) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,10 @@ def _near(rng: random.Random, size: int, step: int) -> int:
 
 @dataclass(frozen=True)
 class Linear:
-    """``x Wᵀ + b``, or if `fused`, ``gelu(x Wᵀ + b) * c`` with `c` as large as the result."""
+    """``x Wᵀ + b``, or if `fused`, ``gelu(x Wᵀ + b) * c`` with `c` as large as the result.
+
+    With a `pattern`, the weight is pruned to it beforehand.
+    """
 
     HEADING: ClassVar = "tokens,K,N"
 
@@ -26,9 +29,10 @@ class Linear:
     k: int
     n: int
     fused: bool = False
+    pattern: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.tokens},{self.k},{self.n}"
+        return f"{self.tokens},{self.k},{self.n}" + (f" {self.pattern}" if self.pattern else "")
 
     @property
     def flops(self) -> int:
@@ -39,7 +43,7 @@ class Linear:
         """The size of both factors and the result."""
         return (self.tokens + self.n) * self.k + self.tokens * self.n
 
-    def neighbour(self) -> Linear:
+    def neighbour(self) -> Self:
         """A problem of about this size, the same on every run."""
         rng = random.Random(str(self))
         # Steps of 64 keep the rows' alignment, which decides the kernel family of every library.
@@ -48,10 +52,24 @@ class Linear:
 
 
 @dataclass(frozen=True)
+class Mlp(Linear):
+    """Two layers, from K features to N and back.
+
+    With a `pattern`, both weights have it and gelu lies between them. Without one the weights are
+    dense, and the squared ReLU between them is sparsified to 2:4.
+    """
+
+    @property
+    def flops(self) -> int:
+        return 2 * super().flops
+
+
+@dataclass(frozen=True)
 class Matmul:
     """``a @ b`` for contiguous arrays of these shapes, which have equally many axes."""
 
     HEADING: ClassVar = "a@b"
+    pattern: ClassVar = None
 
     a: tuple[int, ...]
     b: tuple[int, ...]

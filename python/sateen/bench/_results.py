@@ -38,6 +38,8 @@ class Measurement:
     sateen_us: float
     peers_us: dict[str, float]
     untuned: Untuned | None
+    pattern: str | None
+    others_us: dict[str, float]  # listed for orientation, and not counted as peers
 
     @property
     def peer(self) -> str:
@@ -75,15 +77,18 @@ class SuiteResult:
     dtype: str
     heading: str  # how to read the shapes
     forced_family: str | None
+    sweep: bool
     measurements: list[Measurement] = field(default_factory=list)
     absent_peers: dict[str, str] = field(default_factory=dict)  # name -> why it did not run
     skipped: list[str] = field(default_factory=list)  # shapes that the forced family cannot run
 
     def groups(self) -> dict[str, list[Measurement]]:
-        """The listed shapes and their neighbours, which are summed up separately."""
+        """The listed shapes and their neighbours, summed up separately for each pattern."""
+        by_pattern = not self.sweep and len({each.pattern for each in self.measurements}) > 1
         groups: dict[str, list[Measurement]] = {}
         for each in self.measurements:
-            groups.setdefault("neighbours" if each.neighbour else "listed", []).append(each)
+            name = "neighbours" if each.neighbour else "listed"
+            groups.setdefault(f"{name} {each.pattern}" if by_pattern else name, []).append(each)
         return groups
 
     def distribution(self) -> Distribution | None:
@@ -111,6 +116,7 @@ class Results:
     machine: dict[str, str]
     suites: list[SuiteResult] = field(default_factory=list)
     overheads: list[Overhead] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # suite -> why it has no results
 
     def to_json(self) -> str:
         document = {
@@ -118,6 +124,7 @@ class Results:
             "machine": self.machine,
             "suites": [_describe(suite) for suite in self.suites],
             "overheads": [asdict(overhead) for overhead in self.overheads],
+            "failed": self.failed,
         }
         return json.dumps(document, indent=2) + "\n"
 

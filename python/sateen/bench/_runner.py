@@ -12,10 +12,11 @@ import torch
 from tqdm import tqdm
 
 import sateen as st
-from sateen.bench._contest import Contest, Setting
+from sateen.bench._contest import Configs, Contest, Setting
 from sateen.bench._linear import linear_contest
 from sateen.bench._matmul import matmul_contest
-from sateen.bench._problems import Linear, Problem
+from sateen.bench._mlp import mlp_contest
+from sateen.bench._problems import Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
 from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
@@ -26,9 +27,11 @@ _UNTUNED = "Sateen untuned"
 # cuBLAS adds the parts of a split K in 16 bits. That is its fastest setting, so it is still timed.
 _PEER_SLACK = 8
 
-_SURVEY_SECONDS = 0.2
+_BRIEF_SECONDS = 0.2
 # A survey takes no more input sets than fill this, which is many times any GPU's L2 cache.
 _SURVEY_BYTES = 1 << 30
+# A sweep's shape is large: each of these overflows the L2 cache by itself.
+_SWEEP_INPUT_SETS = 3
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,19 @@ def empty_tuning_store() -> Iterator[None]:
 def run_suite(suite: Suite, options: Options) -> SuiteResult:
     """Raises WrongResultError if a result of Sateen's is wrong."""
     problems = [(problem, False) for problem in suite.problems]
-    if options.neighbours and not suite.survey:
+    if options.neighbours and not suite.brief:
         problems += [(problem.neighbour(), True) for problem in suite.problems]
 
-    result = SuiteResult(suite.name, suite.dtype, suite.problems[0].HEADING, options.family)
+    result = SuiteResult(
+        suite.name, suite.dtype, suite.problems[0].HEADING, options.family, suite.sweep
+    )
     with torch.no_grad(), tqdm(problems, desc=suite.name, unit="shape", leave=False) as progress:
         for problem, neighbour in progress:
             progress.set_postfix_str(str(problem))
             try:
                 _measure(suite, problem, neighbour, options, result)
             except WrongResultError as error:
-                raise WrongResultError(f"{suite.name} {problem}: {error}") from None
+                raise WrongResultError(f"{problem}: {error}") from None
     return result
 
 
@@ -77,30 +82,31 @@ def _measure(
 ) -> None:
     """Adds one problem to `result`."""
     contest = _prepare(suite, problem, options)
-    configs: dict[str, str | None] = {_SATEEN: None}
+    configs: dict[str, Configs] = {_SATEEN: None}
     if options.family is not None:
         configs[_SATEEN] = contest.first_of_family(options.family)
         if configs[_SATEEN] is None:
             result.skipped.append(str(problem))
             return
-    favourite = contest.explain().candidates[0]
+    favourite = contest.explain()[0].candidates[0]
     if suite.survey:
-        configs[_UNTUNED] = favourite
+        configs[_UNTUNED] = (favourite,)
     if suite.survey or options.tune:
         contest.tune()
 
     times = _play(suite, contest, configs, result.absent_peers)
-    plan = contest.explain(configs[_SATEEN])
     result.measurements.append(
         Measurement(
             shape=str(problem),
             neighbour=neighbour,
             flops=problem.flops,
-            config=plan.config,
-            tuned=plan.tuned,
+            config=contest.describe(configs[_SATEEN]),
+            tuned=all(plan.tuned for plan in contest.explain(configs[_SATEEN])),
             sateen_us=times[_SATEEN],
-            peers_us={name: us for name, us in times.items() if name not in configs},
+            peers_us={name: us for name, us in times.items() if name in contest.peers},
             untuned=Untuned(favourite, times[_UNTUNED]) if suite.survey else None,
+            pattern=problem.pattern,
+            others_us={name: us for name, us in times.items() if name in contest.others},
         )
     )
 
@@ -114,19 +120,23 @@ def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
     input_sets = _timer(suite).INPUT_SETS
     if suite.survey:
         input_sets = min(input_sets, 1 + _SURVEY_BYTES // (problem.elements * dtype.itemsize))
+    if suite.sweep:
+        input_sets = min(input_sets, _SWEEP_INPUT_SETS)
     setting = Setting(suite.device, dtype, input_sets, autotune_peers=options.autotune_peers)
+    if isinstance(problem, Mlp):
+        return mlp_contest(problem, setting)
     if isinstance(problem, Linear):
         return linear_contest(problem, setting)
     return matmul_contest(problem, setting)
 
 
 def _play(
-    suite: Suite, contest: Contest, configs: dict[str, str | None], absent: dict[str, str]
+    suite: Suite, contest: Contest, configs: dict[str, Configs], absent: dict[str, str]
 ) -> dict[str, float]:
     """Times our `configs` and every peer that is right; notes in `absent` why others are not."""
     timer, input_sets = _timer(suite), len(contest.calls)
     timers = {name: timer(contest.sateen(config), input_sets) for name, config in configs.items()}
-    for name, prepare in contest.peers.items():
+    for name, prepare in (contest.peers | contest.others).items():
         try:
             timers[name] = timer(prepare(), input_sets)
         except ModuleNotFoundError as error:
@@ -136,16 +146,18 @@ def _play(
 
     for index in range(input_sets):
         expected = contest.expected(index)
+        of_rivals = contest.expected_of_rivals(index) if contest.expected_of_rivals else expected
         for name in list(timers):
+            right, slack = (expected, 1) if name in configs else (of_rivals, _PEER_SLACK)
             try:
-                expected.check(timers[name].results[index], 1 if name in configs else _PEER_SLACK)
+                right.check(timers[name].results[index], slack)
             except WrongResultError as error:
                 if name in configs:
-                    config = contest.explain(configs[name]).config
+                    config = contest.describe(configs[name])
                     raise WrongResultError(f"{config} is wrong: {error}") from None
                 absent[name] = f"wrong result: {error}"
                 del timers[name]
-    if len(timers) == len(configs):
+    if timers.keys().isdisjoint(contest.peers):
         raise st.DeviceError(f"no peer ran: {absent}")
-    rounds = rounds_within(timers, _SURVEY_SECONDS) if suite.survey else timer.ROUNDS
+    rounds = rounds_within(timers, _BRIEF_SECONDS) if suite.brief else timer.ROUNDS
     return interleave(timers, rounds)

@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sateen.bench._problems import Linear, Matmul, Problem
+from sateen.bench._problems import Linear, Matmul, Mlp, Problem
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,20 @@ class Suite:
     problems: tuple[Problem, ...]
     # A survey has many shapes. It times each briefly, tuned and untuned, and runs only when named.
     survey: bool = False
+    # A sweep has one shape in many patterns. It times each briefly, and runs only when named.
+    sweep: bool = False
+
+    @property
+    def brief(self) -> bool:
+        return self.survey or self.sweep
 
 
 def _linears(*shapes: tuple[int, int, int], fused: bool = False) -> tuple[Linear, ...]:
     return tuple(Linear(*shape, fused=fused) for shape in shapes)
+
+
+def _pruned(patterns: Sequence[str], *shapes: tuple[int, int, int]) -> tuple[Linear, ...]:
+    return tuple(Linear(*shape, pattern=pattern) for pattern in patterns for shape in shapes)
 
 
 def _random_linears(count: int, longest: int) -> tuple[Linear, ...]:
@@ -54,6 +64,10 @@ _GPU_SMALL = (
     (1, 4096, 4096),
     (16, 4096, 14336),
 )
+_CUBE = (4096, 4096, 4096)
+_SWEEP = [f"{v}:2:{m}" for v in (16, 32, 64, 128, 256) for m in (4, 5, 6, 7, 8, 12, 16, 32, 64)]
+_MLPS = (Mlp(4096, 1024, 4096, pattern="128:2:8"), Mlp(12608, 768, 3072, pattern="128:2:8"))
+_CPU_SPARSE = ((197, 768, 3072), (512, 1024, 4096), (1, 4096, 4096))
 _CPU = ((197, 192, 576), (197, 768, 3072), (3168, 192, 192), (512, 1024, 4096), (2048, 2048, 2048))
 _BATCHED = (
     Matmul((64, 12, 197, 64), (64, 12, 64, 197)),
@@ -73,11 +87,18 @@ SUITES = (
     Suite("small", "cuda", "bfloat16", _linears(*_GPU_SMALL)),
     Suite("odd", "cuda", "bfloat16", _linears((1000, 1001, 1003), (4096, 768, 50257))),
     Suite("batched", "cuda", "bfloat16", _BATCHED),
+    Suite("2:4", "cuda", "bfloat16", _pruned(["2:4"], *_GPU_DENSE, *_GPU_SMALL)),
+    Suite("vnm", "cuda", "bfloat16", _pruned(["128:2:8", "128:2:16", "128:2:32"], _CUBE)),
+    Suite("sparse-mlp", "cuda", "bfloat16", _MLPS),
+    Suite("sparse-small", "cuda", "bfloat16", _pruned(["64:2:8"], *_GPU_SMALL)),
+    Suite("sparse-activations", "cuda", "bfloat16", (Mlp(4096, 4096, 14336),)),
+    Suite("vnm-sweep", "cuda", "bfloat16", _pruned(_SWEEP, _CUBE), sweep=True),
     Suite("random", "cuda", "bfloat16", _random_linears(100, 16384), survey=True),
     Suite("dense", "cpu", "float32", _linears(*_CPU)),
     Suite("fused", "cpu", "float32", _linears(*_CPU, fused=True)),
     Suite("small", "cpu", "float32", _linears((1, 4096, 4096), (16, 4096, 4096))),
     Suite("batched", "cpu", "float32", _CPU_BATCHED),
+    Suite("sparse", "cpu", "float32", _pruned(["2:4", "64:2:8", "64:2:16"], *_CPU_SPARSE)),
 )
 
 # Costs around the kernels. They are not ratios of kernel times, so they are no `Suite`.
@@ -86,7 +107,7 @@ OVERHEADS = "overheads"
 
 def suite_names(device: str, *, surveys: bool = True) -> list[str]:
     suites = (suite for suite in SUITES if suite.device == device)
-    return [suite.name for suite in suites if surveys or not suite.survey] + [OVERHEADS]
+    return [suite.name for suite in suites if surveys or not suite.brief] + [OVERHEADS]
 
 
 def select(names: Sequence[str], device: str) -> list[Suite]:

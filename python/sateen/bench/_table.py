@@ -21,6 +21,9 @@ def suite_table(suite: SuiteResult) -> str:
     def row(each: Measurement) -> str:
         times = f"{each.peers_us[each.peer]:.1f}", f"{each.sateen_us:.1f}"
         config = each.config + (" (tuned)" if each.tuned else "")
+        if each.others_us:
+            other = min(each.others_us, key=each.others_us.__getitem__)
+            config += f"  [{other}: {each.others_us[other]:.1f} us]"
         return columns(each.shape, each.peer, *times, f"{each.ratio:.2f}", config)
 
     lines = [f"{suite.name} ({suite.dtype})"]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sateen.bench._results import Results, WrongResultError
@@ -21,7 +22,10 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("bench", help="time Sateen beside other libraries")
     listing = "; ".join(f"{each}: {', '.join(suite_names(each))}" for each in ("cuda", "cpu"))
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"default: all but random ({listing})"
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"default: all but random and vnm-sweep ({listing})",
     )
     add_device_option(parser)
     parser.add_argument(
@@ -55,19 +59,14 @@ def _execute(arguments: argparse.Namespace) -> int:
         if suite.survey and arguments.family:
             raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
 
-    try:
-        results = _measure(names, device, arguments)
-    except WrongResultError as error:
-        print(f"sateen bench: {error}", file=sys.stderr)
-        return 1
-
-    if arguments.json:
+    results = _measure(names, device, arguments)
+    if arguments.json and (results.suites or results.overheads):
         write_atomically(arguments.json, results.to_json().encode())
-    if arguments.plot:
+    if arguments.plot and results.suites:
         from sateen.bench._plot import plot
 
         write_atomically(arguments.plot, plot(results, arguments.plot.suffix[1:].lower()))
-    return 0
+    return 1 if results.failed else 0
 
 
 def _check_destinations(arguments: argparse.Namespace) -> None:
@@ -84,6 +83,17 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
         check_writable(arguments.plot)
 
 
+@contextlib.contextmanager
+def _surviving_failure(name: str, results: Results) -> Iterator[None]:
+    """Reports a suite that fails, so that the run goes on and keeps the others' results."""
+    try:
+        yield
+    except Exception as error:  # each library has exception types of its own
+        kind = "" if isinstance(error, WrongResultError) else f"{type(error).__name__}: "
+        results.failed[name] = f"{kind}{error}"
+        print(f"sateen bench: {name} failed: {results.failed[name]}", file=sys.stderr)
+
+
 def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
     """Prints each table as soon as it is known."""
     from sateen.bench._machine import describe_machine
@@ -97,8 +107,9 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
     print("; ".join(f"{key}: {value}" for key, value in results.machine.items()), flush=True)
     with empty_tuning_store():
         for suite in select(names, device):
-            results.suites.append(run_suite(suite, options))
-            print(f"\n{suite_table(results.suites[-1])}", flush=True)
+            with _surviving_failure(suite.name, results):
+                results.suites.append(run_suite(suite, options))
+                print(f"\n{suite_table(results.suites[-1])}", flush=True)
         if results.suites and not any(suite.measurements for suite in results.suites):
             raise CommandError(
                 f"no shape has a candidate of the family '{arguments.family}'; "
@@ -106,6 +117,7 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
             )
         if OVERHEADS in names:
             print("measuring overheads", file=sys.stderr)
-            results.overheads = measure_overheads(device)
-            print(f"\n{overhead_table(results.overheads)}")
+            with _surviving_failure(OVERHEADS, results):
+                results.overheads = measure_overheads(device)
+                print(f"\n{overhead_table(results.overheads)}")
     return results
