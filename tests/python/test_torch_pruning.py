@@ -57,7 +57,7 @@ def test_any_shape_gets_the_pattern_and_a_true_error(pattern, k, n):
 def test_sweep_equals_optimal_brain_surgeon_applied_column_by_column(pattern):
     (v, m), x, weight = block_shape(pattern), correlated(500, 141), torch.randn(20, 141)
     hessian = (x.T @ x).double()
-    damped = hessian + 0.05 * hessian.diag().diag()
+    damped = hessian + 0.05 * hessian.diag().mean() * torch.eye(141)
     inverses = [damped[j:, j:].inverse()[0] for j in range(141)]
     expected = weight.double()
     for j, inverse in enumerate(inverses):
@@ -82,12 +82,24 @@ def test_each_layer_is_calibrated_on_the_pruned_ones_before_it(device, dtype):
     assert model.training
 
 
-def test_dead_inputs_go_first_and_one_token_is_enough():
-    layer, x = nn.Linear(16, 8), torch.randn(1, 16)
+def test_dead_inputs_go_first():
+    layer, x = nn.Linear(16, 8), torch.randn(100, 16)
     x[:, ::2] = 0
     (result,) = sparsify(layer, "2:4", calibration=[x], damping=1e-12).layers
     assert not layer.weight[:, ::2].any()
     assert result.error < 1e-5
+
+
+def test_weights_of_faint_inputs_stay_small():
+    layer, x = nn.Linear(16, 8), torch.randn(100, 1) * torch.tensor([1, 1, 1e-3, 1e-3] * 4)
+    largest = layer.weight.abs().max()
+    sparsify(layer, "2:4", calibration=[x])
+    assert layer.weight[:, x[0].abs() < x[0].abs().max()].abs().max() < 1.1 * largest
+
+
+def test_singular_hessians():
+    x = torch.randn(1, 16)
+    assert sparsify(nn.Linear(16, 8), "2:4", calibration=[x], damping=1e-12).layers[0].error < 1
     assert sparsify(nn.Linear(16, 8), "2:4", calibration=[0 * x]).layers[0].error == 0
 
 

@@ -6,8 +6,6 @@ import torch
 
 # Updates to the columns beyond a batch of this many wait, and then run as one matrix product.
 _BATCH_COLUMNS = 128
-# An input that was always zero counts as this fraction of the largest, so its weights go first.
-_DEAD_SCALE = 1e-8
 
 
 def prune_by_saliency(
@@ -19,18 +17,15 @@ def prune_by_saliency(
     by least squares, by the weights to its right. So a block's mask is chosen only when the sweep
     has reached it.
     """
-    # With inputs scaled to unit norm, a few huge ones do not decide the damping of all others.
-    scale = hessian.diagonal().sqrt()
-    scale = scale.clamp_min(_DEAD_SCALE * (float(scale.max()) or 1.0))[:, None]
-    factor = _inverse_factor(hessian / scale / scale.T, damping)
-    columns = (weight.T.float() * scale).contiguous()
+    factor = _inverse_factor(hessian, damping)
+    columns = weight.T.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
 
     step = max(_BATCH_COLUMNS // m, 1) * m
     for start in range(0, len(columns), step):
         batch, rest = slice(start, start + step), slice(start + step, None)
         errors = _sweep(columns[batch], factor[batch, batch], v, m)
         columns[rest].addmm_(factor[batch, rest].T, errors, alpha=-1)
-    return (columns / scale).T
+    return columns.T
 
 
 def relative_error(
@@ -45,17 +40,18 @@ def relative_error(
     return float((squared_norm(pruned.float() - dense) / whole) ** 0.5) if whole else 0.0
 
 
-def _inverse_factor(correlation: torch.Tensor, damping: float) -> torch.Tensor:
-    """The upper triangular U for which UᵀU is the inverse of the damped `correlation`."""
+def _inverse_factor(hessian: torch.Tensor, damping: float) -> torch.Tensor:
+    """The upper triangular U for which UᵀU is the inverse of the normalised, damped `hessian`."""
     # Factoring in reverse order gives U's inverse, without inverting the matrix first.
-    reverse = correlation.flip(0, 1)
+    reverse = hessian.flip(0, 1) / (float(hessian.diagonal().mean()) or 1.0)
     while True:
-        reverse.diagonal().fill_(1 + damping)
+        # All inputs get the same damping: one that was dead or faint in the calibration data may
+        # be large on other data, so its weights must not be free to take any value.
+        reverse.diagonal().add_(damping)
         lower, failed = torch.linalg.cholesky_ex(reverse)
         if not failed:
             break
-        # Rounding made it indefinite. No entry exceeds 1, so a damping of K is sure to succeed.
-        damping *= 10
+        damping *= 10  # rounding has made it indefinite
     identity = torch.eye(len(lower), dtype=lower.dtype, device=lower.device)
     factor: torch.Tensor = torch.linalg.solve_triangular(lower, identity, upper=False)
     return factor.flip(0, 1).contiguous()

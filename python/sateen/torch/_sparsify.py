@@ -25,7 +25,7 @@ def sparsify(
     pattern: str | Mapping[str, str | None],
     *,
     calibration: Iterable[Batch] | None = None,
-    damping: float = 0.05,
+    damping: float = 0.2,
     progress: Progress | None = None,
 ) -> PruningReport:
     """Prunes the linear layers of `model` in place, and returns the error of each.
@@ -41,8 +41,8 @@ def sparsify(
         calibration: Typical inputs, on the model's device. Each batch is a tensor, a tuple of
             arguments or a dict of keywords. With them, weights are chosen by second-order saliency
             and the survivors are updated. Without them, weights are chosen by magnitude.
-        damping: The fraction added to the diagonal of each layer's Hessian. More of it keeps the
-            survivors nearer their old values, which suits little calibration data.
+        damping: The fraction of its mean that is added to the diagonal of each layer's Hessian.
+            More keeps the survivors nearer their old values, which suits scant or narrow data.
         progress: Called after each layer with its result, the number done and the number in all.
     """
     if not isinstance(model, torch.nn.Module):
