@@ -25,16 +25,19 @@ std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Prob
   const std::int64_t m = problem.m * problem.batch.product();
   const auto blocking = [&](Family family, const char* policy, std::int64_t rows) {
     // A block of a takes half of L2, and the sums that wait for the next block as much.
-    const std::int64_t floats = block_floats() / std::max<std::int64_t>(rows, kMaxLanes);
+    const std::int64_t floats =
+        block_floats() / std::max<std::int64_t>(std::min(m, rows), kMaxLanes);
     const std::int64_t columns = round_up(floats / problem.parts, kTileColumns);
-    return Blocking{family, policy, false, block_depth(problem, floats), columns, false, rows};
+    std::int64_t depth = floats;
+    if (family == Family::shuffled && m > 4) {
+      // The bands that every strip of a passes take a quarter.
+      const std::int64_t values = block_floats() / 2 / (std::int64_t{kShuffledBands} * kBandRows);
+      depth = std::min(depth, values / 2 * problem.b.sparse->pattern.m);
+    }
+    return Blocking{family, policy, false, block_depth(problem, depth), columns, false, rows};
   };
-  std::vector<Blocking> result = {
-      blocking(Family::indexed, "wide", std::int64_t{kIndexedVectors} * kernels.lanes),
-      blocking(Family::indexed, "narrow", std::int64_t{kIndexedVectors} / 2 * kernels.lanes),
-      blocking(Family::shuffled, "once", std::min<std::int64_t>(m, 2 * kMaxLanes))};
-  result.back().long_shot = m > kFewRows;
-  return result;
+  return {blocking(Family::indexed, "wide", std::int64_t{kIndexedVectors} * kernels.lanes),
+          blocking(Family::shuffled, "m128", 128), blocking(Family::shuffled, "m64", 64)};
 }
 
 void add_blockings(const Kernels& kernels, const Problem& problem, bool transposed,

@@ -41,7 +41,8 @@ struct Blocking {
     tiny,
     /// For a sparse b: rows of a lie along the lanes, and each kept value picks a column of them.
     indexed,
-    /// For a sparse b and few rows: rows of b lie along the lanes, and it is read once, in order.
+    /// For a sparse b: its rows lie along the lanes, and shuffle the values of a by their
+    /// positions.
     shuffled,
   };
 

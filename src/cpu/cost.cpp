@@ -59,16 +59,19 @@ double sparse_weight_cycles(const Kernels& kernels, const Problem& problem,
       problem.k > blocking.depth ? real(ceil_div(problem.n, blocking.columns)) : 1;
   double work = real(m) * n * (scattered(problem) + 0.1);
   if (blocking.family == Family::indexed) {
-    // Two loads a cycle: one for each multiply-add, one for the broadcast, and some for the offset.
-    work += values * (vectors + 1.5 * row_blocks) / 2;
+    // Each multiply-add has a load from an address that nothing predicts.
+    work += values * (vectors + row_blocks) * (kernels.lanes == kMaxLanes ? 1.3 : 0.9);
     // a and the sums are transposed.
     work += 4 * vectors * (real(problem.k) * layouts + n);
   } else {
-    // A shuffle shares its units with the multiply-add.
-    work += values / kernels.lanes * (0.75 * real(m) + row_blocks);
+    // A shuffle shares its units with the multiply-add, and each block of a fetches b again.
+    work += values / kernels.lanes * (0.9 * real(m) + 4 * row_blocks);
     work += 2 * vectors * real(problem.k) * layouts;
-    const double gather = pattern.m <= kernels.lanes ? 1.5 : 4;
-    if (pattern.gathers()) work += gather * real(m) * values / 2 / pattern.v;
+    // Gathering reads all of a's block for every few bands, and a taller one strains L2.
+    const double gather =
+        (pattern.m <= kernels.lanes ? 2.5 : 4) + (blocking.rows > kFewRows ? 0.5 : 0);
+    const int sharing = std::min(pattern.v, kShuffledBands * kBandRows);
+    if (pattern.gathers()) work += gather * real(m) * values / 2 / sharing;
   }
   return overlapped(work, reading_b(problem) * density(problem.b));
 }
@@ -93,7 +96,7 @@ double cycles(const Kernels& kernels, const Problem& problem, const Blocking& bl
   const double memory = reading_b(problem);
 
   double work = m * b_vectors / 2;  // Two multiply-adds a cycle.
-  if (problem.a.sparse) work *= 1.3 * density(problem.a);
+  if (problem.a.sparse) work *= 2.2 * density(problem.a);
   // Each panel's loop fills and drains once for each block of k.
   work += (100 * strips * panels + 200 * column_blocks) * k_blocks + m * n * scattered(problem);
   // a is fetched, and perhaps widened, once for each block of columns.

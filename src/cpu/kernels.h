@@ -137,13 +137,23 @@ struct IndexedProduct {
   bool accumulate = false;
 };
 
-/// sums = dense @ band.T, or sums += dense @ band.T.
+inline constexpr int kShuffledBands = 4;
+
+/// sums = dense @ bands.T, or sums += dense @ bands.T.
 struct ShuffledProduct {
   int rows = 0;
+  /// The first of up to kShuffledBands that have the same width and keep the same columns.
   Band band;
+  int bands = 0;
+  /// Values, and words of positions, from one band to the next.
+  std::int64_t band_values = 0;
+  std::int64_t band_words = 0;
+  /// If not negative, the bands that follow are brought into L2, a share for each few rows. This
+  /// many rows have had their turn.
+  int prefetched_rows = -1;
   /// The four kept columns of each group, aligned.
   Rows dense;
-  /// kBandRows wide, and aligned.
+  /// kBandRows columns for each band, and aligned.
   Rows sums;
   bool accumulate = false;
 };

@@ -89,14 +89,14 @@ Partition in_bands(const Kernels& kernels, const Problem& problem, const Blockin
   const Cut depth(problem.k, blocking.depth, depth_unit(problem));
   // The shuffled loop's order of sums depends on its rows, so they are cut alike for any team.
   const Cut rows(problem.m * batch.shared(), blocking.rows,
-                 blocking.family == Family::indexed ? kernels.lanes : 1);
+                 blocking.family == Family::indexed ? kernels.lanes : 4);
   // With several blocks of k, each task lays out its own, and needs the columns to pay for that.
   const bool splits_k = depth.parts() > 1;
   std::int64_t width = ceil_div(problem.n, ceil_div(demand.tasks(splits_k ? 4 : 64), rows.parts()));
   if (splits_k) width = std::min(width, blocking.columns);
   // Whole tiles, unless that would leave threads without a task.
   const bool plenty = problem.n / kTileColumns * rows.parts() >= demand.tasks(2);
-  const std::int64_t unit = plenty ? kTileColumns : kBandRows;
+  const std::int64_t unit = plenty ? kTileColumns : kShuffledBands * kBandRows;
   const Cut columns(problem.n, round_up(width, unit), unit);
   return {demand.threads,
           batch,

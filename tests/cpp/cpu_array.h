@@ -79,6 +79,8 @@ class Array {
     return result;
   }
 
+  [[nodiscard]] TensorView view() const { return {matrix.data, matrix.dtype, shape_, strides_}; }
+
   [[nodiscard]] std::vector<std::byte> memory() const { return {first_, first_ + bytes_}; }
   void restore(const std::vector<std::byte>& memory) const { std::ranges::copy(memory, first_); }
 

@@ -6,6 +6,7 @@
 
 #include "core/support.h"
 #include "cpu_array.h"
+#include "cpu_sparse_support.h"
 #include "cpu_support.h"
 
 namespace sateen::detail::cpu::testing {
@@ -39,9 +40,10 @@ inline std::vector<double> reduced(const std::vector<double>& values, const Dims
 }
 
 /// Checks y = (p0 - p1 - ... + c + index) * 2 + y in place, for the parts p of a @ b.T; y clipped
-/// to what every type holds exactly; and up to two reductions of y over random axes.
+/// to what every type holds exactly; and up to two reductions of y over random axes. A sparse
+/// output is one more, of the clipped y.
 inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, std::int64_t k,
-                             std::int64_t n) {
+                             std::int64_t n, const Sparsity& sparsity = {}) {
   const auto any_float = [&] {
     return pick(random, {DType::float32, DType::float32, DType::float16, DType::bfloat16});
   };
@@ -53,10 +55,11 @@ inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, 
   };
   const Dims shape = batched(m, n);
   const DType dtype = any_float();
-  const bool packed = random() % 3 == 0;
+  const bool packed = random() % 3 == 0 && !sparsity.b;
+  const bool one_b = packed || sparsity.b;
   const int parts = pick(random, {1, 1, 1, 1, 2, 2, 3, 4});
   const Array a(random, dtype, batched(m, k), true);
-  const Array b(random, dtype, packed ? Dims{parts * n, k} : batched(parts * n, k), true);
+  const Array b(random, dtype, one_b ? Dims{parts * n, k} : batched(parts * n, k), true);
   const Array c(random, pick(random, {any_float(), any_float(), DType::boolean}), shape, true);
   std::vector<Array> outputs = {Array(random, DType::float32, shape, false),
                                 Array(random, any_float(), shape, false)};
@@ -100,15 +103,27 @@ inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, 
   const std::uint16_t positive = emit(Op::relu, y);
   program.results = {{y}, {emit(Op::minimum, positive, emit(Op::scalar, 1))}};
 
-  const std::vector<double> as = a.values();
-  const std::vector<double> bs = b.values();
+  std::vector<double> as = a.values();
+  std::vector<double> bs = b.values();
+  Sparse factor;
+  if (sparsity.a) {
+    const RowMap map(random, batch, m, false);
+    const Array stored(random, dtype, {map.size, k}, false);
+    factor = sparse_backend().prune(stored.view(), nullptr, *sparsity.a, {});
+    problem.a = map.matrix(factor);
+    as = map.pick_rows(pruned(stored.values(), map.size, k, *sparsity.a));
+  } else if (sparsity.b) {
+    factor = sparse_backend().prune(b.view(), nullptr, *sparsity.b, {});
+    problem.b = matrix_of(factor);
+    bs = pruned(bs, parts * n, k, *sparsity.b);
+  }
   const std::vector<double> cs = c.values();
   const std::vector<std::int64_t> indices = positions(shape, along_index);
   std::vector<std::vector<double>> expected = {outputs[0].values(), {}};
   for (std::int64_t i = 0; i < shape.product(); ++i) {
     double sum = cs[i] + static_cast<double>(indices[i]);
     for (int part = 0; part < parts; ++part) {
-      const std::int64_t b_row = ((packed ? 0 : i / (m * n) * parts) + part) * n + i % n;
+      const std::int64_t b_row = ((one_b ? 0 : i / (m * n) * parts) + part) * n + i % n;
       const double sign = part == 0 ? 1 : -1;
       for (std::int64_t j = 0; j < k; ++j) sum += sign * as[i / n * k + j] * bs[b_row * k + j];
     }
@@ -133,7 +148,15 @@ inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, 
     before.push_back(output.memory());
     gaps.push_back(output.gaps());
   }
-  const std::size_t first = random() % outputs.size();
+  Sparse thinned;
+  std::optional<RowMap> thinned_rows;
+  if (sparsity.output) {
+    thinned_rows.emplace(random, batch, m, true);
+    thinned = sparse_backend().allocate({}, any_float(), thinned_rows->size, n, {});
+    problem.outputs.push_back(thinned_rows->matrix(thinned));
+    program.results.push_back({program.results[1].instruction});
+  }
+  const std::size_t first = random() % problem.outputs.size();
   std::swap(problem.outputs[0], problem.outputs[first]);
   std::swap(program.results[0], program.results[first]);
 
@@ -143,7 +166,12 @@ inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, 
                         " in ", parts, " parts", packed ? ", packed" : ""));
     ASSERT_TRUE(configs.insert(candidate.config).second);
     for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].restore(before[i]);
+    if (sparsity.output) std::memset(thinned.storage.get(), 0xEE, thinned.form.bytes);
     candidate.plan->run(problem, {});
+    if (sparsity.output) {
+      ASSERT_EQ(thinned_rows->pick_rows(expanded(random, thinned, thinned.dtype)),
+                pruned(expected[1], thinned_rows->size, n, {}));
+    }
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       ASSERT_EQ(outputs[i].values(), expected[i]) << "output " << i;
       ASSERT_EQ(outputs[i].gaps(), gaps[i]) << "output " << i;

@@ -97,6 +97,10 @@ class SparseLayout {
             static_cast<int>(std::min<std::int64_t>(kBandRows, form_.rows - first)), size_};
   }
 
+  /// What a whole band has of each.
+  [[nodiscard]] std::int64_t band_values() const { return groups_ * 2 * kBandRows; }
+  [[nodiscard]] std::int64_t band_words() const { return words_ * kBandRows; }
+
   /// Makes every group keep positions 0 and 1.
   void reset_positions() const { std::memset(data_ + positions_, 0x44, columns_ - positions_); }
 

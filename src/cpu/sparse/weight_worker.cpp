@@ -10,6 +10,8 @@ namespace {
 
 /// Rows that are transposed back at once: whole vectors, and whole tiles.
 constexpr int kUprightRows = 48;
+/// Rows of a that are gathered at once, and stay in L1: the most that a shuffled loop takes.
+constexpr int kStripRows = 8;
 
 Strided as_matrix(float* data, std::int64_t row_stride, std::int64_t column_stride) {
   return {reinterpret_cast<std::byte*>(data), DType::float32, row_stride, column_stride};
@@ -51,7 +53,7 @@ SparseWeightWorker::SparseWeightWorker(const Kernels& kernels, const Problem& pr
     a_.stride = padded(groups * pattern_.m);
     a_.data = arena.take<float>(capacity_ * a_.stride);
     gathered_.stride = pattern_.gathers() ? padded(4 * groups) : 0;
-    gathered_.data = arena.take<float>(capacity_ * gathered_.stride);
+    gathered_.data = arena.take<float>(kStripRows * gathered_.stride);
   }
 }
 
@@ -103,7 +105,6 @@ void SparseWeightWorker::lay_out_a() {
   if (problem_.k == 0 || (rows_.begin == laid_row_ && depth_.begin == laid_k_)) return;
   laid_row_ = rows_.begin;
   laid_k_ = depth_.begin;
-  gathered_for_ = nullptr;
   const std::int64_t depth = depth_.end - depth_.begin;
   const std::int64_t padding = round_up(depth, pattern_.m) - depth;
   for_runs(height(), [&](std::int64_t entry, std::int64_t row, std::int64_t to, int count) {
@@ -166,16 +167,34 @@ void SparseWeightWorker::multiply_indexed(Range b_rows, float* sums) {
 }
 
 void SparseWeightWorker::multiply_shuffled(Range b_rows, float* sums) {
-  for (std::int64_t row = band_start(b_rows.begin); row < b_rows.end; row += kBandRows) {
-    const Band rows = band(row);
-    if (rows.columns != gathered_for_) kernels_.gather_columns(rows, a_, height(), gathered_);
-    gathered_for_ = rows.columns;
-    kernels_.multiply_shuffled({.rows = height(),
-                                .band = rows,
-                                .dense = pattern_.gathers() ? gathered_ : a_,
-                                .sums = {sums, kBandedColumns},
-                                .accumulate = depth_.begin > 0});
-    sums += kBandRows;
+  // How many bands go together decides the order of their sums, so it must not depend on where a
+  // task starts. Tasks start on a multiple of kShuffledBands unless the parts do not.
+  int most = kShuffledBands;
+  if (pattern_.gathers()) most = std::min(most, pattern_.v / kBandRows);
+  const int span = most * kBandRows;
+  if (problem_.parts > 1 && problem_.n % span != 0) most = 1;
+
+  for (std::int64_t row = band_start(b_rows.begin); row < b_rows.end;) {
+    const Band first = band(row);
+    const int bands = row + span <= b_rows.end ? most : 1;
+    for (int strip = 0; strip < height(); strip += kStripRows) {
+      const int rows = std::min(kStripRows, height() - strip);
+      const Rows a = {a_.data + strip * a_.stride, a_.stride};
+      if (pattern_.gathers()) kernels_.gather_columns(first, a, rows, gathered_);
+      kernels_.multiply_shuffled(
+          {.rows = rows,
+           .band = first,
+           .bands = bands,
+           .band_values = b_.band_values(),
+           .band_words = b_.band_words(),
+           // A single pass is already waiting for memory.
+           .prefetched_rows = height() > 4 ? strip : -1,
+           .dense = pattern_.gathers() ? gathered_ : a,
+           .sums = {sums + std::int64_t{strip} * kBandedColumns, kBandedColumns},
+           .accumulate = depth_.begin > 0});
+    }
+    row += std::int64_t{bands} * kBandRows;
+    sums += std::int64_t{bands} * kBandRows;
   }
 }
 

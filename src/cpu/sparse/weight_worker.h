@@ -64,9 +64,8 @@ class SparseWeightWorker {
   /// Some rows of a tile's sums, transposed back.
   float* upright_ = nullptr;
 
-  /// For the shuffled loop: the columns of `a_` that one block of V rows keeps.
+  /// For the shuffled loop: the columns of a strip of `a_` that one block of V rows keeps.
   Rows gathered_;
-  const std::uint8_t* gathered_for_ = nullptr;
 
   /// The present block of a, and the first row and column of the one in `a_`.
   Range rows_;
