@@ -19,6 +19,7 @@ target_sources(sateen_objects PRIVATE
   direct_schedules.cpp
   driver.cpp
   fma_schedules.cpp
+  gather_schedules.cpp
   gpu.cpp
   kernel.cpp
   kernel_cache.cpp
@@ -30,7 +31,10 @@ target_sources(sateen_objects PRIVATE
   relayout.cpp
   schedule.cpp
   source.cpp
+  sparse_backend.cpp
+  sparse_storage.cpp
   tensor_map.cpp
+  two_pass_plan.cpp
   wgmma_cost.cpp
   wgmma_schedules.cpp)
 target_link_libraries(sateen_objects PUBLIC ${CMAKE_DL_LIBS})

@@ -4,6 +4,7 @@
 
 #include "core/support.h"
 #include "cuda/layout.h"
+#include "cuda/sparse_storage.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -22,6 +23,13 @@ std::intptr_t end_of(const Matrix& factor, std::int64_t rows, const Problem& p) 
   return reinterpret_cast<std::intptr_t>(factor.data) + elements * size_of(factor.dtype);
 }
 
+/// Whether what the kernel takes for the weight was written before its predecessor began.
+bool has_constant_weight(const Schedule& schedule, const Problem& p) {
+  if (p.a.sparse)
+    return p.a.sparse->constant && (schedule.swapped || gathers(p) || schedule.family != "wgmma");
+  return p.packed && !schedule.feeds[schedule.swapped ? 0 : 1].relayout;
+}
+
 class Arguments {
  public:
   void write(const Schedule& schedule, const Problem& p) {
@@ -34,12 +42,17 @@ class Arguments {
               units,
               schedule.band,
               schedule.splits,
-              p.packed};
+              has_constant_weight(schedule, p)};
     words_.push_back(end_of(p.a, p.m, p));
     words_.push_back(end_of(p.b, p.parts * p.n, p));
+    const Matrix& sparse = p.a.sparse ? p.a : p.b;
+    const auto layout =
+        sparse.sparse ? sparse_layout(*sparse.sparse, sparse.dtype) : kernels::SparseLayout{};
+    words_.insert(words_.end(), {layout.size, layout.steps, layout.block_rows, layout.block_columns,
+                                 layout.cell_bytes_in_all});
     words_.insert(words_.end(), p.batch.begin(), p.batch.end());
     if (p.batch.empty()) words_.push_back(1);
-    maps_.resize(kFactorMaps + p.outputs.size());
+    maps_.assign(kFactorMaps + p.outputs.size(), {});
 
     add_factor(0, schedule.feeds[0], p.a, p.m, 1, p);
     add_factor(2, schedule.feeds[1], p.b, p.n, p.parts, p);
@@ -47,9 +60,11 @@ class Arguments {
       const bool tma = schedule.ports[i].access == kernels::Access::staged_tma;
       add_view(p.outputs[i], tma);
       const TmaBox slab{kernels::kSlabRows, kernels::slab_columns(schedule.warp_columns)};
-      // The kernel prefetches every map, so each must be valid.
+      if (!tma) continue;
       maps_[kFactorMaps + i] =
-          tma ? make_tensor_map(p.outputs[i], p.m, p.n, p.batch, slab) : maps_[0];
+          schedule.ports[i].transposed
+              ? make_tensor_map(transposed(p.outputs[i]), p.n, p.m, p.batch, slab)
+              : make_tensor_map(p.outputs[i], p.m, p.n, p.batch, slab);
     }
     for (const Matrix& operand : p.operands) add_view(operand, false);
     for (Matrix index : p.indices) {
@@ -81,7 +96,7 @@ class Arguments {
   }
 
   void add_view(const Matrix& matrix, bool tma) {
-    const int size = size_of(matrix.dtype);
+    const int size = matrix.sparse ? 1 : size_of(matrix.dtype);
     words_.push_back(reinterpret_cast<std::intptr_t>(matrix.data));
     words_.push_back(matrix.row_stride * size);
     words_.push_back(matrix.column_stride * size);

@@ -1,23 +1,44 @@
 #include "cuda/backend.h"
 
 #include "core/support.h"
+#include "cuda/cost.h"
 #include "cuda/memory.h"
 #include "cuda/product_plan.h"
+#include "cuda/two_pass_plan.h"
 
 namespace sateen::detail::cuda {
 namespace {
+
+std::vector<Candidate> one_pass(const Gpu& device, const Problem& problem) {
+  std::vector<Candidate> candidates;
+  for (Schedule& schedule : all_schedules(device, problem)) {
+    Candidate candidate{std::string(schedule.family) + ':' + schedule.variant,
+                        schedule.microseconds, nullptr, schedule.reserve};
+    candidate.plan = std::make_shared<const ProductPlan>(device, std::move(schedule), problem);
+    candidates.push_back(std::move(candidate));
+  }
+  return candidates;
+}
+
+void add_two_pass(const Gpu& device, const Problem& problem, std::vector<Candidate>& candidates) {
+  const Problem finish = second_pass(problem, nullptr);
+  const Candidate second = std::ranges::min(one_pass(device, finish), {}, &Candidate::microseconds);
+  for (Candidate& first : one_pass(device, first_pass(problem, nullptr))) {
+    if (first.config.starts_with("fma")) continue;
+    first.config.insert(first.config.find(':') + 1, "twopass-");
+    first.microseconds += second.microseconds + memory_microseconds(finish);
+    first.plan = std::make_shared<const TwoPassPlan>(device, problem, first.plan, second.plan);
+    candidates.push_back(std::move(first));
+  }
+}
 
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
     const Gpu& device = gpu(problem.device.index);
-    std::vector<Candidate> candidates;
-    for (Schedule& schedule : all_schedules(device, problem)) {
-      Candidate candidate{std::string(schedule.family) + ':' + schedule.variant,
-                          schedule.microseconds, nullptr, schedule.reserve};
-      candidate.plan = std::make_shared<const ProductPlan>(device, std::move(schedule), problem);
-      candidates.push_back(std::move(candidate));
-    }
+    std::vector<Candidate> candidates = one_pass(device, problem);
+    if ((problem.a.sparse || problem.b.sparse) && !fits_sparse_cores(problem))
+      add_two_pass(device, problem, candidates);
     return candidates;
   }
 
@@ -36,9 +57,7 @@ class CudaBackend final : public Backend {
     packed.matrix = relayout.copy_at(static_cast<std::byte*>(packed.storage.get()));
     const auto job = relayout.job(source.data, packed.matrix.data);
     launch_relayout(device, weight.dtype, {&job, 1}, context.stream);
-    // Kernels read a packed weight before their predecessor has ended, so that must never be the
-    // copy. This empty launch lets its successor start only once the copy is complete.
-    launch_relayout(device, weight.dtype, {}, context.stream);
+    seal_constant(device, context.stream);
     return packed;
   }
 };

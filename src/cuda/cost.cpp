@@ -9,6 +9,7 @@ namespace {
 constexpr double kBytesPerMicrosecond = 3.6e6;
 
 double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
+  if (matrix.sparse) return static_cast<double>(matrix.sparse->bytes);
   double bytes = size_of(matrix.dtype);
   const auto count = [&bytes](std::int64_t size, std::int64_t stride) {
     if (stride != 0) bytes *= static_cast<double>(size);
@@ -44,6 +45,7 @@ double epilogue_instructions(const Problem& p) {
   for (const Matrix& operand : p.operands) {
     if (operand.row_stride != 0 && operand.column_stride != 0) instructions += 3;
   }
+  for (const Matrix& output : p.outputs) instructions += output.sparse ? 14 : 0;
   return std::max(instructions, 0.0);
 }
 

@@ -47,6 +47,7 @@ Driver open_driver() {
   find(api.encode_tensor_map, "cuTensorMapEncodeTiled");
   find(api.fill, "cuMemsetD8Async");
   find(api.copy, "cuMemcpyDtoDAsync_v2");
+  find(api.copy_from_host, "cuMemcpyHtoDAsync_v2");
   find(api.copy_to_host, "cuMemcpyDtoHAsync_v2");
   find(api.create_stream, "cuStreamCreate");
   find(api.synchronize_stream, "cuStreamSynchronize");

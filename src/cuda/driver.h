@@ -60,6 +60,7 @@ struct Driver {
   Status (*fill)(void*, unsigned char, std::size_t, void* stream);
   Status (*copy)(void*, const void*, std::size_t, void* stream);
   Status (*copy_to_host)(void*, const void*, std::size_t, void* stream);
+  Status (*copy_from_host)(void*, const void*, std::size_t, void* stream);
   Status (*create_stream)(void**, unsigned flags);
   Status (*synchronize_stream)(void*);
   Status (*destroy_stream)(void*);

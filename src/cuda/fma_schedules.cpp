@@ -28,7 +28,8 @@ Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
   const int rows = tile.warps_down * tile.warp_rows;
   const int columns = tile.warps_across * warp_columns * p.parts;
   const auto vectors = [&p](const Matrix& matrix) {
-    return p.a.dtype == DType::float32 && p.k % 4 == 0 && has_aligned_rows(matrix, p.k, 16);
+    return p.a.dtype == DType::float32 && p.k % 4 == 0 && !matrix.sparse &&
+           has_aligned_rows(matrix, p.k, 16);
   };
   Schedule s;
   s.family = "fma";
@@ -41,10 +42,11 @@ Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
                 {"kVectorsA", vectors(p.a)},
                 {"kVectorsB", vectors(p.b)},
                 {"kStagingDepth", 1}};
-  s.feeds = {Feed{is_column_major(p.a)}, Feed{is_column_major(p.b)}};
+  s.feeds = {Feed{!p.a.sparse && is_column_major(p.a)}, Feed{!p.b.sparse && is_column_major(p.b)}};
   s.ports = choose_ports(p, {});
   s.warp_columns = warp_columns;
-  s.blocks_per_multiprocessor = p.parts > 1 ? 1 : tile.blocks_per_multiprocessor;
+  s.blocks_per_multiprocessor =
+      p.parts > 1 || p.a.sparse || p.b.sparse ? 1 : tile.blocks_per_multiprocessor;
 
   const std::int64_t units = divide_into_units(s, p, rows, columns / p.parts);
   s.launch = {{static_cast<unsigned>(std::min(units, std::int64_t{1} << 24)), 1, 1},

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "core/support.h"
 #include "cuda/compiler.h"
 #include "cuda/driver.h"
 #include "cuda/kernel_cache.h"
@@ -27,6 +28,15 @@ void* load_function(const Gpu& gpu, const Source& source) {
 }
 
 }  // namespace
+
+Source job_source(std::string_view function, std::string_view header, std::string_view job,
+                  int threads, std::string_view parameters) {
+  const std::string name = concat("sateen_", function);
+  return {name, concat("#include \"", header, "\"\nusing namespace sateen::kernels;\n",
+                       "extern \"C\" __global__ void __launch_bounds__(", threads, ", 1)\n", name,
+                       "(const __grid_constant__ ", job, " job) {\n  ", function, "<", parameters,
+                       ">(job);\n}\n")};
+}
 
 const Kernel& Kernel::load(const Gpu& gpu, const Source& source) {
   struct Slot {

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <string>
+#include <string_view>
+#include <tuple>
 
 #include "cuda/gpu.h"
 
@@ -22,6 +25,10 @@ struct Source {
   std::string text;
 };
 
+/// A kernel that passes one argument of type `job` to `function<parameters>` in `header`.
+Source job_source(std::string_view function, std::string_view header, std::string_view job,
+                  int threads, std::string_view parameters);
+
 class Kernel {
  public:
   /// Compiles and loads each source once for each GPU; threads may load different ones at once.
@@ -35,5 +42,14 @@ class Kernel {
   void* function_ = nullptr;
   bool dependent_ = false;
 };
+
+/// The kernel of kSource(keys...), found without building its source again.
+template <auto kSource, class... Keys>
+const Kernel& load_once(const Gpu& gpu, Keys... keys) {
+  thread_local std::map<std::tuple<int, Keys...>, const Kernel*> loaded;
+  const Kernel*& kernel = loaded[{gpu.index, keys...}];
+  if (kernel == nullptr) kernel = &Kernel::load(gpu, kSource(keys...));
+  return *kernel;
+}
 
 }  // namespace sateen::detail::cuda

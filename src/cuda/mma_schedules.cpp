@@ -1,6 +1,7 @@
 // The tiles of kernels/mma_kernel.cuh.
 #include "core/support.h"
 #include "cuda/cost.h"
+#include "cuda/kernels/sparse_layout.h"
 #include "cuda/layout.h"
 #include "cuda/ports.h"
 
@@ -27,6 +28,10 @@ constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.45},     Tile{4, 1, 32, 6
                                Tile{1, 1, 32, 16, 6, 0.125, 4}, Tile{1, 1, 16, 32, 6, 0.125, 4},
                                Tile{1, 1, 32, 32, 2, 0.2}};
 
+// A sparse operand is the rows, of which a tile may have no more than V.
+constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.6}, Tile{1, 4, 64, 32, 3, 0.4},
+                                     Tile{1, 4, 32, 32, 3, 0.22}, Tile{1, 4, 16, 32, 3, 0.12}};
+
 bool fits_copies(const Matrix& matrix, std::int64_t columns, const Dims& /*batch*/) {
   return has_aligned_rows(matrix, columns, 16) && columns * size_of(matrix.dtype) % 16 == 0;
 }
@@ -49,10 +54,12 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
   // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
   const double step =
       (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency + 130.0 * gathers) / 1700;
-  const bool by_element = s.ports[0].access == kernels::Access::staged_elements;
+  const bool by_element = s.ports[0].access == kernels::Access::staged_elements ||
+                          s.ports[0].access == kernels::Access::strided;
   const double finish =
       elements * ((by_element ? 22 : 6) + epilogue_instructions(p)) / (128 * 1700);
-  const auto steps = static_cast<double>(ceil_div(p.k * size_of(p.a.dtype), 128));
+  const auto steps =
+      static_cast<double>(p.a.sparse ? steps_of(p) : ceil_div(p.k * size_of(p.a.dtype), 128));
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   const auto waves =
       static_cast<double>(ceil_div(blocks, gpu.shared_bytes / s.launch.shared_bytes));
@@ -71,6 +78,12 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
   s.feeds = {choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)};
   // A packed weight's rows are already padded with zeros.
   if (p.packed) s.feeds[oriented.swapped ? 0 : 1].relayout = false;
+  if (p.a.sparse) s.feeds[0] = {};
+  if (gathers(p)) {
+    const auto feed = gathered_feed(p);
+    if (!feed || !shares_gather(p, tile.warps_down * tile.warp_rows)) return;
+    s.feeds[1] = *feed;
+  }
   const bool shift_a = in_place && can_shift(p.a, s.feeds[0]);
   const bool shift_b = in_place && can_shift(p.b, s.feeds[1]);
   if (in_place && !shift_a && !shift_b) return;
@@ -81,12 +94,13 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
   const int warps = tile.warps_down * tile.warps_across;
   const int rows = tile.warps_down * tile.warp_rows;
   const int columns = tile.warps_across * s.warp_columns;
-  const int shared = tile.stages * (tile_bytes(p, rows, s.feeds[0], shift_a) +
+  const int shared = tile.stages * ((p.a.sparse ? rows * kernels::SparseLayout::cell_bytes(2) / 64
+                                                : tile_bytes(p, rows, s.feeds[0], shift_a)) +
                                     p.parts * tile_bytes(p, columns, s.feeds[1], shift_b));
   const std::int64_t units = divide_into_units(s, p, rows, columns);
   // The largest tile has no registers left for shifts.
-  if (shared > gpu.shared_bytes || units >= std::int64_t{1} << 31 ||
-      (in_place && tile.warp_rows > 32))
+  if (shared > gpu.shared_bytes || (p.a.sparse && s.wide_indices) ||
+      units >= std::int64_t{1} << 31 || (in_place && tile.warp_rows > 32))
     return;
 
   s.family = "mma";
@@ -114,6 +128,10 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
   const Problem& p = best.problem;
   if (gpu.architecture < 80 || p.k == 0 || (p.a.dtype == DType::float32 && !p.tf32)) return;
+  if (p.a.sparse) {
+    for (const Tile& tile : kSparseTiles) add_tile(gpu, best, tile, false, schedules);
+    return;
+  }
   for (const Tile& tile : kTiles) {
     for (const bool in_place : {false, true}) add_tile(gpu, best, tile, in_place, schedules);
   }

@@ -25,13 +25,15 @@ Access direct_access(const Matrix& matrix, std::int64_t n) {
   return pairs ? Access::pairs : Access::strided;
 }
 
-Access output_access(const Problem& problem, const Matrix& matrix, const PortBudget& budget) {
+Access output_access(const Problem& problem, const Matrix& matrix, std::int64_t n,
+                     const PortBudget& budget) {
+  if (matrix.sparse) return Access::sparse;
   if (budget.staged == 0 || size_of(matrix.dtype) != 2 || matrix.column_stride != 1) {
-    return direct_access(matrix, problem.n);
+    return direct_access(matrix, n);
   }
-  if (!whole_pieces(matrix, problem.n)) return Access::staged_elements;
-  return budget.tma && fits_tma(matrix, problem.n, problem.batch) ? Access::staged_tma
-                                                                  : Access::staged_vectors;
+  if (!whole_pieces(matrix, n)) return Access::staged_elements;
+  return budget.tma && fits_tma(matrix, n, problem.batch) ? Access::staged_tma
+                                                          : Access::staged_vectors;
 }
 
 Access reduction_access(const Matrix& matrix) {
@@ -40,11 +42,11 @@ Access reduction_access(const Matrix& matrix) {
   return matrix.column_stride != 0 ? Access::reduce_rows : Access::reduce_both;
 }
 
-Access operand_access(const Problem& problem, const Matrix& matrix, const PortBudget& budget) {
+Access operand_access(const Matrix& matrix, std::int64_t n, const PortBudget& budget) {
   if (matrix.column_stride == 0) return Access::per_row;
   if (matrix.row_stride == 0) return Access::per_column;
-  if (budget.staged > 0 && whole_pieces(matrix, problem.n)) return Access::staged_vectors;
-  return direct_access(matrix, problem.n);
+  if (budget.staged > 0 && whole_pieces(matrix, n)) return Access::staged_vectors;
+  return direct_access(matrix, n);
 }
 
 }  // namespace
@@ -55,21 +57,31 @@ std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
     if (budget.elementwise && access != Access::index) access = Access::strided;
     const bool vector = access == Access::per_row || access == Access::per_column;
     ports.push_back({static_cast<Type>(dtype), access, vector && budget.early > 0,
-                     static_cast<Combine>(reduction)});
+                     static_cast<Combine>(reduction), false});
     budget.early -= static_cast<int>(ports.back().early);
     budget.staged -= static_cast<int>(ports.back().staged());
+  };
+  const auto add_matrix = [&](const Matrix& matrix, auto choose) {
+    const bool turns = budget.transposes && matrix.row_stride == 1 && matrix.column_stride > 1 &&
+                       choose(transposed(matrix), problem.m) >= Access::staged_vectors;
+    add(matrix.dtype, turns ? choose(transposed(matrix), problem.m) : choose(matrix, problem.n));
+    ports.back().transposed = turns;
   };
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     const Matrix& output = problem.outputs[i];
     const Reduction reduction = problem.program.results[i].reduction;
     if (reduction == Reduction::none) {
-      add(output.dtype, output_access(problem, output, budget));
+      add_matrix(output, [&](const Matrix& matrix, std::int64_t n) {
+        return output_access(problem, matrix, n, budget);
+      });
     } else {
       add(DType::float32, reduction_access(output), reduction);
     }
   }
   for (const Matrix& operand : problem.operands) {
-    add(operand.dtype, operand_access(problem, operand, budget));
+    add_matrix(operand, [&](const Matrix& matrix, std::int64_t n) {
+      return operand_access(matrix, n, budget);
+    });
   }
   for (const Matrix& index : problem.indices) add(index.dtype, Access::index);
   return ports;

@@ -17,6 +17,8 @@ struct PortBudget {
   int early = 0;
   /// Whether the kernel works on single elements. It then needs no more than `strided`.
   bool elementwise = false;
+  /// Whether it can stage matrices whose columns are contiguous.
+  bool transposes = false;
 };
 
 /// For the outputs, the operands, then the indices.

@@ -1,8 +1,6 @@
 #include "cuda/reduction.h"
 
 #include <bit>
-#include <map>
-#include <tuple>
 #include <utility>
 
 #include "core/support.h"
@@ -61,10 +59,7 @@ Matrix PartialResults::matrix_at(std::byte* workspace) const {
 }
 
 const Kernel& PartialResults::kernel(const Gpu& gpu) const {
-  thread_local std::map<std::tuple<int, kernels::Combine, DType>, const Kernel*> loaded;
-  const Kernel*& kernel = loaded[{gpu.index, combine_, dtype_}];
-  if (kernel == nullptr) kernel = &Kernel::load(gpu, reduce_source(combine_, dtype_));
-  return *kernel;
+  return load_once<reduce_source>(gpu, combine_, dtype_);
 }
 
 void PartialResults::finish(const Gpu& gpu, const std::byte* workspace, std::byte* to,
@@ -81,11 +76,8 @@ void PartialResults::finish(const Gpu& gpu, const std::byte* workspace, std::byt
 }
 
 Source reduce_source(kernels::Combine combine, DType dtype) {
-  return {"sateen_reduce",
-          concat("#include \"reduce_kernel.cuh\"\nusing namespace sateen::kernels;\n",
-                 "extern \"C\" __global__ void __launch_bounds__(ReduceJob::kThreads)\n",
-                 "sateen_reduce(const __grid_constant__ ReduceJob job) {\n  reduce<Combine(",
-                 static_cast<int>(combine), "), Type::", dtype, ">(job);\n}\n")};
+  return job_source("reduce", "reduce_kernel.cuh", "ReduceJob", ReduceJob::kThreads,
+                    concat("Combine(", static_cast<int>(combine), "), Type::", dtype));
 }
 
 }  // namespace sateen::detail::cuda

@@ -1,23 +1,13 @@
 #include "cuda/relayout.h"
 
-#include <map>
-#include <tuple>
-
 #include "core/support.h"
 #include "cuda/layout.h"
 
 namespace sateen::detail::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 128;
 static_assert(kernels::CopyJob::kMaxAxes >= kMaxRank);
-
-const Kernel& kernel_for(const Gpu& gpu, DType dtype, bool wide_indices) {
-  thread_local std::map<std::tuple<int, int, bool>, const Kernel*> loaded;
-  const Kernel*& kernel = loaded[{gpu.index, size_of(dtype), wide_indices}];
-  if (kernel == nullptr) kernel = &Kernel::load(gpu, relayout_source(dtype, wide_indices));
-  return *kernel;
-}
 
 }  // namespace
 
@@ -46,6 +36,11 @@ Relayout::Relayout(const Matrix& source, std::int64_t rows, std::int64_t k, cons
   job_.pieces_per_line = pitch * size / 16;
   job_.line_length = length;
   job_.element_stride = lines.column_stride * size;
+  const auto aligned = [](std::int64_t bytes) { return bytes % 16 == 0; };
+  job_.transposes = static_cast<int>(
+      size == 2 && job_.strides[0] == size && job_.sizes[0] % 8 == 0 &&
+      aligned(job_.element_stride) && aligned(reinterpret_cast<std::intptr_t>(source.data)) &&
+      std::all_of(job_.strides + 1, job_.strides + kernels::CopyJob::kMaxAxes, aligned));
 }
 
 std::size_t Relayout::bytes() const { return round_up(16 * job_.pieces, 256); }
@@ -64,12 +59,9 @@ kernels::CopyJob Relayout::job(const std::byte* from, std::byte* to) const {
 }
 
 Source relayout_source(DType dtype, bool wide_indices) {
-  return {"sateen_relayout",
-          concat("#include \"relayout_kernel.cuh\"\nusing namespace sateen::kernels;\n",
-                 "extern \"C\" __global__ void __launch_bounds__(", kThreads,
-                 ") sateen_relayout(const __grid_constant__ CopyJobs jobs) {\n  relayout<Type::",
-                 size_of(dtype) == 4 ? "float32" : "float16", wide_indices ? ", u64" : ", u32",
-                 ">(jobs);\n}\n")};
+  return job_source("relayout", "relayout_kernel.cuh", "CopyJobs", kThreads,
+                    concat(size_of(dtype) == 4 ? "Type::float32" : "Type::float16",
+                           wide_indices ? ", u64" : ", u32"));
 }
 
 void launch_relayout(const Gpu& gpu, DType dtype, std::span<const kernels::CopyJob> jobs,
@@ -77,13 +69,21 @@ void launch_relayout(const Gpu& gpu, DType dtype, std::span<const kernels::CopyJ
   std::array<kernels::CopyJob, 2> both{};
   std::ranges::copy(jobs, both.begin());
   const std::int64_t pieces = std::max(both[0].pieces, both[1].pieces);
-  // Eight blocks fill a multiprocessor; each thread then strides over the rest.
+  const auto threads = [](const kernels::CopyJob& job) {
+    return job.transposes != 0 ? job.pieces / 4 : job.pieces;
+  };
+  // Sixteen blocks fill a multiprocessor; each thread then strides over the rest.
   const auto blocks =
-      std::clamp<std::int64_t>(ceil_div(pieces, kThreads), 1, 8L * gpu.multiprocessors);
+      std::clamp<std::int64_t>(ceil_div(std::max(threads(both[0]), threads(both[1])), kThreads), 1,
+                               16L * gpu.multiprocessors);
   std::array<void*, 1> arguments = {both.data()};
-  kernel_for(gpu, dtype, pieces >= std::int64_t{1} << 31)
+  load_once<relayout_source>(gpu, dtype, pieces >= std::int64_t{1} << 28)
       .launch({{static_cast<unsigned>(blocks), jobs.size() > 1 ? 2U : 1U, 1}, kThreads},
               arguments.data(), stream);
+}
+
+void seal_constant(const Gpu& gpu, void* stream) {
+  launch_relayout(gpu, DType::float16, {}, stream);
 }
 
 }  // namespace sateen::detail::cuda

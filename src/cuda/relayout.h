@@ -33,4 +33,9 @@ Source relayout_source(DType dtype, bool wide_indices);
 void launch_relayout(const Gpu& gpu, DType dtype, std::span<const kernels::CopyJob> jobs,
                      void* stream);
 
+/// Call after the kernel that writes a constant weight. Products read such a weight before their
+/// predecessor has ended, so that must never be its writer; this empty launch lets its own
+/// successor start only once the writer is complete.
+void seal_constant(const Gpu& gpu, void* stream);
+
 }  // namespace sateen::detail::cuda

@@ -49,6 +49,8 @@ struct Schedule {
   int splits = 1;
   Launch launch;
   int blocks_per_multiprocessor = 1;
+  /// Set for a kernel that serves any block up to this size.
+  int most_threads = 0;
 
   /// See Candidate.
   double microseconds = 0;
@@ -64,17 +66,36 @@ std::int64_t divide_into_units(Schedule& schedule, const Problem& problem, int r
 Feed choose_feed(const Problem& problem, int side,
                  bool (*fits)(const Matrix&, std::int64_t, const Dims&));
 
+/// How a tensor-core kernel reads b when a gathers: feature-major, so that a kept column is a line.
+/// Empty if that would expand a broadcast.
+std::optional<Feed> gathered_feed(const Problem& problem);
+
+bool has_sparse_output(const Problem& problem);
+/// Whether a problem with a sparse operand can run on the sparse tensor cores in one pass.
+bool fits_sparse_cores(const Problem& problem);
+
+// For a problem whose sparse operand, if it has one, is a.
+inline bool gathers(const Problem& p) { return p.a.sparse && p.a.sparse->pattern.gathers(); }
+/// Whether all rows of a tile keep the same columns.
+inline bool shares_gather(const Problem& p, int rows) {
+  return !gathers(p) || rows <= p.a.sparse->pattern.v;
+}
+/// Steps of 64 (gathered) columns.
+std::int64_t steps_of(const Problem& problem);
+
 /// A problem, and whether it is the transpose of the caller's.
 struct Oriented {
   const Problem& problem;
   bool swapped;
 };
 
-// Each family adds its valid schedules. `best` is the way round in which the result is row-major;
+// Each family adds its valid schedules. `best` is the way round in which the result is row-major,
+// or for tensor cores, in which the sparse operand is a;
 // `turned` is the transposed problem, or null if it has parts.
 void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
                          std::vector<Schedule>& schedules);
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
+void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 

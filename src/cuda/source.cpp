@@ -46,8 +46,12 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   const auto define = [&text](std::string_view name, auto value) {
     text += concat("  static constexpr int ", name, " = ", value, ";\n");
   };
-  define("kThreads", schedule.launch.threads);
-  define("kSharedBytes", schedule.launch.shared_bytes);
+  define("kThreads", std::max(schedule.most_threads, schedule.launch.threads));
+  if (schedule.most_threads == 0) define("kSharedBytes", schedule.launch.shared_bytes);
+  const Matrix& a = schedule.swapped ? problem.b : problem.a;
+  define("kSparseA", a.sparse.has_value());
+  define("kSparseB", (schedule.swapped ? problem.a : problem.b).sparse.has_value());
+  define("kGathers", a.sparse && a.sparse->pattern.gathers());
   define("kWarpColumns", schedule.warp_columns);
   define("kTransposeA", schedule.feeds[0].transposed);
   define("kTransposeB", schedule.feeds[1].transposed);
@@ -62,7 +66,7 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   for (const kernels::Port& port : schedule.ports) {
     text += concat("      {Type(", static_cast<int>(port.type), "), Access(",
                    static_cast<int>(port.access), "), ", port.early, ", Combine(",
-                   static_cast<int>(port.combine), ")},\n");
+                   static_cast<int>(port.combine), "), ", port.transposed, "},\n");
   }
   return text + "  };\n";
 }

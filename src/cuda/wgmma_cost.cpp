@@ -26,12 +26,15 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
   // An instruction takes a cycle for each two columns, and about 36 to read its 64 rows of a. The
   // clock falls as more of the chip draws power.
   const double busy = std::min(blocks / gpu.multiprocessors, 1.0);
-  const double multiply = tile.rows / 16.0 * soft_max(tile.columns / 2.0, 36.5) / 1755;
+  const double cycles =
+      p.a.sparse ? (tile.columns / 2.0 + 16) / 2 : soft_max(tile.columns / 2.0, 36.5);
+  const double multiply = tile.rows / 16.0 * cycles / 1755;
   const double latency = (bytes_moved(p) > 16e6 ? 0.9 : 0.65) / (stages - 1);
   const double a_lines = real(std::min<std::int64_t>(p.m, tile.rows));
   const double b_lines = real(std::min<std::int64_t>(p.parts * p.n, tile.columns));
-  const double from_l2 = a_lines * line_cost(p, p.a, s.feeds[0]) / tile.cluster_columns() +
-                         b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
+  const double from_l2 =
+      a_lines * (p.a.sparse ? 9.0 / 16 : line_cost(p, p.a, s.feeds[0])) / tile.cluster_columns() +
+      b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400);
 }
 
@@ -57,7 +60,7 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
   if (s.splits > 2) resident = resident * 10 / 11;
   const double waves = real(ceil_div(tiles, resident));
   const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
-  const double multiply = real(ceil_div(ceil_div(p.k, WgmmaTile::kStep), s.splits)) *
+  const double multiply = real(ceil_div(steps_of(p), s.splits)) *
                           step_time(gpu, p, tile, s, stages, crowding, real(tiles) / waves);
   const double both = multiply + epilogue_time(p, tile, s);
   const double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);

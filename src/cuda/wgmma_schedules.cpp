@@ -1,5 +1,6 @@
 // The tiles of kernels/wgmma_kernel.cuh, and how each is fitted to a problem.
 #include "core/support.h"
+#include "cuda/kernels/sparse_layout.h"
 #include "cuda/layout.h"
 #include "cuda/ports.h"
 #include "cuda/wgmma_tile.h"
@@ -44,6 +45,37 @@ constexpr std::array kReserveTiles = {WgmmaTile{256, 128, Cluster::across},
                                       paired(64, 32, true),
                                       WgmmaTile{128, 16, Cluster::none, true, 2, true}};
 
+// A sparse operand is the rows. Wide tiles do best: a row costs half as much to bring in as a
+// column.
+const std::vector<WgmmaTile> kSparseTiles = {
+    ping_pong(128, 192),
+    ping_pong(128, 192, Cluster::across),
+    ping_pong(128, 192, Cluster::down),
+    ping_pong(128, 128),
+    ping_pong(128, 128, Cluster::down),
+    ping_pong(128, 128, Cluster::across),
+    ping_pong(64, 256),
+    ping_pong(64, 128),
+    WgmmaTile{128, 256, Cluster::none},
+    WgmmaTile{128, 256, Cluster::across},
+    WgmmaTile{128, 256, Cluster::down},
+    WgmmaTile{256, 128, Cluster::none},
+    WgmmaTile{256, 128, Cluster::down},
+    WgmmaTile{256, 192, Cluster::none},
+    WgmmaTile{256, 192, Cluster::down},
+    WgmmaTile{256, 192, Cluster::across},
+    WgmmaTile{128, 128},
+    WgmmaTile{128, 64},
+    WgmmaTile{64, 128},
+    WgmmaTile{64, 192},
+    WgmmaTile{64, 64},
+    paired(64, 64),
+    paired(64, 128),
+    paired(64, 32),
+    paired(64, 16),
+    WgmmaTile{128, 192, Cluster::none, true, 1, false, 1},
+    WgmmaTile{128, 256, Cluster::none, false, 1, false, 1}};
+
 constexpr int kStagingDepth = 2;
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
 constexpr int kMaxStages = 16;
@@ -51,6 +83,9 @@ constexpr int kBarrierBytesPerStage = 16;
 
 /// Empty if the tile cannot take the matrix's layout.
 std::optional<Feed> tma_feed(const Problem& p, int side, int tile_rows, int sharers) {
+  if (side == 0 && p.a.sparse)
+    return shares_gather(p, tile_rows) ? std::optional(Feed{}) : std::nullopt;
+  if (gathers(p)) return tile_rows % 64 == 0 && sharers == 1 ? gathered_feed(p) : std::nullopt;
   Feed feed = choose_feed(p, side, fits_tma);
   if (tile_rows % (feed.transposed ? 64 : 16) != 0) return std::nullopt;
   feed.box = TmaBox{(feed.transposed ? WgmmaTile::kStep : tile_rows) / sharers, 64};
@@ -64,6 +99,7 @@ std::string variant_name(const WgmmaTile& tile, int splits) {
   if (tile.cluster == Cluster::down) name += "-2x1";
   if (tile.cluster == Cluster::across) name += "-1x2";
   if (tile.blocks_per_multiprocessor == 2) name += "-paired";
+  if (tile.dev) name += "-d" + std::to_string(tile.dev);
   if (splits > 1) name += "-split" + std::to_string(splits);
   return name;
 }
@@ -75,12 +111,15 @@ struct Fitted {
   std::int64_t units;
 };
 
-std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile) {
+std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile,
+                                 bool divided) {
   const Problem& p = oriented.problem;
   const int columns = tile.columns / p.parts;
   const auto a = tma_feed(p, 0, tile.rows, tile.cluster_columns());
   const auto b = tma_feed(p, 1, columns, tile.cluster_rows());
-  if (!a || !b || columns * p.parts != tile.columns) return std::nullopt;
+  // Choosing a sparse result's values takes more registers than the largest tiles leave.
+  const bool crowded = tile.accumulators() > 128 && has_sparse_output(p);
+  if (!a || !b || crowded || columns * p.parts != tile.columns) return std::nullopt;
 
   Schedule s;
   s.family = "wgmma";
@@ -94,24 +133,32 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int split_barriers = 32 * tile.warpgroups();
   const int shared =
       (gpu.shared_bytes + 1024) / s.blocks_per_multiprocessor - 1024 - split_barriers;
-  const int per_stage = tile.stage_bytes() + kBarrierBytesPerStage;
+  const int a_bytes =
+      p.a.sparse ? tile.rows / 64 * kernels::SparseLayout::cell_bytes(2) : 128 * tile.rows;
+  const int per_stage =
+      static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024)) + kBarrierBytesPerStage;
+  // A dense tile has one kernel, divided or not. A sparse one stages its transposed result only if
+  // it is not, as the warps of a divided tile end in different blocks.
+  const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
   const int per_port = 4 * tile.warpgroups() * kStagingDepth * kernels::slab_bytes(columns);
   s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
                              .tma = true,
-                             .early = tile.accumulators() > 128 ? 1 : 3});
+                             .early = tile.accumulators() > 128 ? 1 : 3,
+                             .transposes = p.a.sparse && !divided && columns % 64 == 0});
   const int staging = count_staged(s.ports) * per_port;
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
   // A block of three warpgroups starts with 168 registers a thread.
-  const bool rebalance = tile.accumulators() > 64;
-  s.launch.threads = 128 * tile.warpgroups() + (rebalance ? 128 : 32);
+  const bool rebalance = tile.warpgroups() > 1 && (tile.accumulators() > 64 || gathers(p));
+  s.launch.threads = 128 * tile.warpgroups() + (rebalance || gathers(p) ? 128 : 32);
   s.launch.shared_bytes = stages * per_stage + staging + split_barriers;
   s.settings = {{"kWarpgroups", tile.warpgroups()},
                 {"kFragments", tile.fragments()},
                 {"kPingPong", tile.ping_pong},
                 {"kClusterRows", tile.cluster_rows()},
                 {"kClusterColumns", tile.cluster_columns()},
-                {"kSplitK", tile.cluster == Cluster::split},
+                {"kDev", tile.dev},
+                {"kSplitK", can_divide},
                 {"kSwapped", s.swapped},
                 {"kStages", stages},
                 {"kStagingDepth", kStagingDepth},
@@ -119,6 +166,9 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
 
   const std::int64_t units =
       divide_into_units(s, p, tile.rows * tile.cluster_rows(), columns * tile.cluster_columns());
+  // A divided tile's sums pass through the stages, seven warps' worth at most.
+  if (can_divide && 7 * 128 * tile.accumulators() > stages * (per_stage - kBarrierBytesPerStage))
+    return std::nullopt;
   // TMA's coordinates have 32 bits, as has the count of a divided product's blocks.
   if (s.wide_indices || units >= 1 << 27) return std::nullopt;
   return Fitted{std::move(s), stages, units};
@@ -126,12 +176,11 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
 
 void add_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool reserve,
               std::vector<Schedule>& schedules) {
-  const auto fitted = fit_kernel(gpu, oriented, tile);
-  if (!fitted) return;
   const Problem& p = oriented.problem;
+  auto fitted = fit_kernel(gpu, oriented, tile, false);
   for (const int splits : kSplits) {
-    if (splits > 1 &&
-        (tile.cluster != Cluster::split || 2L * splits > ceil_div(p.k, WgmmaTile::kStep)))
+    if (splits == 2 && p.a.sparse) fitted = fit_kernel(gpu, oriented, tile, true);
+    if (!fitted || (splits > 1 && (tile.cluster != Cluster::split || 2L * splits > steps_of(p))))
       break;
     Schedule s = fitted->schedule;
     s.reserve = reserve;
@@ -157,6 +206,10 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
     if (!tile.swapped) add_tile(gpu, best, tile, reserve, schedules);
     if (tile.swapped && turned != nullptr) add_tile(gpu, {*turned, true}, tile, reserve, schedules);
   };
+  if (best.problem.a.sparse) {
+    for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
+    return;
+  }
   for (const WgmmaTile& tile : kUsualTiles) add(tile, false);
   for (const WgmmaTile& tile : kReserveTiles) add(tile, true);
 }

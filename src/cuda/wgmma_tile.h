@@ -27,13 +27,13 @@ struct WgmmaTile {
   int blocks_per_multiprocessor = 1;
   /// For few tokens: they become the columns, of which an instruction can have as few as 16.
   bool swapped = false;
+  int dev = 0;
 
   [[nodiscard]] int warpgroups() const { return ping_pong || rows > 64 ? 2 : 1; }
   [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
   [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }
   [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }
   [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
-  [[nodiscard]] int stage_bytes() const { return (rows + columns) * kStep * 2; }
 };
 
 /// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.

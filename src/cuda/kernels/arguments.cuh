@@ -3,8 +3,13 @@
 #pragma once
 
 #include "base.cuh"
+#include "sparse_layout.h"
 
 namespace sateen::kernels {
+
+/// A warp's sums: strips of 16 rows, in the layout that slab.cuh describes.
+template <class Config>
+using Accumulators = float[Config::kFragments][Config::kParts * Config::kWarpColumns / 2];
 
 /// A place in the result.
 template <class Config>
@@ -45,16 +50,24 @@ struct Arguments {
   i64 band;
   /// Blocks of a cluster among which each tile's k is divided.
   i64 splits;
-  /// Whether the weight is packed, and so may be read before the predecessor has ended.
+  /// Whether the weight is packed or sparse, and so may be read before the predecessor has ended.
   i64 constant_weight;
   /// Just past the highest element of each.
   const char* a_end;
   const char* b_end;
+  /// Of the operand that is sparse, if one is. Its strides count rows.
+  SparseLayout sparse;
   i64 batch[at_least_one(Config::kBatchAxes)];
   View<Config> a, b;
   /// The outputs, then the epilogue's operands.
   View<Config> ports[Config::kOutputs + Config::kOperands];
   float scalars[at_least_one(Config::kScalars)];
+
+  /// The kept columns of a step of a's block that has `row`.
+  SATEEN_INLINE const char* kept_columns(u32 row, int step) const {
+    return a.data + sparse.columns(row >> (__ffs(sparse.block_rows) - 1),
+                                   i64{step} * SparseLayout::kStepGroups);
+  }
 
   /// The first row and column of a unit that covers kRows by kColumns.
   template <int kRows, int kColumns>

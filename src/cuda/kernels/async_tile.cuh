@@ -32,6 +32,21 @@ class AsyncTile {
 
   /// Copies the step that is `skip` bytes further on, of which `rows` rows exist.
   SATEEN_INLINE void copy(u32 to, i64 skip, int rows, int k_left) const {
+    copy(to, rows, k_left, [&](int line) { return skip + line * stride_; });
+  }
+
+  /// Copies the kept columns of one step of a sparse matrix.
+  SATEEN_INLINE void gather(u32 to, const Arguments<Config>& args, const char* kept, int step,
+                            int rows) const {
+    copy(to, rows, kStep, [&](int line) {
+      const int block =
+          (step * SparseLayout::kStepGroups + line / 4) * int(args.sparse.block_columns);
+      // Columns past the edge meet zeros, so any will do.
+      return min(block + int(load_bits<Type::boolean>(kept + line)), int(args.k) - 1) * stride_;
+    });
+  }
+
+  SATEEN_INLINE void copy(u32 to, int rows, int k_left, auto line_offset) const {
     constexpr int kAcross = kTransposed ? kRows / kPiece : 8;
     constexpr int kPieces = kBytes / 16;
 #pragma unroll
@@ -44,7 +59,7 @@ class AsyncTile {
       const int along = (kRegular ? threadIdx.x : piece) % kAcross * kPiece;
       const int row = kTransposed ? along : line;
       const int k = kTransposed ? line : along;
-      const char* from = first_ + skip + line * stride_;
+      const char* from = first_ + line_offset(line);
       copy_async(to + offset(row, k), from + along * kSize, row < rows && k < k_left ? 16 : 0);
     }
   }

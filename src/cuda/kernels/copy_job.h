@@ -17,6 +17,8 @@ struct CopyJob {
   long long element_stride;
   /// The axes that count lines, innermost first.
   long long axes;
+  /// Set if the source runs along axis 0, in aligned pieces of eight 16-bit elements.
+  long long transposes;
   long long sizes[kMaxAxes];    // NOLINT(modernize-avoid-c-arrays): NVRTC has no std::array.
   long long strides[kMaxAxes];  // NOLINT(modernize-avoid-c-arrays)
 };

@@ -3,18 +3,20 @@
 // Each warp finishes its own accumulators and meets no other warp, so one warp's epilogue can run
 // beside another's multiply loop. It holds Config::kFragments strips of 16 rows, kFragmentPitch
 // rows apart, each Config::kWarpColumns wide in each of the product's parts.
+//
+// The exception is a transposed output, such as a sparse layer's token-major result. A warp's 16
+// rows would be 32-byte pieces of it, so the four warps of a warpgroup put their blocks together:
+// each collects 16 columns of all 64 rows, and writes whole 128-byte lines.
 #pragma once
 
 #include "arguments.cuh"
 #include "hopper.cuh"
 #include "operations.cuh"
 #include "slab.cuh"
+#include "sparse_block.cuh"
 #include "strip_reducer.cuh"
 
 namespace sateen::kernels {
-
-template <class Config>
-using Accumulators = float[Config::kFragments][Config::kParts * Config::kWarpColumns / 2];
 
 template <class Config, int kFragmentPitch>
 class Finisher {
@@ -44,6 +46,11 @@ class Finisher {
   static constexpr bool kStagesOperands = staged_in(kOutputs, kPorts) > 0;
   static constexpr bool kUsesTma =
       count(0, kOutputs, [](Port port) { return port.access == Access::staged_tma; }) > 0;
+  static constexpr bool kTransposes =
+      count(0, kOutputs, [](Port port) { return port.transposed; }) > 0;
+  static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64 && kDepth == 2));
+  /// The first of the warpgroups' named barriers.
+  static constexpr int kGroupBarrier = 3;
 
  public:
   static constexpr int kWarpBytes = staged_in(0, kPorts) * kDepth * slab_bytes(kColumns);
@@ -51,7 +58,7 @@ class Finisher {
   /// `staging` is kWarpBytes of shared memory; `maps` has a tensor map for each staged_tma output.
   SATEEN_INLINE Finisher(const Arguments<Config>& args, u32 staging,
                          const TensorMap* maps = nullptr)
-      : args_(args), maps_(maps), staging_(staging) {}
+      : args_(args), maps_(maps), staging_(staging), warp_(kTransposes ? warp_index() : 0) {}
 
   /// Call before the multiply loop, which then hides the latency of the operands.
   SATEEN_INLINE void begin(const Position<Config>& corner) {
@@ -73,7 +80,7 @@ class Finisher {
         wait_for_copies<kDepth - 1>();
         __syncwarp();
       }
-      if (rows_left(slab) > 0 && columns_left(slab) > 0) finish_slab<slab>(sums);
+      if (rows_left(slab) + group_row() > 0 && columns_left(slab) > 0) finish_slab<slab>(sums);
       if constexpr (kStagesOperands) __syncwarp();
       fetch_operands<slab + kDepth>();
       if constexpr ((slab + 1) % kSlabsAcross == 0) finish_strip(slab + 1 - kSlabsAcross);
@@ -88,6 +95,8 @@ class Finisher {
  private:
   static constexpr int slab_row(int slab) { return slab / kSlabsAcross * kFragmentPitch; }
   static constexpr int slab_column(int slab) { return slab % kSlabsAcross * kSlabColumns; }
+  /// Where the warps work together, this one's first row among the group's.
+  SATEEN_INLINE int group_row() const { return warp_ % 4 * kSlabRows; }
   SATEEN_INLINE int rows_left(int slab) const {
     return remaining(args_.m, corner_.row) - slab_row(slab);
   }
@@ -99,7 +108,8 @@ class Finisher {
   SATEEN_INLINE Window window(int slab) const {
     constexpr Port kThis = kPort<kIndex>;
     const View<Config>& view = args_.ports[kIndex];
-    const i64 step = kThis.access == Access::strided ? view.column_stride : size_of(kThis.type);
+    const i64 step = kThis.access == Access::strided || kThis.transposed ? view.column_stride
+                                                                         : size_of(kThis.type);
     char* const corner =
         view.entry(corner_) + corner_.row * view.row_stride + corner_.column * step;
     return {corner + slab_row(slab) * view.row_stride + slab_column(slab) * step, view.row_stride,
@@ -137,6 +147,12 @@ class Finisher {
     return {staging_ + (kFirst + slot) * slab_bytes(kColumns)};
   }
 
+  /// A transposed operand is staged block by block.
+  template <int kIndex>
+  SATEEN_INLINE StagedSlab<16> transposed_block(int slab, int first) const {
+    return {buffer<kIndex>(slab % kDepth).address + first * 32};
+  }
+
   /// Places past the edge repeat the last element.
   template <int kIndex>
   SATEEN_INLINE void read_vector() {
@@ -168,11 +184,17 @@ class Finisher {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; slab += kSlabsAcross) {
       const Window strip = window<kIndex>(slab);
+      if constexpr (kPort<kIndex>.transposed) {
+        for (int column = lane_index(); column < min(strip.columns, kColumns); column += 32) {
+          if (strip.rows > 0) prefetch_line(strip.data + column * strip.column_stride);
+        }
+      } else {
 #pragma unroll
-      for (int pair_of_lines = 0; pair_of_lines < kColumns * kSize; pair_of_lines += 256) {
-        const int offset = pair_of_lines + lane_index() / kSlabRows * 128;
-        if (row < strip.rows && offset / kSize < min(strip.columns, kColumns)) {
-          prefetch_line(strip.data + row * strip.row_stride + offset);
+        for (int pair_of_lines = 0; pair_of_lines < kColumns * kSize; pair_of_lines += 256) {
+          const int offset = pair_of_lines + lane_index() / kSlabRows * 128;
+          if (row < strip.rows && offset / kSize < min(strip.columns, kColumns)) {
+            prefetch_line(strip.data + row * strip.row_stride + offset);
+          }
         }
       }
     }
@@ -183,7 +205,14 @@ class Finisher {
   SATEEN_INLINE void fetch_operands() const {
     static_for<kPorts, kOutputs>([&](auto port) {
       if constexpr (kPort<port>.staged() && kSlab < kSlabs) {
-        buffer<port>(kSlab % kDepth).fetch(window<port>(kSlab));
+        if constexpr (kPort<port>.transposed) {
+#pragma unroll
+          for (int first = 0; first < kSlabColumns; first += 16) {
+            transposed_block<port>(kSlab, first).fetch(window<port>(kSlab).transposed_at(0, first));
+          }
+        } else {
+          buffer<port>(kSlab % kDepth).fetch(window<port>(kSlab));
+        }
       }
     });
     if constexpr (kStagesOperands) commit_copies();
@@ -245,6 +274,8 @@ class Finisher {
         values[i] = corner + float(slab_row(slab) + i / 2 % 2 * 8) * float(down) +
                     float(slab_column(slab) + first + i / 4 * 8 + i % 2) * float(across);
       }
+    } else if constexpr (kThis.transposed) {
+      transposed_block<kIndex>(slab, first).template load<kThis.type, true>(values, 0);
     } else if constexpr (kThis.staged()) {
       buffer<kIndex>(slab % kDepth).template load<kThis.type>(values, first);
     } else {
@@ -268,11 +299,22 @@ class Finisher {
   }
 
   template <int kIndex>
-  SATEEN_INLINE void write_block(const Block& values, int slab, int first) {
+  SATEEN_INLINE void write_block(Block& values, int slab, int first) {
     constexpr Port kThis = kPort<kIndex>;
     if constexpr (kThis.reduces()) {
       Reducer<kIndex>::add(running_[kIndex], partials<kIndex>(slab), slab_column(slab) + first,
                            values);
+    } else if constexpr (kThis.access == Access::sparse) {
+      const View<Config>& view = args_.ports[kIndex];
+      const i64 row = view.batch_offset(corner_) + (corner_.row + slab_row(slab)) * view.row_stride;
+      const int rows = first < columns_left(slab) ? rows_left(slab) : 0;
+      store_sparse_block<kThis.type>(view.data, args_.n, row, view.row_stride,
+                                     corner_.column + slab_column(slab) + first, rows,
+                                     columns_left(slab) - first, values);
+    } else if constexpr (kThis.transposed) {
+      auto collector = buffer<kIndex>(output_slot_);
+      collector.address += (first / 16 - warp_ % 4) * kWarpBytes;
+      collector.template store<kThis.type, true>(group_row(), values);
     } else if constexpr (kThis.staged()) {
       buffer<kIndex>(output_slot_).template store<kThis.type>(first, values);
     } else {
@@ -283,27 +325,37 @@ class Finisher {
 
   SATEEN_INLINE void flush_outputs(int slab) {
     if constexpr (kUsesTma) fence_async_proxy();
+    if constexpr (kTransposes) {
+      // Once past the barrier, the others write to this warp's other slot.
+      if constexpr (kUsesTma) wait_for_stores<0>();
+      named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
+    }
     __syncwarp();
     static_for<kOutputs>([&](auto port) {
-      constexpr Access kAccess = kPort<port>.access;
+      constexpr Port kThis = kPort<port>;
       const auto staged = buffer<port>(output_slot_);
-      if constexpr (kAccess == Access::staged_vectors) staged.flush_vectors(window<port>(slab));
-      if constexpr (kAccess == Access::staged_elements) staged.flush_elements(window<port>(slab));
-      if constexpr (kAccess == Access::staged_tma) {
-        const Box at = {int(corner_.column) + slab_column(slab), int(corner_.row) + slab_row(slab),
-                        int(args_.ports[port].batch_offset(corner_))};
+      const Window own = window<port>(slab);
+      const Window to = kThis.transposed ? own.transposed_at(-group_row(), group_row()) : own;
+      if constexpr (kThis.access == Access::staged_vectors) staged.flush_vectors(to);
+      if constexpr (kThis.access == Access::staged_elements) staged.flush_elements(to);
+      if constexpr (kThis.access == Access::staged_tma) {
+        const int row = corner_.row + slab_row(slab);
+        const int column = corner_.column + slab_column(slab);
+        const int batch = args_.ports[port].batch_offset(corner_);
+        const Box at = kThis.transposed ? Box{row - group_row(), column + group_row(), batch}
+                                        : Box{column, row, batch};
         if (elect_one()) tma_store(maps_[port], at, staged.address);
       }
     });
-    if constexpr (kUsesTma) {
-      commit_stores();
+    if constexpr (kUsesTma) commit_stores();
+    if constexpr (kUsesTma || kTransposes)
       output_slot_ = output_slot_ + 1 == kDepth ? 0 : output_slot_ + 1;
-    }
   }
 
   const Arguments<Config>& args_;
   const TensorMap* maps_;
   u32 staging_;
+  int warp_;
   int output_slot_ = 0;
   Position<Config> corner_;
   // Only the entries of the ports that need them are used, and so take registers.

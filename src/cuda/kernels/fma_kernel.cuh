@@ -3,6 +3,7 @@
 #pragma once
 
 #include "finisher.cuh"
+#include "sparse_element.cuh"
 
 namespace sateen::kernels {
 
@@ -13,6 +14,8 @@ class FmaTile {
   static constexpr Type kType = Config::kInput;
   static constexpr bool kTransposed = kIsA ? Config::kTransposeA : Config::kTransposeB;
   static constexpr bool kVectors = kIsA ? Config::kVectorsA : Config::kVectorsB;
+  /// A sparse operand is expanded on its way in.
+  static constexpr bool kSparse = kIsA ? Config::kSparseA : Config::kSparseB;
   static constexpr int kRunsPerRow = Config::kStep / 4;
   /// A run is four elements along k.
   static constexpr int kRuns = kRows * kRunsPerRow / Config::kThreads;
@@ -35,14 +38,30 @@ class FmaTile {
       const i64 within =
           kIsA ? tile.row + at : tile.column + at / kGroup / Config::kParts * kGroup + at % kGroup;
       const i64 row = part * rows + min(within, rows - 1);
+      sparse_rows_[run] = view.batch_offset(tile) + row * view.row_stride;
       next_[run] = view.entry(tile) + row * view.row_stride + first_k(run) * k_stride_;
     }
   }
 
-  SATEEN_INLINE void read(int k_left) {
+  SATEEN_INLINE void read(const Arguments<Config>& args, typename Config::Index k) {
+    using Unsigned = typename Config::UnsignedIndex;
+    const int k_left = remaining(args.k, k);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      if constexpr (kVectors) {
+      if constexpr (kSparse) {
+        const Unsigned m = args.sparse.block_columns;
+        Unsigned group = (k + first_k(run)) / m;
+        u32 within = (k + first_k(run)) % m;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          bits_[run][i] = first_k(run) + i < k_left
+                              ? sparse_element<kType>((kIsA ? args.a : args.b).data, args.sparse,
+                                                      sparse_rows_[run], group, within)
+                                    .bits
+                              : 0;
+          if (++within == m) within = 0, ++group;
+        }
+      } else if constexpr (kVectors) {
         const uint4 v =
             first_k(run) < k_left ? *reinterpret_cast<const uint4*>(next_[run]) : uint4{};
         bits_[run][0] = v.x;
@@ -88,6 +107,7 @@ class FmaTile {
 
   i64 k_stride_;
   const char* next_[kRuns];
+  i64 sparse_rows_[kRuns];
   u32 bits_[kRuns][4];
 };
 
@@ -120,8 +140,8 @@ class FmaKernel {
       Position<Config> at = args.template locate<kTileRows, kTileColumns>(unit);
       TileA a(args.a, at, args.m);
       TileB b(args.b, at, args.n);
-      a.read(remaining(args.k, Index{0}));
-      b.read(remaining(args.k, Index{0}));
+      a.read(args, 0);
+      b.read(args, 0);
 
       // Two stages: while one is multiplied, the next is on its way to the other.
       Accumulators<Config> sums = {};
@@ -131,8 +151,8 @@ class FmaKernel {
         a.write(tiles);
         b.write(tiles + TileA::kFloats);
         __syncthreads();
-        a.read(remaining(args.k, k + Config::kStep));
-        b.read(remaining(args.k, k + Config::kStep));
+        a.read(args, k + Config::kStep);
+        b.read(args, k + Config::kStep);
         multiply(sums, tiles + warp_row + lane_index() / 4 * 4,
                  tiles + TileA::kFloats + Config::kParts * warp_column + lane_index() % 4 * 4);
       }

@@ -67,6 +67,10 @@ struct Barrier {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank))
                  : "memory");
   }
+  /// Arrives once this thread's cp.async copies are complete.
+  SATEEN_INLINE void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
   SATEEN_INLINE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -114,6 +118,23 @@ SATEEN_INLINE void tma_multicast(u32 to, const TensorMap& map, Box at, Barrier f
       ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
       "l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(full.address), "h"(blocks)
       : "memory");
+}
+/// Copies contiguous bytes, to the same place in each of the cluster's kBlocks blocks.
+template <int kBlocks>
+SATEEN_INLINE void bulk_load(u32 to, const char* from, int bytes, Barrier full) {
+  if constexpr (kBlocks == 1) {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+            "r"(to),
+        "l"(from), "r"(bytes), "r"(full.address)
+        : "memory");
+  } else {
+    asm volatile(
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+        " [%0], [%1], %2, [%3], %4;" ::"r"(to),
+        "l"(from), "r"(bytes), "r"(full.address), "h"(u16((1 << kBlocks) - 1))
+        : "memory");
+  }
 }
 SATEEN_INLINE void tma_store(const TensorMap& map, Box at, u32 from) {
   asm volatile(

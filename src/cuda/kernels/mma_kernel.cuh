@@ -1,27 +1,15 @@
 // The tensor-core kernel for cards without wgmma, and for tf32: every warp copies with cp.async,
-// several steps ahead, and multiplies with mma.sync. Blocks that share a multiprocessor overlap
-// each other's epilogues.
+// several steps ahead, and multiplies with mma.sync or, for a sparse a, mma.sp. Blocks that share a
+// multiprocessor overlap each other's epilogues.
 #pragma once
 
+#include "cell_tile.cuh"
 #include "finisher.cuh"
+#include "mma.cuh"
 #include "shifted_tile.cuh"
 #include "warp_sum.cuh"
 
 namespace sateen::kernels {
-
-/// sums (16x8) += a (16 rows by 32 bytes) @ b (8 rows by 32 bytes).T
-template <Type kType>
-SATEEN_INLINE void mma(float* sums, const u32* a, const u32* b) {
-#define SATEEN_MMA(shape, types)                                             \
-  asm("mma.sync.aligned." shape ".row.col.f32." types                        \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (kType == Type::float32) SATEEN_MMA("m16n8k8", "tf32.tf32");
-  if constexpr (kType == Type::float16) SATEEN_MMA("m16n8k16", "f16.f16");
-  if constexpr (kType == Type::bfloat16) SATEEN_MMA("m16n8k16", "bf16.bf16");
-#undef SATEEN_MMA
-}
 
 template <class Config>
 class MmaKernel {
@@ -37,12 +25,14 @@ class MmaKernel {
   template <int kRows, bool kTransposed, bool kShifted>
   using Tile = typename Choose<kShifted, ShiftedTile<Config, kRows, kTransposed>,
                                AsyncTile<Config, kRows, kTransposed>>::Result;
-  using TileA = Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>;
+  using DenseA = Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>;
+  using Cells = CellTile<Config, kTileRows>;
+  using TileA = typename Choose<Config::kSparseA, Cells, DenseA>::Result;
   using TileB = Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>;
   using Epilogue = Finisher<Config, 16>;
   using Index = typename Config::Index;
 
-  static constexpr int kStep = TileA::kStep;
+  static constexpr int kStep = TileB::kStep;
   static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
   static_assert(kStages * kStageBytes == Config::kSharedBytes);
   // The epilogue's staging and the deep warps' sums reuse the stages.
@@ -59,19 +49,31 @@ class MmaKernel {
     const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
     Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
-    const TileA a(args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end);
+    const DenseA a(args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end);
     const auto b = [&args, first = args.b.entry(at) + at.column * args.b.row_stride](int part) {
       return TileB(args.b, first + part * args.n * args.b.row_stride, args.b_end);
     };
+    // In gathered columns, if a is sparse.
+    const Index length = Config::kGathers ? args.sparse.steps * kStep : args.k;
     Index copied = 0;
     const auto copy_next = [&](int stage) {
-      if (const int k_left = remaining(args.k, copied); k_left > 0) {
+      if (const int k_left = remaining(length, copied); k_left > 0) {
         const u32 to = shared + stage * kStageBytes;
-        a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
+        const int columns = remaining(args.n, at.column);
+        if constexpr (Config::kSparseA) {
+          Cells::copy(to, args, at.row, copied / kStep);
+        } else {
+          a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
+        }
+        if constexpr (Config::kGathers) {
+          b(0).gather(to + TileA::kBytes, args, args.kept_columns(at.row, copied / kStep),
+                      copied / kStep, columns);
+        } else {
 #pragma unroll
-        for (int part = 0; part < Config::kParts; ++part) {
-          b(part).copy(to + TileA::kBytes + part * TileB::kBytes, copied * args.b.column_stride,
-                       remaining(args.n, at.column), k_left);
+          for (int part = 0; part < Config::kParts; ++part) {
+            b(part).copy(to + TileA::kBytes + part * TileB::kBytes, copied * args.b.column_stride,
+                         columns, k_left);
+          }
         }
       }
       commit_copies();
@@ -84,17 +86,19 @@ class MmaKernel {
     Accumulators<Config> sums = {};
     int stage = 0;
 #pragma unroll 1
-    for (Index k = 0; k < Index(args.k); k += kStep) {
+    for (Index k = 0; k < length; k += kStep) {
       wait_for_copies<kStages - 2>();
       __syncthreads();
       // The first slice gives the tensor cores work while the copies are issued.
       const u32 tiles = shared + stage * kStageBytes;
-      multiply(sums, a, b, tiles, warp_row, warp_column, depth * kStep / 4);
-      copy_next(stage == 0 ? kStages - 1 : stage - 1);
-#pragma unroll
-      for (int slice = 1; slice < 4 / kDeep; ++slice) {
-        multiply(sums, a, b, tiles, warp_row, warp_column, slice * kStep / 4);
-      }
+      static_for<Config::kSparseA ? 2 : 4 / kDeep>([&](auto slice) {
+        if constexpr (Config::kSparseA) {
+          multiply_sparse<slice>(sums, b(0), tiles, warp_row, warp_column);
+        } else {
+          multiply(sums, a, b, tiles, warp_row, warp_column, (depth + slice) * kStep / 4);
+        }
+        if constexpr (slice == 0) copy_next(stage == 0 ? kStages - 1 : stage - 1);
+      });
       stage = stage + 1 == kStages ? 0 : stage + 1;
     }
     __syncthreads();
@@ -111,7 +115,31 @@ class MmaKernel {
   }
 
  private:
-  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const TileA& tile_a,
+  template <int kHalf>
+  static SATEEN_INLINE void multiply_sparse(Accumulators<Config>& sums, const TileB& tile_b,
+                                            u32 tiles, int row, int column) {
+    u32 a[Config::kFragments][4];
+    u32 positions[Config::kFragments];
+#pragma unroll
+    for (int f = 0; f < Config::kFragments; ++f)
+      positions[f] = Cells::read(a[f], tiles, row + 16 * f, kHalf);
+#pragma unroll
+    for (int j = 0; j < kColumns; j += 16) {
+      u32 low[4];
+      u32 high[4];
+      tile_b.template read<false>(low, tiles + Cells::kBytes, column + j, 32 * kHalf);
+      tile_b.template read<false>(high, tiles + Cells::kBytes, column + j, 32 * kHalf + 16);
+#pragma unroll
+      for (int i = 0; i < 2 * Config::kFragments; ++i) {
+        const int f = i / 2, at = i % 2 * 2;
+        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2 + 2 * at, a[f],
+                                          {low[at], low[at + 1], high[at], high[at + 1]},
+                                          positions[f]);
+      }
+    }
+  }
+
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const DenseA& tile_a,
                                      const auto& tile_b, u32 tiles, int row, int column, int k) {
     u32 a[Config::kFragments][4];
 #pragma unroll

@@ -15,10 +15,10 @@ class Pipeline {
   SATEEN_INLINE explicit Pipeline(u32 barriers) : barriers_(barriers) {}
 
   /// For one warp, which then publishes the barriers.
-  SATEEN_INLINE void init(int reading_warps) const {
+  SATEEN_INLINE void init(int writers, int reading_warps) const {
     static_assert(kStages <= 32);
     if (lane_index() < kStages) {
-      full(lane_index()).init(1);
+      full(lane_index()).init(writers);
       empty(lane_index()).init(reading_warps * kBlocks);
     }
   }
@@ -37,12 +37,7 @@ class Pipeline {
     stage_ = steps % kStages;
   }
 
-  /// Producer: waits until the stage is free, and announces `bytes` of copies into it.
-  SATEEN_INLINE void acquire(int bytes) const {
-    empty(stage_).wait(parity_ ^ 1);
-    full(stage_).arrive_expecting(bytes);
-  }
-
+  SATEEN_INLINE void wait_until_free() const { empty(stage_).wait(parity_ ^ 1); }
   SATEEN_INLINE Barrier full() const { return full(stage_); }
   SATEEN_INLINE void wait_until_full() const { full(stage_).wait(parity_); }
 

@@ -24,6 +24,8 @@ enum class Access {
   reduce_rows,
   reduce_columns,
   reduce_both,
+  /// A 2:4 output.
+  sparse,
   /// 16-bit rows that pass through shared memory: 16 bytes at a time, an element at a time (for
   /// outputs with unaligned rows), or by TMA (for outputs).
   staged_vectors,
@@ -37,6 +39,8 @@ struct Port {
   /// For per_row and per_column: read before the multiply loop and held in registers through it.
   bool early;
   Combine combine;
+  /// For the staged kinds: its columns, not its rows, are contiguous.
+  bool transposed;
 
   [[nodiscard]] constexpr bool reduces_rows() const {
     return access == Access::reduce_rows || access == Access::reduce_both;

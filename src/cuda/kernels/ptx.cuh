@@ -41,6 +41,7 @@ SATEEN_INLINE void copy_async_cached(u32 to, const char* from, int bytes) {
                : "memory");
 }
 SATEEN_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+SATEEN_INLINE void wait_for_all_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 template <int kPending>
 SATEEN_INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
@@ -85,6 +86,13 @@ SATEEN_INLINE void store_matrices(u32 address, const u32 (&m)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
                : "memory");
+}
+
+SATEEN_INLINE void store_matrices_transposed(u32 address, const u32 (&m)[4]) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+      "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+      : "memory");
 }
 
 /// TMA's swizzle for rows of 32, 64 or 128 bytes: eight rows' 16-byte pieces fall in distinct

@@ -10,24 +10,65 @@ struct CopyJobs {
   CopyJob jobs[2];
 };
 
+/// The source of the first element of a line, counting from `first_axis`.
+template <class Index>
+SATEEN_INLINE const char* line_start(const CopyJob& job, int first_axis, Index line) {
+  const char* from = job.from;
+  int axis = first_axis;
+  for (; axis + 1 < int(job.axes); ++axis) {
+    from += i64(line % Index(job.sizes[axis])) * job.strides[axis];
+    line /= Index(job.sizes[axis]);
+  }
+  return from + i64(line) * job.strides[axis];
+}
+
+/// Each thread turns 8x8 elements in its registers. A warp reads 64 bytes and writes 128 at a
+/// stretch, so no shared memory is needed to keep both sides in whole sectors.
+template <class Index>
+SATEEN_INLINE void transpose(const CopyJob& job) {
+  const Index eights = job.sizes[0] / 8;
+  const Index runs = (job.pieces_per_line + 7) / 8;
+  const Index count = Index(job.pieces) / Index(job.pieces_per_line) * runs;
+  for (Index at = Index(blockIdx.x) * blockDim.x + threadIdx.x; at < count;
+       at += Index(gridDim.x) * blockDim.x) {
+    const Index eight = at / 8 % eights;
+    const Index entry = at / 8 / eights / runs;
+    const i64 piece = at / 8 / eights % runs * 8 + at % 8;
+    if (piece >= job.pieces_per_line) continue;
+    const char* from = line_start(job, 1, entry) + 16 * i64(eight) + 8 * piece * job.element_stride;
+    u32 words[8][4];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const uint4 v = 8 * piece + i < job.line_length
+                          ? *reinterpret_cast<const uint4*>(from + i * job.element_stride)
+                          : uint4{};
+      words[i][0] = v.x, words[i][1] = v.y, words[i][2] = v.z, words[i][3] = v.w;
+    }
+    uint4* to = reinterpret_cast<uint4*>(job.to) +
+                (i64(entry) * eights + eight) * 8 * job.pieces_per_line + piece;
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      const auto pair = [&](int i) {
+        return __byte_perm(words[i][j / 2], words[i + 1][j / 2], j % 2 ? 0x7632 : 0x5410);
+      };
+      to[j * job.pieces_per_line] = {pair(0), pair(2), pair(4), pair(6)};
+    }
+  }
+}
+
 template <Type kType, class Index>
 SATEEN_INLINE void relayout(const CopyJobs& jobs) {
   constexpr int kSize = size_of(kType);
   constexpr int kPerPiece = 16 / kSize;
   const CopyJob& job = jobs.jobs[blockIdx.y];
   wait_for_predecessor();
+  if (kSize == 2 && job.transposes) return transpose<Index>(job);
 
   for (Index piece = Index(blockIdx.x) * blockDim.x + threadIdx.x; piece < Index(job.pieces);
        piece += Index(gridDim.x) * blockDim.x) {
-    Index line = piece / Index(job.pieces_per_line);
+    const Index line = piece / Index(job.pieces_per_line);
     const i64 first = i64(piece - line * Index(job.pieces_per_line)) * kPerPiece;
-    const char* from = job.from + first * job.element_stride;
-    int axis = 0;
-    for (; axis + 1 < int(job.axes); ++axis) {
-      from += i64(line % Index(job.sizes[axis])) * job.strides[axis];
-      line /= Index(job.sizes[axis]);
-    }
-    from += i64(line) * job.strides[axis];
+    const char* from = line_start(job, 0, line) + first * job.element_stride;
 
     const int count = int(min(job.line_length - first, i64{kPerPiece}));
     u32 words[4] = {};

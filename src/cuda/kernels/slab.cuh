@@ -17,6 +17,12 @@ struct Window {
   i64 column_stride;
   int rows;
   int columns;
+
+  /// The transpose of what lies `down` rows and `across` columns further on.
+  SATEEN_INLINE Window transposed_at(int down, int across) const {
+    return {data + down * row_stride + across * column_stride, column_stride, row_stride,
+            columns - across, rows - down};
+  }
 };
 
 /// Moves a block straight between registers and a window, whose column `first` it starts at.
@@ -80,10 +86,12 @@ struct StagedSlab {
 
   u32 address;
 
-  template <Type kType>
+  /// With kTransposed, the block's columns are the slab's rows.
+  template <Type kType, bool kTransposed = false>
   SATEEN_INLINE void load(Block& values, int first) const {
     u32 pairs[4];
-    load_matrices(pairs, matrix_row(first));
+    if constexpr (kTransposed) load_matrices_transposed(pairs, matrix_column(first));
+    if constexpr (!kTransposed) load_matrices(pairs, matrix_row(first));
 #pragma unroll
     for (int p = 0; p < 4; ++p) {
       const float2 pair = unpack_pair<kType>(pairs[p]);
@@ -92,14 +100,16 @@ struct StagedSlab {
     }
   }
 
-  template <Type kType>
+  template <Type kType, bool kTransposed = false>
   SATEEN_INLINE void store(int first, const Block& values) const {
     u32 pairs[4];
 #pragma unroll
     for (int p = 0; p < 4; ++p) pairs[p] = pack_pair<kType>(values[2 * p], values[2 * p + 1]);
 #if __CUDA_ARCH__ >= 900
-    store_matrices(matrix_row(first), pairs);
+    if constexpr (kTransposed) store_matrices_transposed(matrix_column(first), pairs);
+    if constexpr (!kTransposed) store_matrices(matrix_row(first), pairs);
 #else
+    static_assert(!kTransposed);
 #pragma unroll
     for (int p = 0; p < 4; ++p) {
       store_shared_word(at(lane_index() / 4 + p % 2 * 8, first + p / 2 * 8 + lane_index() % 4 * 2),
@@ -145,6 +155,10 @@ struct StagedSlab {
   }
   SATEEN_INLINE u32 matrix_row(int first) const {
     return at(lane_index() % 16, first + lane_index() / 16 * 8);
+  }
+
+  SATEEN_INLINE u32 matrix_column(int first) const {
+    return at(lane_index() / 16 * 8 + lane_index() % 8, first + lane_index() / 8 % 2 * 8);
   }
 
   template <class Visit>

@@ -34,7 +34,7 @@ struct StripReducer {
       const float odd = exchange<16>(join(values[1], values[3]), join(values[5], values[7]));
       const float total = combine_lanes<kHow, 4, 4>(exchange<8>(even, odd));
       const int kept = column + row / 4 * 8 + row / 2 % 2;
-      if (row % 2 == 0 && kept < strip.columns)
+      if (row % 2 == 0 && strip.rows > 0 && kept < strip.columns)
         store(strip.data + kept * strip.column_stride, total);
     }
   }

@@ -1,4 +1,4 @@
-// The warpgroup matrix instruction, m64nNk16 for every N that is a multiple of 16.
+// The warpgroup matrix instructions, dense and sparse, for every N that is a multiple of 16.
 #pragma once
 
 #include "base.cuh"
@@ -25,6 +25,11 @@ SATEEN_INLINE u64 matrix_descriptor(u32 address) {
   return u64{1} << 62 | u64{1024 >> 4} << 32 | u64{8192 >> 4} << 16 | (address & 0x3ffff) >> 4;
 }
 
+/// Describes the values of a sparse cell: 8x8 matrices 128 bytes apart along k, 512 along the rows.
+SATEEN_INLINE u64 cell_descriptor(u32 address) {
+  return u64{512 >> 4} << 32 | u64{128 >> 4} << 16 | (address & 0x3ffff) >> 4;
+}
+
 // Inline PTX cannot loop over registers, so these list them, eight for each 16 columns. The
 // descriptors and the flag are declared as outputs, so that they are always %0, %1 and %2.
 // clang-format off
@@ -49,28 +54,37 @@ SATEEN_INLINE u64 matrix_descriptor(u32 address) {
 #define SATEEN_VALUES(a, b, c, d, e, f, g, h) \
   , "+f"(sums[a - 3]), "+f"(sums[b - 3]), "+f"(sums[c - 3]), "+f"(sums[d - 3]) \
   , "+f"(sums[e - 3]), "+f"(sums[f - 3]), "+f"(sums[g - 3]), "+f"(sums[h - 3])
-#define SATEEN_ISSUE(n, types, layouts) \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0;\n" \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types \
-               " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, %0, %1, p, 1, 1, " layouts ";}" \
+#define SATEEN_ISSUE(n, instruction, operands, ...) \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0;\n" instruction \
+               " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, %0, %1, " operands ";}" \
                : "+l"(a), "+l"(b), "+r"(accumulate) SATEEN_N##n(SATEEN_VALUES, SATEEN_VALUES) \
-               : "n"(int{kTransposeA}), "n"(int{kTransposeB}))
-#define SATEEN_WGMMA(n, layouts) \
+               : __VA_ARGS__)
+#define SATEEN_TYPES(n, instruction, ...) \
+  if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, instruction ".f32.bf16.bf16", __VA_ARGS__); \
+  else SATEEN_ISSUE(n, instruction ".f32.f16.f16", __VA_ARGS__);
+// x, y and z are the numbers of the operands that follow the accumulators.
+#define SATEEN_WGMMA(n, x, y, z) \
   template <Type kType, bool kTransposeA, bool kTransposeB> \
   SATEEN_INLINE void wgmma(float (&sums)[n / 2], u64 a, u64 b, int accumulate) { \
-    if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, "bf16.bf16", layouts); \
-    else SATEEN_ISSUE(n, "f16.f16", layouts); \
+    SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "p, 1, 1, %" #x ", %" #y, \
+                 "n"(int{kTransposeA}), "n"(int{kTransposeB})) \
+  } \
+  template <Type kType, int kHalf, bool kTransposeB> \
+  SATEEN_INLINE void wgmma_sparse(float (&sums)[n / 2], u64 a, u64 b, int accumulate, u32 positions) { \
+    SATEEN_TYPES(n, "wgmma.mma_async.sp.sync.aligned.m64n" #n "k32", \
+                 "%" #x ", %" #y ", p, 1, 1, 0, %" #z, "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
   }
 
-// wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`.
-SATEEN_WGMMA(16, "%11, %12") SATEEN_WGMMA(32, "%19, %20")
-SATEEN_WGMMA(48, "%27, %28") SATEEN_WGMMA(64, "%35, %36")
-SATEEN_WGMMA(80, "%43, %44") SATEEN_WGMMA(96, "%51, %52")
-SATEEN_WGMMA(112, "%59, %60") SATEEN_WGMMA(128, "%67, %68")
-SATEEN_WGMMA(144, "%75, %76") SATEEN_WGMMA(160, "%83, %84")
-SATEEN_WGMMA(176, "%91, %92") SATEEN_WGMMA(192, "%99, %100")
-SATEEN_WGMMA(208, "%107, %108") SATEEN_WGMMA(224, "%115, %116")
-SATEEN_WGMMA(240, "%123, %124") SATEEN_WGMMA(256, "%131, %132")
+// wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`. In wgmma_sparse, a is
+// one half of a cell, and `positions` serves both halves.
+SATEEN_WGMMA(16, 11, 12, 13) SATEEN_WGMMA(32, 19, 20, 21)
+SATEEN_WGMMA(48, 27, 28, 29) SATEEN_WGMMA(64, 35, 36, 37)
+SATEEN_WGMMA(80, 43, 44, 45) SATEEN_WGMMA(96, 51, 52, 53)
+SATEEN_WGMMA(112, 59, 60, 61) SATEEN_WGMMA(128, 67, 68, 69)
+SATEEN_WGMMA(144, 75, 76, 77) SATEEN_WGMMA(160, 83, 84, 85)
+SATEEN_WGMMA(176, 91, 92, 93) SATEEN_WGMMA(192, 99, 100, 101)
+SATEEN_WGMMA(208, 107, 108, 109) SATEEN_WGMMA(224, 115, 116, 117)
+SATEEN_WGMMA(240, 123, 124, 125) SATEEN_WGMMA(256, 131, 132, 133)
 // clang-format on
 
 }  // namespace sateen::kernels

@@ -1,5 +1,5 @@
-// The Hopper kernel: persistent, with one warp that feeds a queue by TMA and warpgroups that
-// multiply from it.
+// The Hopper kernel: persistent, with one warp that feeds a queue by TMA (four, to gather) and
+// warpgroups that multiply from it.
 //
 // Cooperating warpgroups split each tile's rows, which gives the largest tile and so the fewest
 // bytes per product. In ping-pong, two warpgroups take whole tiles in turn, so that one's epilogue
@@ -7,10 +7,11 @@
 // divides one tile's k.
 #pragma once
 
+#include "dense_stage.cuh"
 #include "finisher.cuh"
 #include "pipeline.cuh"
+#include "sparse_stage.cuh"
 #include "split_sum.cuh"
-#include "tma_tile.cuh"
 
 namespace sateen::kernels {
 
@@ -23,15 +24,16 @@ class WgmmaKernel {
   static constexpr int kTileColumns = Config::kWarpColumns;
   static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
 
-  using TileA = TmaTile<kTileRows, Config::kTransposeA, Config::kClusterColumns>;
-  using TileB = TmaTile<kTileColumns, Config::kTransposeB, Config::kClusterRows>;
+  using Stage = typename Choose<Config::kSparseA, SparseStage<Config, kTileRows>,
+                                DenseStage<Config, kTileRows>>::Result;
+  using InFlight = typename Stage::InFlight[Stage::kUnroll];
   using Queue = Pipeline<Config::kStages, kSharers>;
   using Epilogue = Finisher<Config, 64>;
   using Sums = Accumulators<Config>;
   using Split = SplitSum<4 * kGroups, Config::kFragments, Config::kParts * kTileColumns / 2>;
 
   // Shared memory: the stages, each warp's staging, the barriers.
-  static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
+  static constexpr int kStageBytes = Stage::kBytes;
   static constexpr int kStagingOffset = Config::kStages * kStageBytes;
   static constexpr int kBarrierOffset = kStagingOffset + 4 * kGroups * Epilogue::kWarpBytes;
   static constexpr int kSplitOffset = kBarrierOffset + Queue::kBytes;
@@ -45,7 +47,7 @@ class WgmmaKernel {
 
  public:
   struct Maps {
-    OperandMaps a, b;
+    OperandMaps factors[2];
     TensorMap outputs[Config::kOutputs];
   };
 
@@ -64,18 +66,22 @@ class WgmmaKernel {
         split_(shared_ + kSplitOffset, splits_, warp_),
         first_unit_(blockIdx.x / (kSharers * splits_)),
         unit_stride_(gridDim.x / (kSharers * splits_)) {
-    const u32 all_steps = (u32(args.k) + kStep - 1) / kStep;
+    const u32 all_steps = Stage::steps(args);
     const u32 split = Config::kSplitK ? cluster_rank() : 0;
     first_step_ = all_steps * split / splits_;
     steps_ = all_steps * (split + 1) / splits_ - first_step_;
   }
 
   SATEEN_INLINE void run() {
-    if (warp_ == 0 && lane_index() < sizeof(Maps) / sizeof(TensorMap)) {
+    if (warp_ == 0 &&
+        lane_index() >= (Config::kGathers   ? 4
+                         : Config::kSparseA ? 2
+                                            : 0) &&
+        lane_index() < 4 + (Config::kPorts[0].access == Access::staged_tma)) {
       prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
     }
     if (warp_ == 4 * kGroups) {
-      queue_.init(4 * kGroupsPerTile);
+      queue_.init(Config::kGathers ? 129 : 1, 4 * kGroupsPerTile);
       if constexpr (Config::kSplitK) split_.init();
       publish_barriers();
       fence_async_proxy();
@@ -87,7 +93,7 @@ class WgmmaKernel {
     // end, a block's barriers must outlive its neighbour's arrivals on them.
     if (warp_ >= 4 * kGroups) {
       if constexpr (Config::kRebalance) shrink_registers<40>();
-      if (warp_ == 4 * kGroups && elect_one()) produce();
+      if (Config::kGathers || (warp_ == 4 * kGroups && elect_one())) produce();
       __syncwarp();
       if (kSharers > 1 || splits_ > 1) cluster_sync();
     } else {
@@ -106,20 +112,20 @@ class WgmmaKernel {
   }
 
   SATEEN_INLINE void produce() {
+    // One thread announces each stage's bytes and loads the weight; all that gather load b.
+    constexpr bool kWeightIsA = Config::kSwapped || Config::kGathers;
+    const bool leads = !Config::kGathers || (warp_ == 4 * kGroups && elect_one());
     for (int unit = first_unit_; unit < int(args_.units); unit += unit_stride_) {
-      const Position<Config> tile = locate(unit);
-      const TileA a(maps_.a, tile.row, args_.m, args_.a.batch_offset(tile));
-      const TileB b(maps_.b, tile.column, args_.n, args_.b.batch_offset(tile));
-      const int bytes = a.bytes() + Config::kParts * b.bytes();
+      Stage stage(args_, maps_.factors, locate(unit), first_step_);
       const auto load = [&](bool is_a, const Queue& queue, int step) {
-        const u32 stage = shared_ + queue.stage() * kStageBytes;
-        const int k = (first_step_ + step) * kStep;
-        if (is_a) return a.load(stage, k, queue.full());
-#pragma unroll
-        for (int part = 0; part < Config::kParts; ++part) {
-          b.load(stage + TileA::kBytes + part * TileB::kBytes, k, queue.full(),
-                 part * int(args_.n));
-        }
+        const u32 to = shared_ + queue.stage() * kStageBytes;
+        if (is_a) stage.load_a(to, first_step_ + step, queue.full());
+        if (!is_a) stage.load_b(to, first_step_ + step, queue.full());
+      };
+      const auto open = [&](const Queue& queue, int step) {
+        if (!leads) return;
+        queue.full().arrive_expecting(stage.bytes());
+        load(kWeightIsA, queue, step);
       };
 
       // A constant weight fills the queue while the predecessor is still writing the activations.
@@ -128,21 +134,21 @@ class WgmmaKernel {
         if (args_.constant_weight) early_steps = min(steps_, Config::kStages);
         Queue ahead = queue_;
 #pragma unroll 1
-        for (int step = 0; step < early_steps; ++step, ahead.advance()) {
-          ahead.acquire(bytes);
-          load(Config::kSwapped, ahead, step);
-        }
+        for (int step = 0; step < early_steps; ++step, ahead.advance()) open(ahead, step);
         wait_for_predecessor();
       }
 #pragma unroll 1
       for (int step = 0; step < steps_; ++step, queue_.advance()) {
         if (step >= early_steps) {
-          queue_.acquire(bytes);
-          load(Config::kSwapped, queue_, step);
+          queue_.wait_until_free();
+          open(queue_, step);
         }
-        load(!Config::kSwapped, queue_, step);
+        if constexpr (Config::kGathers) __syncwarp();
+        load(!kWeightIsA, queue_, step);
       }
     }
+    // A thread that has ended would never make its arrivals.
+    if constexpr (Config::kGathers) wait_for_all_copies();
   }
 
   SATEEN_INLINE void consume() {
@@ -162,8 +168,9 @@ class WgmmaKernel {
       if (finishes) epilogue.begin(corner);
 
       Sums sums;
+      InFlight in_flight;
       if (Config::kPingPong && unit != first_unit_) named_barrier_sync(kTurnBarrier + group, 256);
-      const int last_stage = multiply(sums, group_row);
+      const int last_stage = multiply(sums, in_flight, group_row);
       if constexpr (Config::kPingPong) {
         if (unit + unit_stride_ < int(args_.units)) {
           named_barrier_arrive(kTurnBarrier + (group ^ 1), 256);
@@ -171,6 +178,7 @@ class WgmmaKernel {
         queue_.skip(steps_);
       }
       wgmma_wait<0>();
+      for (const auto& step : in_flight) step.retire(args_);
       for (auto& fragment : sums) pin(fragment);
       queue_.release(last_stage);
 
@@ -181,29 +189,22 @@ class WgmmaKernel {
   }
 
   /// Leaves the last step in flight, and returns its stage.
-  SATEEN_INLINE int multiply(Sums& sums, int group_row) {
+  SATEEN_INLINE int multiply(Sums& sums, InFlight& in_flight, int group_row) {
     int previous = 0;
     for (auto& fragment : sums) pin(fragment);
 #pragma unroll 1
-    for (int step = 0; step < steps_; ++step, queue_.advance()) {
-      const u32 stage = shared_ + queue_.stage() * kStageBytes;
-      const u64 a = matrix_descriptor(stage + group_row * 128);
-      const u64 b = matrix_descriptor(stage + TileA::kBytes);
-      queue_.wait_until_full();
-      wgmma_fence();
+    for (int step = 0; step < steps_;) {
 #pragma unroll
-      for (int k = 0; k < kStep; k += 16) {
-#pragma unroll
-        for (int f = 0; f < Config::kFragments; ++f) {
-          wgmma<Config::kInput, Config::kTransposeA, Config::kTransposeB>(
-              sums[f], a + TileA::descriptor_offset(64 * f, k), b + TileB::descriptor_offset(0, k),
-              step > 0 || k > 0);
-        }
+      for (int turn = 0; turn < Stage::kUnroll && step < steps_; ++turn, ++step, queue_.advance()) {
+        queue_.wait_until_full();
+        Stage::multiply(sums, in_flight[turn], shared_ + queue_.stage() * kStageBytes, group_row,
+                        step > 0);
+        wgmma_commit();
+        wgmma_wait<1>();
+        in_flight[Stage::kUnroll - 1 - turn].retire(args_);
+        if (step > 0) queue_.release(previous);
+        previous = queue_.stage();
       }
-      wgmma_commit();
-      wgmma_wait<1>();
-      if (step > 0) queue_.release(previous);
-      previous = queue_.stage();
     }
     return previous;
   }

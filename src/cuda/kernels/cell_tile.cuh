@@ -1,0 +1,44 @@
+// The sparse operand's share of a stage for mma.sp: strips of 16 rows, cut from the cells.
+#pragma once
+
+#include "arguments.cuh"
+#include "ptx.cuh"
+
+namespace sateen::kernels {
+
+template <class Config, int kRows>
+class CellTile {
+  static constexpr int kValueBytes = SparseLayout::value_bytes(2) / 4;
+  static constexpr int kPositionBytes = SparseLayout::kPositionBytes / 4;
+  static constexpr int kStripBytes = kValueBytes + kPositionBytes;
+
+ public:
+  static constexpr int kBytes = kRows / 16 * kStripBytes;
+
+  /// Strips past the edge repeat the last one, since its positions are valid.
+  static SATEEN_INLINE void copy(u32 to, const Arguments<Config>& args, int first_row, int step) {
+#pragma unroll
+    for (int round = 0; round < kBytes; round += 16 * Config::kThreads) {
+      const u32 at = round + 16 * threadIdx.x;
+      if (at >= kBytes) break;
+      const u32 strip = min(first_row / 16 + int(at / kStripBytes), int(args.m - 1) / 16);
+      const int within = at % kStripBytes;
+      const int offset = within < kValueBytes
+                             ? strip % 4 * kValueBytes + within
+                             : 3 * kValueBytes + strip % 4 * kPositionBytes + within;
+      const i64 cell = strip / 4 * args.sparse.steps + step;
+      copy_async(to + at, args.a.data + cell * SparseLayout::cell_bytes(2) + offset, 16);
+    }
+  }
+
+  /// One half of the step for the strip at `row`. Returns the positions of the whole step.
+  static SATEEN_INLINE u32 read(u32 (&fragment)[4], u32 tile, int row, int half) {
+    const u32 strip = tile + row / 16 * kStripBytes;
+    const int lane = lane_index();
+    load_matrices(fragment,
+                  strip + lane / 8 % 2 * 512 + (2 * half + lane / 16) * 128 + lane % 8 * 16);
+    return load_shared_word(strip + kValueBytes + 4 * lane);
+  }
+};
+
+}  // namespace sateen::kernels
