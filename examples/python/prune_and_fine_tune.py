@@ -21,7 +21,8 @@ def train(model: nn.Module, steps: int) -> None:
     for _ in range(steps):
         points, labels = spirals(128)
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(points), labels).backward()
+        loss = nn.functional.cross_entropy(model(points), labels)
+        torch.autograd.backward(loss)
         optimizer.step()
         schedule.step()
     model.eval()
