@@ -15,7 +15,8 @@ struct Tile {
   int most_warps;
 };
 
-constexpr std::array kTiles = {Tile{64, 32, 8}, Tile{64, 16, 8}, Tile{32, 16, 8}, Tile{16, 16, 16}};
+constexpr std::array kTiles = {Tile{64, 16, 8}, Tile{64, 8, 8}, Tile{32, 16, 16}, Tile{32, 8, 16},
+                               Tile{16, 8, 16}};
 constexpr std::array kSplits = {1, 2, 4, 8, 16};
 
 /// The kernel is bound by the cache lines that its gathers touch, by their latency, or by memory.
@@ -27,7 +28,7 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   const auto waves = static_cast<double>(ceil_div(blocks * s.splits, tile.rows > 32 ? 8 : 16));
   const double alone =
-      0.6 * static_cast<double>(ceil_div(steps_of(p), s.splits)) + 4 * finish + 0.03 * s.splits;
+      0.8 * static_cast<double>(ceil_div(steps_of(p), s.splits)) + 4 * finish + 0.03 * s.splits;
   return 1.4 +
          soft_max(static_cast<double>(blocks) * (static_cast<double>(steps_of(p)) * step + finish),
                   waves * alone, memory_microseconds(p));
@@ -44,16 +45,17 @@ void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& 
     if (s.wide_indices || !shares_gather(p, tile.rows)) continue;
     s.family = "gather";
     s.swapped = best.swapped;
-    s.settings = {{"kFragments", tile.rows / 16}, {"kStagingDepth", 1}};
+    s.settings = {{"kFragments", tile.rows / 16}, {"kTokens", tile.columns}, {"kStagingDepth", 1}};
     s.ports = choose_ports(p, {.early = 1});
-    s.warp_columns = tile.columns;
+    s.warp_columns = 16;
+    s.unit_width = tile.columns;
     s.most_threads = 32 * tile.most_warps;
     const auto blocks = static_cast<unsigned>(s.unit_rows * s.unit_columns * p.batch.product());
     for (const int splits : kSplits) {
       if (splits > std::min<std::int64_t>(tile.most_warps, steps_of(p))) break;
       s.variant = concat(tile.rows, "x", tile.columns, splits > 1 ? concat("-split", splits) : "");
       s.splits = splits;
-      s.launch = {{blocks, 1, 1}, 32 * splits, 4 * tile.rows * tile.columns * (splits - 1)};
+      s.launch = {{blocks, 1, 1}, 32 * splits, 4 * tile.rows * s.warp_columns * (splits - 1)};
       s.microseconds = estimate(gpu, p, tile, s);
       schedules.push_back(s);
     }

@@ -32,9 +32,19 @@ constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.45},     Tile{4, 1, 32, 6
 constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.6}, Tile{1, 4, 64, 32, 3, 0.4},
                                      Tile{1, 4, 32, 32, 3, 0.22}, Tile{1, 4, 16, 32, 3, 0.12}};
 
+// With b read token-major, only a warp's rows must share their kept columns.
+constexpr std::array kSpanTiles = {Tile{1, 4, 64, 16, 3, 0.2}, Tile{2, 2, 64, 16, 3, 0.2},
+                                   Tile{1, 2, 64, 16, 3, 0.2}, Tile{3, 2, 64, 16, 3, 0.2},
+                                   Tile{4, 1, 32, 16, 6, 0.12}};
+/// Past this M, a step's span of b is mostly waste.
+constexpr int kMaxSpanM = 16;
+
 bool fits_copies(const Matrix& matrix, std::int64_t columns, const Dims& /*batch*/) {
   return has_aligned_rows(matrix, columns, 16) && columns * size_of(matrix.dtype) % 16 == 0;
 }
+
+/// How operands that need a copy for `plain` are read without one.
+enum class Reading : std::uint8_t { plain, shifted, span };
 
 /// Whether kernels/shifted_tile.cuh can stand in for the feed's relayout.
 bool can_shift(const Matrix& matrix, const Feed& feed) {
@@ -71,15 +81,21 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
                   memory_microseconds(p));
 }
 
-void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place,
+void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading reading,
               std::vector<Schedule>& schedules) {
   const Problem& p = oriented.problem;
+  const bool in_place = reading == Reading::shifted;
+  const int span_m = reading == Reading::span ? p.a.sparse->pattern.m : 0;
   Schedule s;
   s.feeds = {choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)};
   // A packed weight's rows are already padded with zeros.
   if (p.packed) s.feeds[oriented.swapped ? 0 : 1].relayout = false;
   if (p.a.sparse) s.feeds[0] = {};
-  if (gathers(p)) {
+  if (span_m > 0) {
+    if (span_m > kMaxSpanM || !fits_copies(p.b, p.k, p.batch) || !shares_gather(p, tile.warp_rows))
+      return;
+    s.feeds[1] = {};
+  } else if (gathers(p)) {
     const auto feed = gathered_feed(p);
     if (!feed || !shares_gather(p, tile.warps_down * tile.warp_rows)) return;
     s.feeds[1] = *feed;
@@ -94,9 +110,11 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
   const int warps = tile.warps_down * tile.warps_across;
   const int rows = tile.warps_down * tile.warp_rows;
   const int columns = tile.warps_across * s.warp_columns;
-  const int shared = tile.stages * ((p.a.sparse ? rows * kernels::SparseLayout::cell_bytes(2) / 64
-                                                : tile_bytes(p, rows, s.feeds[0], shift_a)) +
-                                    p.parts * tile_bytes(p, columns, s.feeds[1], shift_b));
+  const int a_bytes = p.a.sparse ? rows * kernels::SparseLayout::cell_bytes(2) / 64
+                                 : tile_bytes(p, rows, s.feeds[0], shift_a);
+  const int b_bytes = span_m > 0 ? columns * (32 * span_m + 16) + 64 * tile.warps_down
+                                 : p.parts * tile_bytes(p, columns, s.feeds[1], shift_b);
+  const int shared = tile.stages * (a_bytes + b_bytes);
   const std::int64_t units = divide_into_units(s, p, rows, columns);
   // The largest tile has no registers left for shifts.
   if (shared > gpu.shared_bytes || (p.a.sparse && s.wide_indices) ||
@@ -104,8 +122,9 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
     return;
 
   s.family = "mma";
-  s.variant = concat(rows, "x", tile.warps_across * tile.warp_columns,
-                     tile.warps_deep > 1 ? "-deep" : "", in_place ? "-inplace" : "");
+  s.variant =
+      concat(rows, "x", tile.warps_across * tile.warp_columns, tile.warps_deep > 1 ? "-deep" : "",
+             in_place ? "-inplace" : "", span_m > 0 ? concat("-span", tile.warp_rows) : "");
   s.swapped = oriented.swapped;
   s.settings = {{"kWarpsDown", tile.warps_down},
                 {"kWarpsAcross", tile.warps_across},
@@ -113,9 +132,12 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, bool in_place
                 {"kStages", tile.stages},
                 {"kStagingDepth", 2},
                 {"kWarpsDeep", tile.warps_deep},
+                {"kSpanM", span_m},
                 {"kShiftedA", shift_a},
                 {"kShiftedB", shift_b}};
-  s.ports = choose_ports(p, {.staged = shared / (2 * warps * kernels::slab_bytes(s.warp_columns))});
+  s.ports = choose_ports(p, {.staged = shared / (2 * warps * kernels::slab_bytes(s.warp_columns)),
+                             .early = tile.warp_rows * tile.warp_columns < 64 * 64 ? 1 : 0,
+                             .transposes = p.a.sparse && gpu.has_wgmma()});
   s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps * tile.warps_deep, shared};
   const int gathered_rows =
       (shift_a ? tile.warp_rows : 0) + (shift_b ? p.parts * s.warp_columns : 0);
@@ -129,11 +151,14 @@ void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& sch
   const Problem& p = best.problem;
   if (gpu.architecture < 80 || p.k == 0 || (p.a.dtype == DType::float32 && !p.tf32)) return;
   if (p.a.sparse) {
-    for (const Tile& tile : kSparseTiles) add_tile(gpu, best, tile, false, schedules);
+    for (const Tile& tile : kSparseTiles) add_tile(gpu, best, tile, Reading::plain, schedules);
+    if (!gathers(p)) return;
+    for (const Tile& tile : kSpanTiles) add_tile(gpu, best, tile, Reading::span, schedules);
     return;
   }
   for (const Tile& tile : kTiles) {
-    for (const bool in_place : {false, true}) add_tile(gpu, best, tile, in_place, schedules);
+    for (const Reading reading : {Reading::plain, Reading::shifted})
+      add_tile(gpu, best, tile, reading, schedules);
   }
 }
 

@@ -62,9 +62,13 @@ std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
     budget.staged -= static_cast<int>(ports.back().staged());
   };
   const auto add_matrix = [&](const Matrix& matrix, auto choose) {
-    const bool turns = budget.transposes && matrix.row_stride == 1 && matrix.column_stride > 1 &&
-                       choose(transposed(matrix), problem.m) >= Access::staged_vectors;
-    add(matrix.dtype, turns ? choose(transposed(matrix), problem.m) : choose(matrix, problem.n));
+    Access turned = Access::strided;
+    if (budget.transposes && matrix.row_stride == 1 && matrix.column_stride > 1)
+      turned = choose(transposed(matrix), problem.m);
+    if (!budget.group_stores && turned == Access::staged_elements) turned = Access::strided;
+    if (!budget.group_stores && turned == Access::staged_tma) turned = Access::staged_vectors;
+    const bool turns = turned >= Access::staged_vectors;
+    add(matrix.dtype, turns ? turned : choose(matrix, problem.n));
     ports.back().transposed = turns;
   };
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {

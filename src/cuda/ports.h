@@ -19,6 +19,8 @@ struct PortBudget {
   bool elementwise = false;
   /// Whether it can stage matrices whose columns are contiguous.
   bool transposes = false;
+  /// Whether such an output can be written in whole lines; if not, a warp writes 32-byte pieces.
+  bool group_stores = false;
 };
 
 /// For the outputs, the operands, then the indices.

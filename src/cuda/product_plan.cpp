@@ -20,8 +20,9 @@ ProductPlan::ProductPlan(const Gpu& gpu, Schedule schedule, const Problem& probl
   }
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     if (schedule_.ports[i].combine == kernels::Combine::none) continue;
-    reductions_.emplace_back(schedule_.swapped ? swapped(problem) : problem, i, schedule_.ports[i],
-                             schedule_.warp_columns);
+    reductions_.emplace_back(
+        schedule_.swapped ? swapped(problem) : problem, i, schedule_.ports[i],
+        schedule_.unit_width > 0 ? schedule_.unit_width : schedule_.warp_columns);
   }
 }
 

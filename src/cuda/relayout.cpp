@@ -70,7 +70,7 @@ void launch_relayout(const Gpu& gpu, DType dtype, std::span<const kernels::CopyJ
   std::ranges::copy(jobs, both.begin());
   const std::int64_t pieces = std::max(both[0].pieces, both[1].pieces);
   const auto threads = [](const kernels::CopyJob& job) {
-    return job.transposes != 0 ? job.pieces / 4 : job.pieces;
+    return job.transposes != 0 ? job.pieces / 8 : job.pieces;
   };
   // Sixteen blocks fill a multiprocessor; each thread then strides over the rest.
   const auto blocks =

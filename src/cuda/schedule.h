@@ -38,8 +38,12 @@ struct Schedule {
   bool swapped = false;
   std::array<Feed, 2> feeds;
   std::vector<kernels::Port> ports;
+  /// Whether a warpgroup writes a transposed output together.
+  bool group_stores = false;
   /// Of one part of the product.
   int warp_columns = 0;
+  /// Set if a warp uses only this many of them.
+  int unit_width = 0;
   bool wide_indices = false;
 
   /// See kernels/arguments.cuh.

@@ -49,6 +49,7 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   define("kThreads", std::max(schedule.most_threads, schedule.launch.threads));
   if (schedule.most_threads == 0) define("kSharedBytes", schedule.launch.shared_bytes);
   const Matrix& a = schedule.swapped ? problem.b : problem.a;
+  define("kGroupStores", schedule.group_stores);
   define("kSparseA", a.sparse.has_value());
   define("kSparseB", (schedule.swapped ? problem.a : problem.b).sparse.has_value());
   define("kGathers", a.sparse && a.sparse->pattern.gathers());

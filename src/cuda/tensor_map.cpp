@@ -39,7 +39,8 @@ std::int64_t tma_batch_step(const Matrix& matrix) {
 TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
                           const Dims& batch, TmaBox box) {
   constexpr int kUint16 = 1;
-  constexpr int kPromoteTo256Bytes = 3;
+  // L2 fetches 256 bytes at a time (3), or 128 (2) where rows straddle its lines.
+  const int promotion = matrix.row_stride * kElementBytes % 128 == 0 ? 3 : 2;
   const auto wide = [](std::int64_t value) { return static_cast<std::uint64_t>(value); };
   const std::int64_t step = tma_batch_step(matrix);
   const std::int64_t last_entry = last_batch_offset(matrix, batch);
@@ -52,8 +53,7 @@ TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t 
 
   TensorMap map{};
   check(driver().encode_tensor_map(&map, kUint16, 3, matrix.data, sizes.data(), strides.data(),
-                                   extent.data(), element_strides.data(), 0, swizzle,
-                                   kPromoteTo256Bytes, 0),
+                                   extent.data(), element_strides.data(), 0, swizzle, promotion, 0),
         "describing an array to the GPU");
   // Drivers up to CUDA 13.1 set a bit that makes TMA fault near the end of a tensor under 128 KiB.
   const std::int64_t span = last_entry + (rows - 1) * matrix.row_stride + columns;

@@ -35,7 +35,12 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
   const double from_l2 =
       a_lines * (p.a.sparse ? 9.0 / 16 : line_cost(p, p.a, s.feeds[0])) / tile.cluster_columns() +
       b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
-  return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400);
+  // A gather's writes and the sparse instructions' reads compete for shared memory. Two blocks on a
+  // multiprocessor fill each other's gaps.
+  const double lines = b_lines + a_lines * 9 / 16 / tile.cluster_columns();
+  const double gather = gathers(p) ? 0.0023 * lines * std::pow(crowding, 0.65) : 0;
+  return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400,
+                  gather);
 }
 
 double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s) {
@@ -46,6 +51,8 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
   double per_element = 3.9 + epilogue_instructions(p) * (tile.accumulators() > 128 ? 12.5 : 5.5);
   if (store == Access::strided || store == Access::staged_elements) per_element += 92;
   if (s.warp_columns % 64 != 0) per_element += 21;
+  // A sparse result's many small stores stall cooperating warpgroups.
+  if (store == Access::sparse && !tile.ping_pong) per_element += 150;
   const double sharing = tile.ping_pong ? 1 : std::sqrt(tile.warpgroups());
   return 0.325 + elements * per_element * 1e-6 / sharing;
 }

@@ -47,34 +47,18 @@ constexpr std::array kReserveTiles = {WgmmaTile{256, 128, Cluster::across},
 
 // A sparse operand is the rows. Wide tiles do best: a row costs half as much to bring in as a
 // column.
-const std::vector<WgmmaTile> kSparseTiles = {
-    ping_pong(128, 192),
-    ping_pong(128, 192, Cluster::across),
-    ping_pong(128, 192, Cluster::down),
-    ping_pong(128, 128),
-    ping_pong(128, 128, Cluster::down),
-    ping_pong(128, 128, Cluster::across),
-    ping_pong(64, 256),
-    ping_pong(64, 128),
-    WgmmaTile{128, 256, Cluster::none},
-    WgmmaTile{128, 256, Cluster::across},
-    WgmmaTile{128, 256, Cluster::down},
-    WgmmaTile{256, 128, Cluster::none},
-    WgmmaTile{256, 128, Cluster::down},
-    WgmmaTile{256, 192, Cluster::none},
-    WgmmaTile{256, 192, Cluster::down},
-    WgmmaTile{256, 192, Cluster::across},
-    WgmmaTile{128, 128},
-    WgmmaTile{128, 64},
-    WgmmaTile{64, 128},
-    WgmmaTile{64, 192},
-    WgmmaTile{64, 64},
-    paired(64, 64),
-    paired(64, 128),
-    paired(64, 32),
-    paired(64, 16),
-    WgmmaTile{128, 192, Cluster::none, true, 1, false, 1},
-    WgmmaTile{128, 256, Cluster::none, false, 1, false, 1}};
+constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across},
+                                     WgmmaTile{128, 256, Cluster::across},
+                                     WgmmaTile{128, 256, Cluster::down},
+                                     ping_pong(128, 192, Cluster::across),
+                                     ping_pong(128, 128),
+                                     WgmmaTile{64, 192},
+                                     paired(64, 128),
+                                     paired(64, 64),
+                                     paired(64, 16)};
+constexpr std::array kReserveSparseTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(128, 192),
+                                            WgmmaTile{128, 128}, WgmmaTile{64, 128},
+                                            paired(64, 32)};
 
 constexpr int kStagingDepth = 2;
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
@@ -99,7 +83,6 @@ std::string variant_name(const WgmmaTile& tile, int splits) {
   if (tile.cluster == Cluster::down) name += "-2x1";
   if (tile.cluster == Cluster::across) name += "-1x2";
   if (tile.blocks_per_multiprocessor == 2) name += "-paired";
-  if (tile.dev) name += "-d" + std::to_string(tile.dev);
   if (splits > 1) name += "-split" + std::to_string(splits);
   return name;
 }
@@ -126,6 +109,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   s.swapped = oriented.swapped;
   s.feeds = {*a, *b};
   s.warp_columns = columns;
+  s.group_stores = p.a.sparse && !divided && columns % 64 == 0;
   s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
 
   // Shared memory goes first to the three stages that keep the tensor cores fed, then to the
@@ -137,14 +121,15 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
       p.a.sparse ? tile.rows / 64 * kernels::SparseLayout::cell_bytes(2) : 128 * tile.rows;
   const int per_stage =
       static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024)) + kBarrierBytesPerStage;
-  // A dense tile has one kernel, divided or not. A sparse one stages its transposed result only if
-  // it is not, as the warps of a divided tile end in different blocks.
+  // A dense tile has one kernel, divided or not. A sparse one writes its result by warpgroups only
+  // if it is not, as the warps of a divided tile end in different blocks.
   const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
   const int per_port = 4 * tile.warpgroups() * kStagingDepth * kernels::slab_bytes(columns);
   s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
                              .tma = true,
                              .early = tile.accumulators() > 128 ? 1 : 3,
-                             .transposes = p.a.sparse && !divided && columns % 64 == 0});
+                             .transposes = p.a.sparse.has_value(),
+                             .group_stores = s.group_stores});
   const int staging = count_staged(s.ports) * per_port;
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
@@ -157,7 +142,6 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kPingPong", tile.ping_pong},
                 {"kClusterRows", tile.cluster_rows()},
                 {"kClusterColumns", tile.cluster_columns()},
-                {"kDev", tile.dev},
                 {"kSplitK", can_divide},
                 {"kSwapped", s.swapped},
                 {"kStages", stages},
@@ -166,6 +150,8 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
 
   const std::int64_t units =
       divide_into_units(s, p, tile.rows * tile.cluster_rows(), columns * tile.cluster_columns());
+  // Gathering rows are cheap, so a wave takes many of them and few columns.
+  if (gathers(p)) s.band = std::min(s.unit_rows, 2 * s.band);
   // A divided tile's sums pass through the stages, seven warps' worth at most.
   if (can_divide && 7 * 128 * tile.accumulators() > stages * (per_stage - kBarrierBytesPerStage))
     return std::nullopt;
@@ -208,6 +194,7 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
   };
   if (best.problem.a.sparse) {
     for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
+    for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);
     return;
   }
   for (const WgmmaTile& tile : kUsualTiles) add(tile, false);

@@ -27,7 +27,6 @@ struct WgmmaTile {
   int blocks_per_multiprocessor = 1;
   /// For few tokens: they become the columns, of which an instruction can have as few as 16.
   bool swapped = false;
-  int dev = 0;
 
   [[nodiscard]] int warpgroups() const { return ping_pong || rows > 64 ? 2 : 1; }
   [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }

@@ -8,6 +8,7 @@
 #include "cuda/reduction.h"
 #include "cuda/relayout.h"
 #include "cuda/source.h"
+#include "cuda/sparse_backend.h"
 #include "needs_nvrtc.h"
 #include "problems.h"
 
@@ -90,6 +91,30 @@ TEST_F(KernelCompile, TensorCoresWithoutWgmma) {
     problem.tf32 = dtype == DType::float32;
     expect_clean(kAmpere, problem, "mma");
   }
+}
+
+TEST_F(KernelCompile, SparseWeights) {
+  auto problem =
+      linear_problem(fake(DType::bfloat16, {512, 256}), fake(DType::bfloat16, {512, 256}),
+                     acc + load(fake(DType::bfloat16, {512, 512})));
+  problem.b.row_stride = 1;
+  problem.b.column_stride = 0;
+  problem.b.sparse = {{256, 8}, 512, 256};
+  expect_clean(kHopper, problem, 2);
+  expect_clean(kAmpere, problem, 4);
+  problem.b.sparse = {{}, 512, 256};
+  expect_clean(kHopper, problem, 4);
+}
+
+TEST_F(KernelCompile, SparseResultsAndConversions) {
+  auto problem =
+      linear_problem(fake(DType::float16, {512, 128}), fake(DType::float16, {512, 128}), relu(acc));
+  problem.outputs[0].row_stride = 1;
+  problem.outputs[0].column_stride = 0;
+  problem.outputs[0].sparse = {{}, 512, 512};
+  expect_clean(kHopper, problem, 7);
+  expect_clean(prune_source(DType::bfloat16, DType::float32), kHopper.architecture);
+  expect_clean(expand_source(DType::float32, DType::boolean), kTuring.architecture);
 }
 
 TEST_F(KernelCompile, SizesPast32Bits) {

@@ -5,8 +5,8 @@
 // rows apart, each Config::kWarpColumns wide in each of the product's parts.
 //
 // The exception is a transposed output, such as a sparse layer's token-major result. A warp's 16
-// rows would be 32-byte pieces of it, so the four warps of a warpgroup put their blocks together:
-// each collects 16 columns of all 64 rows, and writes whole 128-byte lines.
+// rows would be 32-byte pieces of it, so where they can, a warpgroup's warps put their blocks
+// together: each collects 16 columns of all 64 rows, and writes whole 128-byte lines.
 #pragma once
 
 #include "arguments.cuh"
@@ -43,16 +43,17 @@ class Finisher {
     return count(first, last, [](Port port) { return port.staged(); });
   }
   static constexpr bool kStagesOutputs = staged_in(0, kOutputs) > 0;
-  static constexpr bool kStagesOperands = staged_in(kOutputs, kPorts) > 0;
   static constexpr bool kUsesTma =
       count(0, kOutputs, [](Port port) { return port.access == Access::staged_tma; }) > 0;
   static constexpr bool kTransposes =
-      count(0, kOutputs, [](Port port) { return port.transposed; }) > 0;
+      Config::kGroupStores && count(0, kOutputs, [](Port port) { return port.transposed; }) > 0;
   static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64 && kDepth == 2));
   /// The first of the warpgroups' named barriers.
   static constexpr int kGroupBarrier = 3;
 
  public:
+  /// If so, `begin` already writes to the staging.
+  static constexpr bool kStagesOperands = staged_in(kOutputs, kPorts) > 0;
   static constexpr int kWarpBytes = staged_in(0, kPorts) * kDepth * slab_bytes(kColumns);
 
   /// `staging` is kWarpBytes of shared memory; `maps` has a tensor map for each staged_tma output.
@@ -60,9 +61,11 @@ class Finisher {
                          const TensorMap* maps = nullptr)
       : args_(args), maps_(maps), staging_(staging), warp_(kTransposes ? warp_index() : 0) {}
 
-  /// Call before the multiply loop, which then hides the latency of the operands.
-  SATEEN_INLINE void begin(const Position<Config>& corner) {
+  /// Call before the multiply loop, which then hides the latency of the operands. Only the first
+  /// `columns` of the sums count.
+  SATEEN_INLINE void begin(const Position<Config>& corner, int columns = kColumns) {
     corner_ = corner;
+    width_ = columns;
     static_for<kPorts, kOutputs>([&](auto port) {
       constexpr Port kThis = kPort<port>;
       if constexpr (kThis.early) read_vector<port>();
@@ -101,7 +104,9 @@ class Finisher {
     return remaining(args_.m, corner_.row) - slab_row(slab);
   }
   SATEEN_INLINE int columns_left(int slab) const {
-    return remaining(args_.n, corner_.column) - slab_column(slab);
+    return (width_ < kColumns ? min(remaining(args_.n, corner_.column), width_)
+                              : remaining(args_.n, corner_.column)) -
+           slab_column(slab);
   }
 
   template <int kIndex>
@@ -126,7 +131,7 @@ class Finisher {
     constexpr Port kThis = kPort<kIndex>;
     const View<Config>& view = args_.ports[kIndex];
     const auto row = (corner_.row + slab_row(slab)) / (kThis.reduces_rows() ? kSlabRows : 1);
-    const auto column = corner_.column / (kThis.reduces_columns() ? kColumns : 1);
+    const auto column = corner_.column / (kThis.reduces_columns() ? width_ : 1);
     return {view.entry(corner_) + row * view.row_stride + column * view.column_stride,
             view.row_stride, view.column_stride, rows_left(slab), columns_left(0)};
   }
@@ -147,7 +152,7 @@ class Finisher {
     return {staging_ + (kFirst + slot) * slab_bytes(kColumns)};
   }
 
-  /// A transposed operand is staged block by block.
+  /// A transposed operand, or an output that a warp transposes alone, is staged block by block.
   template <int kIndex>
   SATEEN_INLINE StagedSlab<16> transposed_block(int slab, int first) const {
     return {buffer<kIndex>(slab % kDepth).address + first * 32};
@@ -311,6 +316,8 @@ class Finisher {
       store_sparse_block<kThis.type>(view.data, args_.n, row, view.row_stride,
                                      corner_.column + slab_column(slab) + first, rows,
                                      columns_left(slab) - first, values);
+    } else if constexpr (kThis.transposed && !kTransposes) {
+      transposed_block<kIndex>(output_slot_, first).template store<kThis.type, true>(0, values);
     } else if constexpr (kThis.transposed) {
       auto collector = buffer<kIndex>(output_slot_);
       collector.address += (first / 16 - warp_ % 4) * kWarpBytes;
@@ -336,7 +343,14 @@ class Finisher {
       const auto staged = buffer<port>(output_slot_);
       const Window own = window<port>(slab);
       const Window to = kThis.transposed ? own.transposed_at(-group_row(), group_row()) : own;
-      if constexpr (kThis.access == Access::staged_vectors) staged.flush_vectors(to);
+      if constexpr (kThis.transposed && !kTransposes) {
+#pragma unroll
+        for (int first = 0; first < kSlabColumns; first += 16) {
+          transposed_block<port>(output_slot_, first).flush_vectors(own.transposed_at(0, first));
+        }
+      } else if constexpr (kThis.access == Access::staged_vectors) {
+        staged.flush_vectors(to);
+      }
       if constexpr (kThis.access == Access::staged_elements) staged.flush_elements(to);
       if constexpr (kThis.access == Access::staged_tma) {
         const int row = corner_.row + slab_row(slab);
@@ -356,6 +370,7 @@ class Finisher {
   const TensorMap* maps_;
   u32 staging_;
   int warp_;
+  int width_ = kColumns;
   int output_slot_ = 0;
   Position<Config> corner_;
   // Only the entries of the ports that need them are used, and so take registers.

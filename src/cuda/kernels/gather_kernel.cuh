@@ -12,7 +12,6 @@ namespace sateen::kernels {
 template <class Config>
 class GatherKernel {
   static constexpr int kFragments = Config::kFragments;
-  static constexpr int kColumns = Config::kWarpColumns;
   static constexpr int kCellBytes = SparseLayout::cell_bytes(2);
 
   /// One step of the tile's rows, as this lane holds it.
@@ -27,7 +26,7 @@ class GatherKernel {
   struct Maps {};
 
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
-    const auto at = args.template locate<16 * kFragments, kColumns>(blockIdx.x);
+    const auto at = args.template locate<16 * kFragments, Config::kTokens>(blockIdx.x);
     const int splits = args.splits;
     const int steps = args.sparse.steps;
     int step = warp_index();
@@ -37,7 +36,7 @@ class GatherKernel {
     Step next = read(args, at.row, step);
     wait_for_predecessor();
     Finisher<Config, 16> epilogue(args, 0);
-    if (step == 0) epilogue.begin(at);
+    if (step == 0) epilogue.begin(at, Config::kTokens);
 
     Accumulators<Config> sums = {};
     for (; step < steps; step += splits) {
@@ -78,25 +77,28 @@ class GatherKernel {
     const int m = args.sparse.block_columns;
     const int first = (step * SparseLayout::kStepGroups + lane_index() / 2 % 2) * m;
     const int stride = args.b.column_stride;
-    u32 b[kColumns / 8][2][4];
+    // Columns past the edge meet zeros, and tokens past it are never stored, so both repeat the
+    // last.
+    int k[16];
 #pragma unroll
-    for (int j = 0; j < kColumns / 8; ++j) {
-      const int token = at.column + 8 * j + lane_index() / 4;
+    for (int i = 0; i < 16; ++i) {
+      k[i] = min(first + i / 2 * 2 * m + int(__byte_perm(s.columns[i / 2], 0, 0x4440 + i % 2)),
+                 int(args.k) - 1);
+    }
+    u32 b[Config::kTokens / 8][2][4];
+#pragma unroll
+    for (int j = 0; j < Config::kTokens / 8; ++j) {
+      const int token = min(at.column + 8 * j + lane_index() / 4, int(args.n) - 1);
       const char* row = args.b.entry(at) + token * args.b.row_stride;
+      const auto element = [&](int i) {
+        return load_bits<Config::kInput>(row + i64{k[i]} * stride);
+      };
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const auto element = [&](int within) {
-          const int k = first + 2 * i * m + within;
-          return token < int(args.n) && k < int(args.k)
-                     ? load_bits<Config::kInput>(row + i64{k} * stride)
-                     : 0;
-        };
-        b[j][i / 4][i % 4] =
-            __byte_perm(element(s.columns[i] & 255), element(s.columns[i] >> 8), 0x5410);
-      }
+      for (int i = 0; i < 8; ++i)
+        b[j][i / 4][i % 4] = __byte_perm(element(2 * i), element(2 * i + 1), 0x5410);
     }
 #pragma unroll
-    for (int j = 0; j < kColumns / 8; ++j) {
+    for (int j = 0; j < Config::kTokens / 8; ++j) {
 #pragma unroll
       for (int f = 0; f < kFragments; ++f) {
         mma_sparse<Config::kInput, 0>(sums[f] + 4 * j, s.values[f][0], b[j][0], s.positions[f]);

@@ -19,7 +19,10 @@ class GatheredTile {
         kept_(reinterpret_cast<const u32*>(args.kept_columns(tile.row, 0)) + group()),
         tokens_(args.b.entry(tile) + 2 * (tile.column + 8 * piece())),
         left_(int(args.n) - tile.column - 8 * piece()),
-        first_step_(first_step) {}
+        first_step_(first_step) {
+    // A matrix that gathers is constant, so this need not wait for the predecessor.
+    next_ = read_kept(first_step);
+  }
 
   SATEEN_INLINE int bytes() const { return 0; }
 
@@ -28,7 +31,6 @@ class GatheredTile {
     const int step = k / kStep;
     // The eight threads read the kept columns of eight steps, one round ahead of their use.
     const int turn = (step - first_step_) % 8;
-    if (step == first_step_) next_ = read_kept(step);
     if (turn == 0) {
       current_ = next_;
       next_ = read_kept(step + 8);

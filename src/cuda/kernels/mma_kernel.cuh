@@ -7,6 +7,7 @@
 #include "finisher.cuh"
 #include "mma.cuh"
 #include "shifted_tile.cuh"
+#include "span_tile.cuh"
 #include "warp_sum.cuh"
 
 namespace sateen::kernels {
@@ -28,7 +29,8 @@ class MmaKernel {
   using DenseA = Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>;
   using Cells = CellTile<Config, kTileRows>;
   using TileA = typename Choose<Config::kSparseA, Cells, DenseA>::Result;
-  using TileB = Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>;
+  using TileB = typename Choose<(Config::kSpanM > 0), SpanTile<Config, kTileColumns>,
+                                Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>>::Result;
   using Epilogue = Finisher<Config, 16>;
   using Index = typename Config::Index;
 
@@ -48,7 +50,7 @@ class MmaKernel {
     const int depth = warp_index() % kDeep;
     const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
-    Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
+    const Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
     const DenseA a(args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end);
     const auto b = [&args, first = args.b.entry(at) + at.column * args.b.row_stride](int part) {
       return TileB(args.b, first + part * args.n * args.b.row_stride, args.b_end);
@@ -83,6 +85,11 @@ class MmaKernel {
     wait_for_predecessor();
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) copy_next(stage);
+    Position<Config> corner = at;
+    corner.row += warp_row;
+    corner.column += warp_column;
+    Epilogue epilogue(args, shared + warp * Epilogue::kWarpBytes);
+    if constexpr (!Epilogue::kStagesOperands) epilogue.begin(corner);
     Accumulators<Config> sums = {};
     int stage = 0;
 #pragma unroll 1
@@ -107,10 +114,7 @@ class MmaKernel {
       if (depth > 0) return;
     }
 
-    at.row += warp_row;
-    at.column += warp_column;
-    Epilogue epilogue(args, shared + warp * Epilogue::kWarpBytes);
-    epilogue.begin(at);
+    if constexpr (Epilogue::kStagesOperands) epilogue.begin(corner);
     epilogue.finish(sums);
   }
 
@@ -123,18 +127,28 @@ class MmaKernel {
 #pragma unroll
     for (int f = 0; f < Config::kFragments; ++f)
       positions[f] = Cells::read(a[f], tiles, row + 16 * f, kHalf);
+    u32 gathered[8];
+    if constexpr (Config::kSpanM > 0)
+      TileB::offsets(gathered, tiles + Cells::kBytes, Cells::kept(tiles, row), column, kHalf);
 #pragma unroll
     for (int j = 0; j < kColumns; j += 16) {
-      u32 low[4];
-      u32 high[4];
-      tile_b.template read<false>(low, tiles + Cells::kBytes, column + j, 32 * kHalf);
-      tile_b.template read<false>(high, tiles + Cells::kBytes, column + j, 32 * kHalf + 16);
+      u32 b[2][4];
+      if constexpr (Config::kSpanM > 0) {
+        TileB::read(b[0], gathered, j);
+        TileB::read(b[1], gathered, j + 8);
+      } else {
 #pragma unroll
-      for (int i = 0; i < 2 * Config::kFragments; ++i) {
-        const int f = i / 2, at = i % 2 * 2;
-        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2 + 2 * at, a[f],
-                                          {low[at], low[at + 1], high[at], high[at + 1]},
-                                          positions[f]);
+        for (int k = 0; k < 2; ++k) {
+          u32 two[4];
+          tile_b.template read<false>(two, tiles + Cells::kBytes, column + j, 32 * kHalf + 16 * k);
+#pragma unroll
+          for (int i = 0; i < 4; ++i) b[i / 2][2 * k + i % 2] = two[i];
+        }
+      }
+#pragma unroll
+      for (int f = 0; f < Config::kFragments; ++f) {
+        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2, a[f], b[0], positions[f]);
+        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2 + 4, a[f], b[1], positions[f]);
       }
     }
   }

@@ -23,8 +23,11 @@ struct Operations {
   static SATEEN_INLINE float negative(float x) { return -x; }
 
   static SATEEN_INLINE float power(float base, float exponent) {
-    if (exponent == 2.0f) return base * base;
-    if (exponent == 3.0f) return base * base * base;
+    if (exponent != 2.0f && exponent != 3.0f) return any_power(base, exponent);
+    return base * base * (exponent == 3.0f ? base : 1.0f);
+  }
+  /// Not inlined: a copy for each element would push the epilogue out of the instruction cache.
+  static __device__ __noinline__ float any_power(float base, float exponent) {
     if (exponent == 0.5f) return sqrt(base);
     if (exponent == -0.5f) return rsqrt(base);
     if constexpr (kPrecise) return powf(base, exponent);

@@ -28,6 +28,20 @@ SATEEN_INLINE void prefetch_line(const char* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+#if __CUDA_ARCH__ >= 800
+#define SATEEN_WIDE_FETCH ".L2::256B"
+#else
+#define SATEEN_WIDE_FETCH ""
+#endif
+
+/// 16 bytes, of which L2 fetches the neighbours too.
+SATEEN_INLINE void load_streaming(u32 (&words)[4], const char* address) {
+  asm volatile("ld.global" SATEEN_WIDE_FETCH ".v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(address)
+               : "memory");
+}
+
 /// Copies `bytes` (0 to 16) and fills the rest of 16 with zeros.
 SATEEN_INLINE void copy_async(u32 to, const char* from, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),

@@ -34,15 +34,13 @@ SATEEN_INLINE void transpose(const CopyJob& job) {
     const Index eight = at / 8 % eights;
     const Index entry = at / 8 / eights / runs;
     const i64 piece = at / 8 / eights % runs * 8 + at % 8;
-    if (piece >= job.pieces_per_line) continue;
     const char* from = line_start(job, 1, entry) + 16 * i64(eight) + 8 * piece * job.element_stride;
-    u32 words[8][4];
+    wait_for_predecessor();
+    if (piece >= job.pieces_per_line) continue;
+    u32 words[8][4] = {};
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      const uint4 v = 8 * piece + i < job.line_length
-                          ? *reinterpret_cast<const uint4*>(from + i * job.element_stride)
-                          : uint4{};
-      words[i][0] = v.x, words[i][1] = v.y, words[i][2] = v.z, words[i][3] = v.w;
+      if (8 * piece + i < job.line_length) load_streaming(words[i], from + i * job.element_stride);
     }
     uint4* to = reinterpret_cast<uint4*>(job.to) +
                 (i64(entry) * eights + eight) * 8 * job.pieces_per_line + piece;
@@ -54,6 +52,7 @@ SATEEN_INLINE void transpose(const CopyJob& job) {
       to[j * job.pieces_per_line] = {pair(0), pair(2), pair(4), pair(6)};
     }
   }
+  wait_for_predecessor();
 }
 
 template <Type kType, class Index>
@@ -61,8 +60,8 @@ SATEEN_INLINE void relayout(const CopyJobs& jobs) {
   constexpr int kSize = size_of(kType);
   constexpr int kPerPiece = 16 / kSize;
   const CopyJob& job = jobs.jobs[blockIdx.y];
-  wait_for_predecessor();
   if (kSize == 2 && job.transposes) return transpose<Index>(job);
+  wait_for_predecessor();
 
   for (Index piece = Index(blockIdx.x) * blockDim.x + threadIdx.x; piece < Index(job.pieces);
        piece += Index(gridDim.x) * blockDim.x) {

@@ -70,7 +70,7 @@ class SparseStage {
       positions[f] = load_shared_word(cells + f * kCellBytes + SparseLayout::value_bytes(2) +
                                       threadIdx.x % 128 * 4);
     }
-    if constexpr (Config::kGathers && !(Config::kDev & 1)) fence_async_proxy();
+    if constexpr (Config::kGathers) fence_async_proxy();
     const u64 a = cell_descriptor(cells);
     const u64 b = matrix_descriptor(stage);
     wgmma_fence();
