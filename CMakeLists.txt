@@ -16,6 +16,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Ccache.cmake)
+include(cmake/Unity.cmake)
 
 # The whole library as objects. The shared library exports their public part; the Python module and
 # the tests link them directly.
@@ -24,6 +25,8 @@ target_include_directories(sateen_objects PUBLIC include src)
 target_compile_definitions(sateen_objects PRIVATE SATEEN_VERSION="${PROJECT_VERSION}")
 target_compile_options(sateen_objects PUBLIC -Wall -Wextra $<$<BOOL:${SATEEN_WERROR}>:-Werror>)
 add_subdirectory(src)
+# Highway includes kernels.cpp repeatedly, kernel_files.cpp is generated, and the others reuse names.
+sateen_unite_folders(sateen_objects "/(kernels|kernel_files|matmul|[a-z]+_schedules)\\.cpp$")
 
 if(NOT SKBUILD)
   include(cmake/Library.cmake)
