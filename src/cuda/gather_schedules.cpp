@@ -42,6 +42,8 @@ void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& 
   for (const Tile& tile : kTiles) {
     Schedule s;
     divide_into_units(s, p, tile.rows, tile.columns);
+    // A sparse result is written 16 columns at a time.
+    if (tile.columns < 16 && has_sparse_output(p)) continue;
     if (s.wide_indices || !shares_gather(p, tile.rows)) continue;
     s.family = "gather";
     s.swapped = best.swapped;

@@ -33,9 +33,8 @@ constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.6}, Tile{1, 4, 64, 
                                      Tile{1, 4, 32, 32, 3, 0.22}, Tile{1, 4, 16, 32, 3, 0.12}};
 
 // With b read token-major, only a warp's rows must share their kept columns.
-constexpr std::array kSpanTiles = {Tile{1, 4, 64, 16, 3, 0.2}, Tile{2, 2, 64, 16, 3, 0.2},
-                                   Tile{1, 2, 64, 16, 3, 0.2}, Tile{3, 2, 64, 16, 3, 0.2},
-                                   Tile{4, 1, 32, 16, 6, 0.12}};
+constexpr std::array kSpanTiles = {Tile{3, 2, 64, 16, 3, 0.21}, Tile{2, 2, 64, 16, 3, 0.15},
+                                   Tile{2, 2, 32, 16, 3, 0.09}, Tile{4, 1, 32, 16, 6, 0.1}};
 /// Past this M, a step's span of b is mostly waste.
 constexpr int kMaxSpanM = 16;
 

@@ -52,15 +52,13 @@ constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across},
                                      WgmmaTile{128, 256, Cluster::down},
                                      ping_pong(128, 192, Cluster::across),
                                      ping_pong(128, 128),
-                                     WgmmaTile{64, 192},
                                      paired(64, 128),
                                      paired(64, 64),
                                      paired(64, 16)};
-constexpr std::array kReserveSparseTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(128, 192),
-                                            WgmmaTile{128, 128}, WgmmaTile{64, 128},
-                                            paired(64, 32)};
+constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192},  WgmmaTile{128, 256, Cluster::none},
+                                            ping_pong(128, 192), WgmmaTile{128, 128},
+                                            WgmmaTile{64, 128},  paired(64, 32)};
 
-constexpr int kStagingDepth = 2;
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
 constexpr int kMaxStages = 16;
 constexpr int kBarrierBytesPerStage = 16;
@@ -124,7 +122,9 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   // A dense tile has one kernel, divided or not. A sparse one writes its result by warpgroups only
   // if it is not, as the warps of a divided tile end in different blocks.
   const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
-  const int per_port = 4 * tile.warpgroups() * kStagingDepth * kernels::slab_bytes(columns);
+  // The widest sparse tile gains a fifth stage from single staging buffers.
+  const int depth = p.a.sparse && tile.columns == 256 ? 1 : 2;
+  const int per_port = 4 * tile.warpgroups() * depth * kernels::slab_bytes(columns);
   s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
                              .tma = true,
                              .early = tile.accumulators() > 128 ? 1 : 3,
@@ -145,7 +145,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kSplitK", can_divide},
                 {"kSwapped", s.swapped},
                 {"kStages", stages},
-                {"kStagingDepth", kStagingDepth},
+                {"kStagingDepth", depth},
                 {"kRebalance", rebalance}};
 
   const std::int64_t units =

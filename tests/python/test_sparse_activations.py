@@ -110,3 +110,22 @@ def test_a_matrix_times_a_vector_is_sparsified_along_its_rows():
 def test_an_empty_result(device, m, n):
     x, w = torch.ones(m, 4, device=device), torch.ones(n, 4, device=device)
     assert st.linear(x, w, epilogue=st.sparsify).to_dense().shape == (m, n)
+
+
+@pytest.mark.parametrize("shard", range(3))
+def test_sparse_activations_may_give_a_sparse_result(device, shard):
+    x = st.sparse.prune(small_integers(16, 256, dtype=torch.float16, device=device), "2:4")
+    w = small_integers(64, 256, dtype=torch.float16, device=device)
+    expected = st.sparse.prune(st.linear(x.to_dense(), w), "2:4").to_dense()
+    for config in share(st.explain(st.linear, x, w, epilogue=st.sparsify).candidates, shard, 3):
+        result = st.linear(x, w, epilogue=st.sparsify, config=config)
+        assert torch.equal(result.to_dense(), expected), config
+
+
+@pytest.mark.parametrize("shard", range(3))
+def test_padding_does_not_turn_an_infinity_into_nan(device, shard):
+    x, w = (torch.zeros(64, 24, dtype=torch.float16, device=device) for _ in range(2))
+    x[:, -1], w[:, -2:] = torch.inf, 1
+    sparse = st.sparse.from_dense(w, "64:2:8")
+    for config in share(st.explain(st.linear, x, sparse).candidates, shard, 3):
+        assert st.linear(x, sparse, config=config).isposinf().all(), config

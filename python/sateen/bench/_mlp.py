@@ -92,9 +92,11 @@ def _expected_when_sparsified(inputs: _Inputs) -> Expected:
     middle = a.maximum(b).minimum(c.maximum(d)), a.minimum(b).maximum(c.minimum(d))
     second, third = torch.maximum(*middle), torch.minimum(*middle)
     plain = inputs.expected_from((groups * (groups >= second)).flatten(-2))
-    # Where the second and third are within a rounding of each other, either may be kept.
-    near = second - third <= (2 * torch.finfo(inputs.x.dtype).eps + 1e-4) * second
-    undecided = (groups * (near & (groups >= third) & (groups <= second))).flatten(-2)
+    # Where the second and third are within a rounding of each other, any value that near may be
+    # kept or dropped: the first too, if it rounds to the same.
+    rounding = (2 * torch.finfo(inputs.x.dtype).eps + 1e-4) * second
+    near = (second - third <= rounding) & ((groups - second).abs() <= rounding)
+    undecided = (groups * near).flatten(-2)
     return Expected(plain.value, plain.bound + undecided @ inputs.down.double().abs().T)
 
 

@@ -32,21 +32,19 @@ class AsyncTile {
 
   /// Copies the step that is `skip` bytes further on, of which `rows` rows exist.
   SATEEN_INLINE void copy(u32 to, i64 skip, int rows, int k_left) const {
-    copy(to, rows, k_left, [&](int line) { return skip + line * stride_; });
+    copy_lines(to, rows, k_left, skip, [](int line) { return line; });
   }
 
   /// Copies the kept columns of one step of a sparse matrix.
   SATEEN_INLINE void gather(u32 to, const Arguments<Config>& args, const char* kept, int step,
                             int rows) const {
-    copy(to, rows, kStep, [&](int line) {
-      const int block =
-          (step * SparseLayout::kStepGroups + line / 4) * int(args.sparse.block_columns);
-      // Columns past the edge meet zeros, so any will do.
-      return min(block + int(load_bits<Type::boolean>(kept + line)), int(args.k) - 1) * stride_;
+    copy_lines(to, rows, args.k, 0, [&](int line) {
+      const int group = step * SparseLayout::kStepGroups + line / 4;
+      return group * int(args.sparse.block_columns) + int(load_bits<Type::boolean>(kept + line));
     });
   }
 
-  SATEEN_INLINE void copy(u32 to, int rows, int k_left, auto line_offset) const {
+  SATEEN_INLINE void copy_lines(u32 to, int rows, int k_left, i64 skip, auto source_of) const {
     constexpr int kAcross = kTransposed ? kRows / kPiece : 8;
     constexpr int kPieces = kBytes / 16;
 #pragma unroll
@@ -59,8 +57,10 @@ class AsyncTile {
       const int along = (kRegular ? threadIdx.x : piece) % kAcross * kPiece;
       const int row = kTransposed ? along : line;
       const int k = kTransposed ? line : along;
-      const char* from = first_ + line_offset(line);
-      copy_async(to + offset(row, k), from + along * kSize, row < rows && k < k_left ? 16 : 0);
+      const int source = source_of(line);
+      const char* from = first_ + skip + source * stride_;
+      copy_async(to + offset(row, k), from + along * kSize,
+                 row < rows && (kTransposed ? source : k) < k_left ? 16 : 0);
     }
   }
 

@@ -46,6 +46,13 @@ SATEEN_INLINE int lane_index() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the value is uniform across the warp.
 SATEEN_INLINE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
+/// Stops the compiler from taking an address apart and adding its terms again at every use.
+SATEEN_INLINE const char* opaque(const char* address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
 /// An element's bits, zero-extended.
 template <Type kType>
 SATEEN_INLINE u32 load_bits(const char* address) {

@@ -12,6 +12,7 @@ class DenseStage {
   using TileB = TmaTile<Config::kWarpColumns, Config::kTransposeB, Config::kClusterRows>;
 
  public:
+  static constexpr int kLeaders = 1;
   static constexpr int kBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
 
   static SATEEN_INLINE u32 steps(const Arguments<Config>& args) {

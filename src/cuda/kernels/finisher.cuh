@@ -47,7 +47,7 @@ class Finisher {
       count(0, kOutputs, [](Port port) { return port.access == Access::staged_tma; }) > 0;
   static constexpr bool kTransposes =
       Config::kGroupStores && count(0, kOutputs, [](Port port) { return port.transposed; }) > 0;
-  static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64 && kDepth == 2));
+  static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64));
   /// The first of the warpgroups' named barriers.
   static constexpr int kGroupBarrier = 3;
 
@@ -226,6 +226,7 @@ class Finisher {
   template <int kSlab>
   SATEEN_INLINE void finish_slab(const Accumulators<Config>& sums) {
     if constexpr (kUsesTma) wait_for_stores<kDepth - 1>();
+    if constexpr (kTransposes && kDepth == 1) named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
     if constexpr (kStagesOutputs) __syncwarp();
 #pragma unroll
     for (int first = 0; first < kSlabColumns; first += 16) {
@@ -334,7 +335,7 @@ class Finisher {
     if constexpr (kUsesTma) fence_async_proxy();
     if constexpr (kTransposes) {
       // Once past the barrier, the others write to this warp's other slot.
-      if constexpr (kUsesTma) wait_for_stores<0>();
+      if constexpr (kUsesTma && kDepth > 1) wait_for_stores<0>();
       named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
     }
     __syncwarp();

@@ -77,13 +77,16 @@ class GatherKernel {
     const int m = args.sparse.block_columns;
     const int first = (step * SparseLayout::kStepGroups + lane_index() / 2 % 2) * m;
     const int stride = args.b.column_stride;
-    // Columns past the edge meet zeros, and tokens past it are never stored, so both repeat the
-    // last.
+    // Places past either edge repeat the last. Such tokens are never stored.
+    const bool ragged = (step + 1) * SparseLayout::kStepGroups * m > int(args.k);
     int k[16];
+    u32 past = 0;
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      k[i] = min(first + i / 2 * 2 * m + int(__byte_perm(s.columns[i / 2], 0, 0x4440 + i % 2)),
-                 int(args.k) - 1);
+      const int column =
+          first + i / 2 * 2 * m + int(__byte_perm(s.columns[i / 2], 0, 0x4440 + i % 2));
+      k[i] = min(column, int(args.k) - 1);
+      if (ragged) past |= u32(column != k[i]) << i;
     }
     u32 b[Config::kTokens / 8][2][4];
 #pragma unroll
@@ -96,6 +99,14 @@ class GatherKernel {
 #pragma unroll
       for (int i = 0; i < 8; ++i)
         b[j][i / 4][i % 4] = __byte_perm(element(2 * i), element(2 * i + 1), 0x5410);
+    }
+    if (ragged) {
+      // Such columns meet zeros, but an infinity times zero would be NaN.
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        for (auto& tokens : b)
+          tokens[i / 8][i / 2 % 4] &= past >> i & 1 ? 0xffff0000u >> i % 2 * 16 : ~0u;
+      }
     }
 #pragma unroll
     for (int j = 0; j < Config::kTokens / 8; ++j) {

@@ -13,8 +13,11 @@ class SparseStage {
   static constexpr int kCells = kTileRows / SparseLayout::kCellRows;
   static constexpr int kCellBytes = SparseLayout::cell_bytes(2);
   static constexpr int kSharers = Config::kClusterColumns;
+  static constexpr int kOwnCells = Config::kGathers ? 1 : kCells;
 
  public:
+  /// Threads that announce bytes and load a. The warps that gather take a cell each.
+  static constexpr int kLeaders = kCells / kOwnCells;
   /// The swizzle needs every stage on a multiple of 1 KB.
   static constexpr int kBytes = (Plain::kBytes + kCells * kCellBytes + 1023) / 1024 * 1024;
 
@@ -22,20 +25,26 @@ class SparseStage {
 
   SATEEN_INLINE SparseStage(const Arguments<Config>& args, const OperandMaps* maps,
                             const Position<Config>& tile, int first_step)
-      : args_(args), b_(make_b(args, maps[1], tile, first_step)), row_(tile.row) {}
+      : b_(make_b(args, maps[1], tile, first_step)),
+        first_cell_(Config::kGathers ? warp_index() % 4 : 0),
+        cells_{} {
+    constexpr int kRows = SparseLayout::kCellRows;
+#pragma unroll
+    for (int i = 0; i < kOwnCells; ++i) {
+      // Rows past the edge repeat the last cell, since its positions are valid.
+      const u32 row = min(tile.row + (first_cell_ + i) * kRows, int(args.m) - 1);
+      cells_[i] = opaque(args.a.data + u64{row / kRows} * steps(args) * kCellBytes + share());
+    }
+  }
 
-  SATEEN_INLINE int bytes() const { return kCells * kCellBytes + b_.bytes(); }
+  /// What each leader announces.
+  SATEEN_INLINE int bytes() const { return kOwnCells * kCellBytes + b_.bytes(); }
 
   SATEEN_INLINE void load_a(u32 stage, int step, Barrier full) const {
-    constexpr int kShare = kCellBytes / kSharers;
-    const int offset = kSharers > 1 ? cluster_rank() * kShare : 0;
 #pragma unroll
-    for (int cell = 0; cell < kCells; ++cell) {
-      // Rows past the edge repeat the last cell, since its positions are valid.
-      const u32 row = min(row_ + cell * SparseLayout::kCellRows, int(args_.m) - 1);
-      const u64 index = u64{row / SparseLayout::kCellRows} * steps(args_) + step;
-      bulk_load<kSharers>(stage + Plain::kBytes + cell * kCellBytes + offset,
-                          args_.a.data + index * kCellBytes + offset, kShare, full);
+    for (int i = 0; i < kOwnCells; ++i) {
+      bulk_load<kSharers>(stage + Plain::kBytes + (first_cell_ + i) * kCellBytes + share(),
+                          cells_[i] + u64{u32(step)} * kCellBytes, kCellBytes / kSharers, full);
     }
   }
   SATEEN_INLINE void load_b(u32 stage, int step, Barrier full) {
@@ -94,9 +103,13 @@ class SparseStage {
     }
   }
 
-  const Arguments<Config>& args_;
+  static SATEEN_INLINE int share() {
+    return kSharers > 1 ? cluster_rank() * (kCellBytes / kSharers) : 0;
+  }
+
   TileB b_;
-  int row_;
+  int first_cell_;
+  const char* cells_[kOwnCells];
 };
 
 }  // namespace sateen::kernels

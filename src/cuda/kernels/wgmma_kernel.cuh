@@ -81,7 +81,7 @@ class WgmmaKernel {
       prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
     }
     if (warp_ == 4 * kGroups) {
-      queue_.init(Config::kGathers ? 129 : 1, 4 * kGroupsPerTile);
+      queue_.init(Stage::kLeaders + (Config::kGathers ? 128 : 0), 4 * kGroupsPerTile);
       if constexpr (Config::kSplitK) split_.init();
       publish_barriers();
       fence_async_proxy();
@@ -112,9 +112,9 @@ class WgmmaKernel {
   }
 
   SATEEN_INLINE void produce() {
-    // One thread announces each stage's bytes and loads the weight; all that gather load b.
+    // Leaders announce each stage's bytes and load the weight; all that gather load b.
     constexpr bool kWeightIsA = Config::kSwapped || Config::kGathers;
-    const bool leads = !Config::kGathers || (warp_ == 4 * kGroups && elect_one());
+    const bool leads = warp_ - 4 * kGroups < Stage::kLeaders;
     for (int unit = first_unit_; unit < int(args_.units); unit += unit_stride_) {
       Stage stage(args_, maps_.factors, locate(unit), first_step_);
       const auto load = [&](bool is_a, const Queue& queue, int step) {
@@ -123,7 +123,7 @@ class WgmmaKernel {
         if (!is_a) stage.load_b(to, first_step_ + step, queue.full());
       };
       const auto open = [&](const Queue& queue, int step) {
-        if (!leads) return;
+        if (Config::kGathers && !(leads && elect_one())) return;
         queue.full().arrive_expecting(stage.bytes());
         load(kWeightIsA, queue, step);
       };
@@ -143,7 +143,6 @@ class WgmmaKernel {
           queue_.wait_until_free();
           open(queue_, step);
         }
-        if constexpr (Config::kGathers) __syncwarp();
         load(!kWeightIsA, queue_, step);
       }
     }
