@@ -102,4 +102,4 @@ def test_missing_driver_raises():
     w = np.ones((2, 2), np.float32)
     view = _core.from_address(w, w.ctypes.data, _core.DType.float32, w.shape, w.strides, 0, False)
     with pytest.raises(st.DeviceError, match=r"driver.*use arrays on the CPU"):
-        _core.pack(view, object(), 0)
+        _core.pack(object(), 0, view)
