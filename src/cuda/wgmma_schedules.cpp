@@ -98,8 +98,8 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int columns = tile.columns / p.parts;
   const auto a = tma_feed(p, 0, tile.rows, tile.cluster_columns());
   const auto b = tma_feed(p, 1, columns, tile.cluster_rows());
-  // Choosing a sparse result's values takes more registers than the largest tiles leave.
-  const bool crowded = tile.accumulators() > 128 && has_sparse_output(p);
+  // A sparse result, or many results, take more registers than the largest tiles leave.
+  const bool crowded = tile.accumulators() > 128 && (has_sparse_output(p) || p.outputs.size() > 2);
   if (!a || !b || crowded || columns * p.parts != tile.columns) return std::nullopt;
 
   Schedule s;
