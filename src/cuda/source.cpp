@@ -14,7 +14,9 @@ std::string expression(const Problem& problem, const Instruction& instruction) {
     return concat("operands[", problem.operands.size() + instruction.args[0], "]");
   if (instruction.op == Op::operand) return concat("operands[", instruction.args[0], "]");
   if (instruction.op == Op::scalar) return concat("scalars[", instruction.args[0], "]");
-  std::string call = concat("Math::", info(instruction.op).name, "(");
+  const bool scalar_power =
+      instruction.op == Op::power && problem.program.code[instruction.args[1]].op == Op::scalar;
+  std::string call = concat("Math::", info(instruction.op).name, scalar_power ? "<true>(" : "(");
   for (int i = 0; i < info(instruction.op).arity; ++i) {
     call += concat(i > 0 ? ", v" : "v", instruction.args[i]);
   }

@@ -22,14 +22,17 @@ struct Operations {
   }
   static SATEEN_INLINE float negative(float x) { return -x; }
 
+  /// As in PyTorch, a scalar exponent of a half is a square root, which differs at minus infinity.
+  template <bool kScalar = false>
   static SATEEN_INLINE float power(float base, float exponent) {
-    if (exponent != 2.0f && exponent != 3.0f) return any_power(base, exponent);
+    if (exponent != 2.0f && exponent != 3.0f) return any_power<kScalar>(base, exponent);
     return base * base * (exponent == 3.0f ? base : 1.0f);
   }
   /// Not inlined: a copy for each element would push the epilogue out of the instruction cache.
+  template <bool kScalar>
   static __device__ __noinline__ float any_power(float base, float exponent) {
-    if (exponent == 0.5f) return sqrt(base);
-    if (exponent == -0.5f) return rsqrt(base);
+    if (kScalar && exponent == 0.5f) return sqrt(base);
+    if (kScalar && exponent == -0.5f) return rsqrt(base);
     if constexpr (kPrecise) return powf(base, exponent);
     const bool one =
         exponent == 0.0f || fabsf(base) == 1.0f && exponent == exponent || base == 1.0f;
