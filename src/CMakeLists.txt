@@ -1,10 +1,14 @@
 target_sources(sateen_objects PRIVATE
+  core/convolution.cpp
   core/files.cpp
   core/tensor.cpp
   epilogue/expr.cpp
   epilogue/lower.cpp
   ops/checks.cpp
   ops/contraction.cpp
+  ops/conv.cpp
+  ops/conv_geometry.cpp
+  ops/conv_parts.cpp
   ops/fold.cpp
   ops/linear.cpp
   ops/matmul.cpp

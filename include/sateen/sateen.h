@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sateen/context.h"
+#include "sateen/conv.h"
 #include "sateen/epilogue.h"
 #include "sateen/error.h"
 #include "sateen/linear.h"

@@ -34,6 +34,9 @@ class SATEEN_API PackedWeight {
 
 /// Copies a weight of shape [N, K]; later changes to `weight` are not seen. On a GPU the copy is
 /// queued on `context.stream`, and `context.allocator`, if given, must outlive the result.
+///
+/// A convolution's weight, of three or four axes, is copied too. Any transformed form that an
+/// algorithm needs is then made by the first call that uses it, and kept with the copy.
 SATEEN_API PackedWeight pack(const TensorView& weight, const Context& context = {});
 
 using Weight = std::variant<TensorView, PackedWeight, SparseTensor>;

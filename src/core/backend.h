@@ -41,10 +41,15 @@ class Backend {
   virtual ~Backend() = default;
 
   /// Every valid way to run the problem; never empty. It reads no array. Which configs are
-  /// valid does not depend on m, so that one that was tuned serves a whole bucket of token counts.
+  /// valid does not depend on m, so that one that was tuned serves a whole bucket of token counts;
+  /// for a convolution, it does not depend on the number of images.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
   /// Copies a checked weight of shape [n, k], either of which may be 0.
   [[nodiscard]] virtual Packed pack(const TensorView& weight, const Context& context) const = 0;
+  /// Sets `filter` and `layouts` from a checked weight of four axes, any of which may be 0. If it
+  /// has one tap, `packed` is already the result of `pack`.
+  virtual void pack_filter(Packed& packed, const TensorView& weight,
+                           const Context& context) const = 0;
 };
 
 }  // namespace sateen::detail

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/convolution.h"
 #include "core/sparse.h"
 #include "epilogue/program.h"
 #include "sateen/tensor.h"
@@ -39,6 +40,13 @@ struct Packed {
   std::size_t bytes = 0;
   std::shared_ptr<void> storage;
 
+  /// Set for a convolution's weight: a plain copy in `layouts`, in the caller's axes. The members
+  /// above then hold it as a matrix too if it has one tap, and otherwise n is 0.
+  std::optional<TensorView> filter = {};
+  std::shared_ptr<FilterLayouts> layouts = {};
+
+  [[nodiscard]] Dims shape() const { return filter ? filter->shape : Dims{n, k}; }
+
   static const Packed& of(const PackedWeight& weight) { return *weight.packed_; }
   static PackedWeight wrap(Packed packed) {
     return PackedWeight(std::make_shared<const Packed>(std::move(packed)));
@@ -68,6 +76,8 @@ struct Problem {
   int parts = 1;
   /// Whether float32 inputs may be rounded to tf32.
   bool tf32 = false;
+  /// If set, it says what the members above mean.
+  std::optional<Convolution> conv;
 
   Program program;
   /// m by n, of any type.

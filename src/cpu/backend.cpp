@@ -50,6 +50,7 @@ class CpuPlan final : public Plan {
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
+    if (problem.conv) throw ValueError("the CPU has no convolution kernels");
     const Kernels& target = kernels();
     std::vector<Candidate> result;
     for (const Blocking& blocking : blockings(target, problem)) {
@@ -62,6 +63,11 @@ class CpuBackend final : public Backend {
 
   [[nodiscard]] Packed pack(const TensorView& weight, const Context& /*context*/) const override {
     return pack_weight(kernels(), weight);
+  }
+
+  void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
+                   const Context& /*context*/) const override {
+    throw ValueError("pack: the CPU has no convolution kernels");
   }
 };
 

@@ -35,6 +35,7 @@ void add_two_pass(const Gpu& device, const Problem& problem, std::vector<Candida
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
+    if (problem.conv) throw ValueError("the GPU has no convolution kernels");
     const Gpu& device = gpu(problem.device.index);
     std::vector<Candidate> candidates = one_pass(device, problem);
     if ((problem.a.sparse || problem.b.sparse) && !fits_sparse_cores(problem))
@@ -59,6 +60,11 @@ class CudaBackend final : public Backend {
     launch_relayout(device, weight.dtype, {&job, 1}, context.stream);
     seal_constant(device, context.stream);
     return packed;
+  }
+
+  void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
+                   const Context& /*context*/) const override {
+    throw ValueError("pack: the GPU has no convolution kernels");
   }
 };
 

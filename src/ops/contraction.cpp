@@ -6,6 +6,7 @@
 #include "ops/overlap.h"
 #include "ops/sparse_array.h"
 #include "plan/planner.h"
+#include "sateen/runtime.h"
 
 namespace sateen::detail {
 namespace {
@@ -92,6 +93,8 @@ void check_operand(const Contraction& c, const Lowered& epilogue, const Lowered:
   }
 }
 
+}  // namespace
+
 Lowered check(const Contraction& c, const Outputs& outputs, const Options& options) {
   Lowered epilogue = lower(c.operation, options.epilogue, c.shape, c.bias);
   if (outputs.size() != epilogue.outputs.size()) {
@@ -103,37 +106,40 @@ Lowered check(const Contraction& c, const Outputs& outputs, const Options& optio
   return epilogue;
 }
 
-/// A sum over an empty axis is zero, as is a product with nothing to add up.
-void fill_with_zeros(const Contraction& c, const TensorView& out, const Context& context) {
-  const Factor nothing{.name = c.a.name, .strides = broadcast_strides({}, out.shape)};
-  run({c.operation, c.device, DType::float32, out.shape, 0, nothing, nothing}, out,
-      {.context = context});
+bool allows_tf32(const Contraction& c) {
+  return c.dtype == DType::float32 && c.device.kind == Device::Kind::cuda &&
+         float32_precision() == Float32Precision::tf32;
 }
 
-}  // namespace
-
-void run(const Contraction& c, const Outputs& outputs, const Options& options) {
-  Lowered epilogue = check(c, outputs, options);
-  if (c.shape.product() > 0) {
-    const Problem problem = fold(c, std::move(epilogue), outputs);
-    plan_for(c.operation, problem, options.config)->run(problem, options.context);
-    return;
-  }
+/// A sum over an empty axis is zero, as is a product with nothing to add up.
+void finish_empty(const Contraction& c, const Outputs& outputs, const Context& context) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const TensorView& out = view_of(outputs, i);
-    if (out.shape.product() > 0) fill_with_zeros(c, out, options.context);
+    if (out.shape.product() == 0) continue;
+    const Factor nothing{.name = c.a.name, .strides = broadcast_strides({}, out.shape)};
+    run({c.operation, c.device, DType::float32, out.shape, 0, nothing, nothing}, out,
+        {.context = context});
   }
 }
 
-Explanation explain(const Contraction& c, const Outputs& outputs, const Options& options) {
-  Lowered epilogue = check(c, outputs, options);
-  if (c.shape.product() > 0) {
-    return explain_plan(c.operation, fold(c, std::move(epilogue), outputs), options.config);
-  }
+Explanation explain_nothing() {
   Explanation nothing;
   nothing.kernel = nothing.config = "none";
   nothing.candidates = {nothing.config};
   return nothing;
+}
+
+void run(const Contraction& c, const Outputs& outputs, const Options& options) {
+  Lowered epilogue = check(c, outputs, options);
+  if (c.shape.product() == 0) return finish_empty(c, outputs, options.context);
+  const Problem problem = fold(c, std::move(epilogue), outputs);
+  plan_for(c.operation, problem, options.config)->run(problem, options.context);
+}
+
+Explanation explain(const Contraction& c, const Outputs& outputs, const Options& options) {
+  Lowered epilogue = check(c, outputs, options);
+  if (c.shape.product() == 0) return explain_nothing();
+  return explain_plan(c.operation, fold(c, std::move(epilogue), outputs), options.config);
 }
 
 }  // namespace sateen::detail

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/problem.h"
+#include "epilogue/lower.h"
 #include "sateen/options.h"
 
 namespace sateen::detail {
@@ -38,5 +39,12 @@ struct Contraction {
 /// Both check the epilogue and `out`; the operation has checked the rest.
 void run(const Contraction& contraction, const Outputs& out, const Options& options);
 Explanation explain(const Contraction& contraction, const Outputs& out, const Options& options);
+
+// The steps of those two, for an operation that makes its own problems.
+Lowered check(const Contraction& contraction, const Outputs& outputs, const Options& options);
+bool allows_tf32(const Contraction& contraction);
+/// Where the product is empty, a sum over it is still written.
+void finish_empty(const Contraction& contraction, const Outputs& outputs, const Context& context);
+Explanation explain_nothing();
 
 }  // namespace sateen::detail

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ops/sparse_array.h"
-#include "sateen/runtime.h"
 
 namespace sateen::detail {
 namespace {
@@ -131,8 +130,7 @@ Problem fold(const Contraction& c, Lowered epilogue, const Outputs& outputs) {
   problem.batch = axes.batch();
   problem.packed = c.b.packed;
   problem.parts = epilogue.parts;
-  problem.tf32 = c.dtype == DType::float32 && c.device.kind == Device::Kind::cuda &&
-                 float32_precision() == Float32Precision::tf32;
+  problem.tf32 = allows_tf32(c);
 
   std::size_t array = 0;
   problem.a = axes.matrix(array++, c.a.data, c.dtype);
@@ -160,6 +158,34 @@ Problem fold(const Contraction& c, Lowered epilogue, const Outputs& outputs) {
   problem.program = std::move(epilogue.program);
   problem.scalars = std::move(epilogue.scalars);
   return problem;
+}
+
+void refold(Problem& problem) {
+  const auto in_all_axes = [](Dims values, std::int64_t rows, std::int64_t columns) {
+    values.push_back(rows);
+    values.push_back(columns);
+    return values;
+  };
+  const Matrix a = problem.a;
+  const Matrix b = problem.b;
+  std::vector<Matrix*> matrices = {&problem.a, &problem.b};
+  std::vector<Dims> strides = {in_all_axes(a.batch_strides, a.row_stride, 0),
+                               in_all_axes(b.batch_strides, 0, b.row_stride)};
+  for (auto* others : {&problem.outputs, &problem.operands, &problem.indices}) {
+    for (Matrix& matrix : *others) {
+      matrices.push_back(&matrix);
+      strides.push_back(in_all_axes(matrix.batch_strides, matrix.row_stride, matrix.column_stride));
+    }
+  }
+  const Axes axes(in_all_axes(problem.batch, problem.m, problem.n), std::move(strides), true);
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    *matrices[i] = axes.matrix(i, matrices[i]->data, matrices[i]->dtype);
+  }
+  problem.a.column_stride = a.column_stride;
+  problem.b.row_stride = b.row_stride;
+  problem.b.column_stride = b.column_stride;
+  problem.m = axes.rows();
+  problem.batch = axes.batch();
 }
 
 }  // namespace sateen::detail

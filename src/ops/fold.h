@@ -18,4 +18,7 @@ Dims output_strides(const TensorView& view, const Lowered::Output& output, const
 /// The arguments have been checked, and the result is not empty. Nothing is copied.
 Problem fold(const Contraction& contraction, Lowered epilogue, const Outputs& outputs);
 
+/// Folds the batch axes of a dense problem as far as the strides allow. Its columns stay.
+void refold(Problem& problem);
+
 }  // namespace sateen::detail

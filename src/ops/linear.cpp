@@ -17,6 +17,7 @@ TensorView view_of(const Weight& weight) {
   if (const auto* raw = std::get_if<TensorView>(&weight)) return *raw;
   if (const auto* sparse = std::get_if<SparseTensor>(&weight)) return SparseArray::of(*sparse).view;
   const detail::Packed& packed = detail::Packed::of(std::get<PackedWeight>(weight));
+  if (packed.filter) return *packed.filter;
   const detail::Matrix& matrix = packed.matrix;
   return {matrix.data,
           matrix.dtype,

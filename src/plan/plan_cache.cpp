@@ -19,7 +19,8 @@ class Key {
     const bool on_cpu = problem.device.kind == Device::Kind::cpu;
     add(problem.device.kind, problem.device.index, on_cpu ? num_threads() : 0);
     add(problem.m, problem.n, problem.k, problem.packed, problem.parts, problem.tf32,
-        problem.batch.size());
+        problem.batch.size(), problem.conv.has_value());
+    if (const auto& conv = problem.conv) add(conv->height, conv->width, conv->algorithm);
     for (const std::int64_t size : problem.batch) add(size);
     add(problem.operands.size(), problem.indices.size(), problem.outputs.size(),
         problem.program.code.size());

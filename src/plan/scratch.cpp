@@ -81,7 +81,8 @@ Problem with_scratch_outputs(Problem problem, Meter& meter) {
 std::vector<Problem> rotating_calls(const Problem& problem, int count, Meter& meter) {
   std::vector<Problem> calls(count, problem);
   const auto cache = static_cast<std::int64_t>(meter.cache_bytes());
-  if (cache == 0 || problem.k == 0) return calls;
+  // A filter's layouts belong to one address, so it is timed warm.
+  if (cache == 0 || problem.k == 0 || problem.conv) return calls;
 
   const Matrix& b = problem.b;
   const Extent extent = extent_of(b, problem.parts * problem.n, problem.k, problem.batch);

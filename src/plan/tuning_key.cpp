@@ -42,8 +42,25 @@ std::string layout(const Matrix& matrix) {
                 1 << std::countr_zero(offsets));
 }
 
+std::string describe_axis(const ConvAxis& axis, std::int64_t results) {
+  return concat(axis.input, ">", results, ",taps", axis.taps, ",stride", axis.stride, ",dilation",
+                axis.dilation, ",before", axis.before, ",spread", axis.input_dilation);
+}
+
+std::string describe_convolution(const Problem& p) {
+  constexpr std::array kAlgorithms = {"", " gemm", " winograd"};
+  const Convolution& conv = *p.conv;
+  return concat(p.a.dtype, " conv images<=", bucket(p.batch[Convolution::kImages]),
+                " groups=", p.batch[Convolution::kGroups], " channels=", conv.channels, " n=", p.n,
+                " height=", describe_axis(conv.height, p.batch[Convolution::kHeight]),
+                " width=", describe_axis(conv.width, p.m), " a=", order(p.a),
+                " b=", p.packed ? "packed" : layout(p.b), p.tf32 ? " tf32" : "",
+                kAlgorithms[static_cast<int>(conv.algorithm)]);
+}
+
 /// A new kind of problem adds a word here that others lack, so that stored keys keep their meaning.
 std::string describe_product(const Problem& p) {
+  if (p.conv) return describe_convolution(p);
   std::string text = concat(p.a.dtype, " m<=", bucket(p.m), " n=", p.n, " k=", p.k);
   if (!p.batch.empty()) text += concat(" batch<=", bucket(p.batch.product()));
   text += concat(" a=", layout(p.a), " b=", p.packed ? "packed" : layout(p.b));

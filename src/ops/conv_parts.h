@@ -1,0 +1,17 @@
+// Turns a convolution's Problem into the simplest problems that do its work.
+#pragma once
+
+#include <vector>
+
+#include "core/problem.h"
+
+namespace sateen::detail {
+
+/// Usually one problem. A dilated input gives one for each phase of the result, with only the taps
+/// that meet no inserted zero; the one with the most taps comes first. A convolution that is a
+/// plain product becomes one.
+///
+/// `whole` may have no channels or an empty x. `matrix` is its weight packed for `linear`, or null.
+std::vector<Problem> conv_parts(Problem whole, const Packed* matrix);
+
+}  // namespace sateen::detail
