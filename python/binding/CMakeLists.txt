@@ -5,6 +5,7 @@ execute_process(
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  conv.cpp
   epilogue.cpp
   module.cpp
   operations.cpp

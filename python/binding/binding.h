@@ -29,6 +29,7 @@ nb::tuple to_tuple(const Dims& dims);
 void bind_view(nb::module_& module);
 void bind_epilogue(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_conv_parameters(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_tuning(nb::module_& module);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "handles.h"
+#include "sateen/conv.h"
 #include "sateen/linear.h"
 #include "sateen/matmul.h"
 
@@ -96,6 +97,28 @@ void bind_matmul(nb::module_& module) {
   });
 }
 
+/// Defines `name`, `explain_name` and `name_shape`.
+template <class Parameters, class Run, class Explain>
+void bind_conv(nb::module_& module, const std::string& name, Run run, Explain explain,
+               Dims (*shape)(const Dims&, const Dims&, const Parameters&)) {
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_weight(inputs[1]), to_optional_tensor(inputs[2]),
+               nb::cast<const Parameters&>(inputs[3]));
+  };
+  // Here the parameters follow the outputs.
+  const auto reordered = [](auto function) {
+    return [=](const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
+               const Parameters& conv, Outputs out,
+               const Options& options) { return function(x, weight, bias, out, conv, options); };
+  };
+  define(module, name.c_str(), reordered(run), convert);
+  define(module, ("explain_" + name).c_str(), reordered(explain), convert);
+  module.def((name + "_shape").c_str(),
+             [=](const View& x, nb::handle weight, const Parameters& conv) {
+               return to_tuple(shape(x.tensor.shape, shape_of(weight), conv));
+             });
+}
+
 void bind_pack(nb::module_& module) {
   PackedHandle::bind(module, "Packed");
   module.def("pack", [](nb::handle adapter, std::uintptr_t stream, const View& weight) {
@@ -118,6 +141,10 @@ void bind_operations(nb::module_& module) {
   bind_pack(module);
   bind_linear(module);
   bind_matmul(module);
+  bind_conv(module, "conv2d", &conv2d, &explain_conv2d, &conv2d_shape);
+  bind_conv(module, "conv1d", &conv1d, &explain_conv1d, &conv1d_shape);
+  bind_conv(module, "conv_transpose2d", &conv_transpose2d, &explain_conv_transpose2d,
+            &conv_transpose2d_shape);
 }
 
 }  // namespace sateen::python

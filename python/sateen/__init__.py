@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from sateen import _core, _runtime, sparse
+from sateen._conv import conv1d, conv2d, conv_transpose2d
 from sateen._core import DeviceError
 from sateen._explain import Explanation, explain
 from sateen._expr import Expr
@@ -66,6 +67,9 @@ __all__ = [
     "amax",
     "amin",
     "clip",
+    "conv1d",
+    "conv2d",
+    "conv_transpose2d",
     "exp",
     "explain",
     "gelu",

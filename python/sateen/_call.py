@@ -68,8 +68,12 @@ class Call:
         out: Array | None,
         out_dtype: DTypeLike | None,
         config: str | None,
+        innermost: int = -1,
     ) -> None:
-        """Takes the operation's inputs, the shape of its product and the common keywords."""
+        """Takes the operation's inputs, the shape of its product and the common keywords.
+
+        In new results of that shape, the axis `innermost`, which is negative, varies fastest.
+        """
         operation = self._operation
         if config is not None and not isinstance(config, str):
             raise TypeError(
@@ -82,13 +86,13 @@ class Call:
         # A plain call takes microseconds, so it is spared the work of the general case.
         plain = epilogue is None and out_dtype is None
         if plain and out is None:
-            self._result = self._adapter.empty(self._like, shape, None)
+            self._result = self._empty(shape, None, innermost)
             views = self._adapter.view(self._result, operation, "the result")
         elif plain and not isinstance(out, (tuple, SparseTensor)):
             self._result, self._written = out, (out,)
             views = self.view("out", out)
         else:
-            results, views = zip(*self._outputs(shape, out, out_dtype), strict=True)
+            results, views = zip(*self._outputs(shape, out, out_dtype, innermost), strict=True)
             self._result = results if trace.is_tuple else results[0]
         self._arguments = (inputs, views, trace.graph, config or "", self._adapter, self._stream)
 
@@ -103,8 +107,17 @@ class Call:
         """Plans the operation, and runs nothing."""
         return function(*self._arguments)
 
+    def _empty(self, shape: tuple[int, ...], dtype: str | None, innermost: int) -> Array:
+        if innermost == -1:
+            return self._adapter.empty(self._like, shape, dtype)
+        return self._adapter.empty_permuted(self._like, shape, dtype, len(shape) + innermost)
+
     def _outputs(
-        self, product: tuple[int, ...], out: Array | None, out_dtype: DTypeLike | None
+        self,
+        product: tuple[int, ...],
+        out: Array | None,
+        out_dtype: DTypeLike | None,
+        innermost: int,
     ) -> list[tuple[Array, _Target]]:
         trace = self._trace
         shapes = trace.shapes(product)
@@ -122,13 +135,15 @@ class Call:
         outputs = []
         for i, result in enumerate(trace.results):
             place = f"[{i}]" if trace.is_tuple else ""
-            outputs.append(self._output(result, shapes[i], out[i], out_dtype[i], place))
+            axis = innermost if shapes[i] == product else -1
+            outputs.append(self._output(result, shapes[i], axis, out[i], out_dtype[i], place))
         return outputs
 
     def _output(
         self,
         result: Expr,
         shape: tuple[int, ...],
+        innermost: int,
         out: Array | None,
         out_dtype: DTypeLike | None,
         place: str,
@@ -143,7 +158,7 @@ class Call:
             return tensor, tensor._handle
         if out is None:
             default = "float32" if isinstance(result, Reduced) else None
-            array = adapter.empty(self._like, shape, dtype or default)
+            array = self._empty(shape, dtype or default, innermost)
             return array, adapter.view(array, operation, "the result")
         view: _Target
         if isinstance(out, SparseTensor):

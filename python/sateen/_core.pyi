@@ -1,6 +1,6 @@
 import enum
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from sateen._arrays import Adapter
 
@@ -50,7 +50,7 @@ class Epilogue:
 
 class Packed:
     @property
-    def shape(self) -> tuple[int, int]: ...
+    def shape(self) -> tuple[int, ...]: ...
     @property
     def nbytes(self) -> int: ...
     @property
@@ -131,6 +131,41 @@ def explain_matmul(
     /,
 ) -> Explanation: ...
 def matmul_shape(a: View, b: View, /) -> tuple[int, ...]: ...
+
+class Conv2d: ...
+class Conv1d: ...
+class ConvTranspose2d: ...
+
+_Parameters = TypeVar("_Parameters")
+_Result = TypeVar("_Result")
+_Convolution: TypeAlias = Callable[
+    [
+        tuple[View, View | Packed, View | None, _Parameters],
+        View | tuple[View, ...],
+        Epilogue,
+        str,
+        Adapter,
+        int,
+    ],
+    _Result,
+]
+
+conv2d: _Convolution[Conv2d, None]
+explain_conv2d: _Convolution[Conv2d, Explanation]
+conv1d: _Convolution[Conv1d, None]
+explain_conv1d: _Convolution[Conv1d, Explanation]
+conv_transpose2d: _Convolution[ConvTranspose2d, None]
+explain_conv_transpose2d: _Convolution[ConvTranspose2d, Explanation]
+
+def conv2d_parameters(values: tuple[object, ...], /) -> Conv2d: ...
+def conv2d_shape(x: View, weight: View | Packed, conv: Conv2d, /) -> tuple[int, ...]: ...
+def conv1d_parameters(values: tuple[object, ...], /) -> Conv1d: ...
+def conv1d_shape(x: View, weight: View | Packed, conv: Conv1d, /) -> tuple[int, ...]: ...
+def conv_transpose2d_parameters(values: tuple[object, ...], /) -> ConvTranspose2d: ...
+def conv_transpose2d_shape(
+    x: View, weight: View | Packed, conv: ConvTranspose2d, /
+) -> tuple[int, ...]: ...
+def is_channels_last(view: View, spatial_axes: int, /) -> bool | None: ...
 
 class GpuInfo:
     name: str

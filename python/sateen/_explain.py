@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from sateen import _core
 from sateen._call import Call
+from sateen._conv import conv1d, conv2d, conv_transpose2d
+from sateen._conv_call import CONV1D, CONV2D, CONV_TRANSPOSE2D
 from sateen._linear import bind_linear, linear
 from sateen._matmul import bind_matmul, matmul
 from sateen._records import copy_record
@@ -14,6 +16,9 @@ from sateen._records import copy_record
 _OPERATIONS: dict[object, tuple[Callable[..., Call], Callable[..., _core.Explanation]]] = {
     linear: (bind_linear, _core.explain_linear),
     matmul: (bind_matmul, _core.explain_matmul),
+    conv2d: (CONV2D.bind_by_name, _core.explain_conv2d),
+    conv1d: (CONV1D.bind_by_name, _core.explain_conv1d),
+    conv_transpose2d: (CONV_TRANSPOSE2D.bind_by_name, _core.explain_conv_transpose2d),
 }
 
 

@@ -10,7 +10,7 @@ from sateen._resident import Resident
 class PackedWeight(Resident[_core.Packed]):
     """A private copy of a weight, laid out for its device. `pack` makes one."""
 
-    __slots__ = ("_device", "_dtype")
+    __slots__ = ("_channels_last", "_device", "_dtype")
 
     _ORIGIN = "the weight was packed from a {} array"
     _REMEDY = "pack a {} array"
@@ -20,12 +20,13 @@ class PackedWeight(Resident[_core.Packed]):
         view = adapter.view(w, "pack", "w")
         stream = adapter.stream_on(view.gpu)
         self._hold(_core.pack(adapter, stream, view), adapter, view.gpu, stream)
+        self._channels_last = _core.is_channels_last(view, w.ndim - 2)
         self._dtype = w.dtype
         self._device = getattr(w, "device", "cpu")
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """The weight's shape, (N, K)."""
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the array that was packed."""
         return self._handle.shape
 
     @property
@@ -53,6 +54,9 @@ class PackedWeight(Resident[_core.Packed]):
 
 def pack(w: Array) -> PackedWeight:
     """Copies a weight of shape [N, K] into the layout that its device reads fastest.
+
+    A convolution's weight, of three or four axes, is copied too; the first call that needs a
+    transformed form of it makes that form, which is then kept.
 
     Later changes to `w` are not seen. On a GPU the copy is queued on the current stream.
     """

@@ -28,6 +28,14 @@ class Adapter(abc.ABC):
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         """Makes a contiguous array on the device of `like`, by default of its type."""
 
+    def empty_permuted(
+        self, like: Array, shape: tuple[int, ...], dtype: str | None, axis: int
+    ) -> Array:
+        """The same as `empty`, but `axis` varies fastest in memory."""
+        last = len(shape) - 1
+        array = self.empty(like, (*shape[:axis], *shape[axis + 1 :], shape[axis]), dtype)
+        return array.transpose(*range(axis), last, *range(axis, last))
+
     @abc.abstractmethod
     def prototype(self, dtype: str, gpu: int | None) -> Array:
         """Makes an array of this type and device that has no elements, to pass as `like`."""

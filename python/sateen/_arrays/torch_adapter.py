@@ -1,5 +1,6 @@
 """PyTorch tensors. A warm GPU call takes a few microseconds, so each step is the cheapest known."""
 
+import functools
 from typing import Any
 
 import torch
@@ -30,6 +31,17 @@ def _diagnose(tensor: torch.Tensor, error: Exception, operation: str, name: str)
     return ValueError(f"{operation}: {name} cannot be used: {error}")
 
 
+@functools.lru_cache(maxsize=1024)
+def _permuted_strides(shape: tuple[int, ...], innermost: int) -> tuple[int, ...]:
+    strides = [1] * len(shape)
+    extent = shape[innermost]
+    for axis in reversed(range(len(shape))):
+        if axis != innermost:
+            strides[axis] = extent
+            extent *= shape[axis]
+    return tuple(strides)
+
+
 class _TorchAdapter(Adapter):
     framework = "PyTorch"
     devices = ("cpu", "cuda")
@@ -51,6 +63,14 @@ class _TorchAdapter(Adapter):
         if dtype is None:
             return like.new_empty(size=shape)
         return like.new_empty(size=shape, dtype=getattr(torch, dtype))
+
+    def empty_permuted(
+        self, like: Array, shape: tuple[int, ...], dtype: str | None, axis: int
+    ) -> Array:
+        strides = _permuted_strides(shape, axis)
+        if dtype is None:
+            return like.new_empty_strided(shape, strides)
+        return like.new_empty_strided(shape, strides, dtype=getattr(torch, dtype))
 
     def prototype(self, dtype: str, gpu: int | None) -> Array:
         device = "cpu" if gpu is None else f"cuda:{gpu}"
