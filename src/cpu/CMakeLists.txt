@@ -6,6 +6,10 @@ target_sources(sateen_objects PRIVATE
   block_worker.cpp
   blocking.cpp
   contraction.cpp
+  conv/filters.cpp
+  conv/flat.cpp
+  conv/patches.cpp
+  conv/plans.cpp
   cost.cpp
   epilogue.cpp
   kernels.cpp

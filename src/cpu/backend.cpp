@@ -6,6 +6,8 @@
 #include "core/support.h"
 #include "cpu/blocking.h"
 #include "cpu/contraction.h"
+#include "cpu/conv/filters.h"
+#include "cpu/conv/plans.h"
 #include "cpu/cost.h"
 #include "cpu/kernels.h"
 #include "cpu/reductions.h"
@@ -50,8 +52,8 @@ class CpuPlan final : public Plan {
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
-    if (problem.conv) throw ValueError("the CPU has no convolution kernels");
     const Kernels& target = kernels();
+    if (problem.conv) return conv_candidates(target, problem);
     std::vector<Candidate> result;
     for (const Blocking& blocking : blockings(target, problem)) {
       const Problem shape = blocking.transposed ? transpose(problem) : problem;
@@ -65,9 +67,9 @@ class CpuBackend final : public Backend {
     return pack_weight(kernels(), weight);
   }
 
-  void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
+  void pack_filter(Packed& packed, const TensorView& weight,
                    const Context& /*context*/) const override {
-    throw ValueError("pack: the CPU has no convolution kernels");
+    copy_filter(packed, weight);
   }
 };
 

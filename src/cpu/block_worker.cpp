@@ -26,7 +26,8 @@ bool advance(Grid<std::int64_t>& cell, const Grid<Range>& task) {
 }  // namespace
 
 BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const Partition& parts,
-                         bool copies_b, Epilogue& epilogue, Arena& arena)
+                         bool copies_b, Epilogue& epilogue, Arena& arena,
+                         const Problem* convolution)
     : kernels_(kernels),
       problem_(problem),
       parts_(parts),
@@ -37,7 +38,8 @@ BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const P
       a_stays_cached_(problem.k <= l2_bytes() / 4 / size_of(problem.a.dtype) / problem.m /
                                        problem.batch.product()),
       block_columns_(round_up(parts.columns.size(0), kernels.panel_columns)),
-      weights_(kernels, problem, parts.batch, copies_b, parts.depth.size(0), block_columns_, arena),
+      weights_(kernels, problem, parts.batch, copies_b, parts.depth.size(0), block_columns_, arena,
+               convolution),
       part_columns_(splits_k_ ? block_columns_ : kTileColumns),
       sums_{nullptr, part_columns_ * problem.parts},
       // A line more than needed keeps the rows out of each other's sets in L1.
@@ -46,6 +48,8 @@ BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const P
   sums_.data = arena.take<float>((splits_k_ ? parts.rows.size(0) : kTileRows) * sums_.stride);
   if (problem.a.sparse) {
     sparse_a_.emplace(kernels, problem.a, parts.depth.size(0), arena);
+  } else if (convolution != nullptr) {
+    patches_.emplace(kernels, *convolution, parts.depth.size(0), arena);
   } else if (!a_in_place_) {
     a_copy_.data = arena.take<float>(kTileRows * a_copy_.stride);
   }
@@ -104,14 +108,15 @@ void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& blo
   const std::int64_t tiles = ceil_div(block.columns, kTileColumns) * problem_.parts;
   // Even strips: 13 rows are 5, 4 and 4, because one row alone would wait for its own sums.
   const Cut strips(rows.end - rows.begin, kTileRows, 1);
-  const Strided a =
-      block.depth > 0 && !sparse_a_ ? parts_.batch.at(problem_.a, entry).at(0, block.k) : Strided{};
+  const Strided a = block.depth > 0 && !sparse_a_ && !patches_
+                        ? parts_.batch.at(problem_.a, entry).at(0, block.k)
+                        : Strided{};
   for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
     const std::int64_t row = rows.begin + strips.begin(strip);
     const auto height = static_cast<int>(strips.size(strip));
     const std::int64_t next_rows = std::min<std::int64_t>(kTileRows, problem_.m - row - height);
     next_a_ = {};
-    if (!a_stays_cached_ && next_rows > 0) {
+    if (!a_stays_cached_ && !patches_ && next_rows > 0) {
       next_a_ = {Region::of(a.at(row + height, 0), next_rows, block.depth), tiles, 1};
     }
     const Rows strip_a = read_a(entry, a, row, height, block);
@@ -150,6 +155,8 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
           .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)};
       if (sparse_a_) {
         sparse_a_->multiply(product);
+      } else if (patches_) {
+        patches_->multiply(product);
       } else {
         weights_.multiply()(product);
       }
@@ -190,6 +197,10 @@ Rows BlockWorker::read_a(std::int64_t entry, const Strided& a, std::int64_t row,
   if (sparse_a_) {
     const std::int64_t first = parts_.batch.offset(problem_.a, entry) + row * problem_.a.row_stride;
     sparse_a_->read(first, rows, block.k, block.depth);
+    return {};
+  }
+  if (patches_) {
+    patches_->read(entry % parts_.batch.shared() * problem_.m + row, rows, block);
     return {};
   }
   if (a_in_place_) return {a.at(row, 0).floats(), a.row_stride};

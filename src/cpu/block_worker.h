@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/problem.h"
+#include "cpu/conv/patches.h"
 #include "cpu/epilogue.h"
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
@@ -19,8 +20,9 @@ namespace sateen::detail::cpu {
 /// One thread's share of a call.
 class BlockWorker {
  public:
+  /// If `convolution` is given, `problem` is its flat form, and it supplies a and a raw b.
   BlockWorker(const Kernels& kernels, const Problem& problem, const Partition& parts, bool copies_b,
-              Epilogue& epilogue, Arena& arena);
+              Epilogue& epilogue, Arena& arena, const Problem* convolution = nullptr);
 
   void run(std::int64_t task);
 
@@ -37,7 +39,8 @@ class BlockWorker {
   void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
   /// The same in one call for the whole width, for shallow blocks of a b that runs along n.
   void sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
-  /// `a` is the entry's, from the block's first column. A sparse strip goes to `sparse_a_`.
+  /// `a` is the entry's, from the block's first column. A sparse strip goes to `sparse_a_`, and a
+  /// convolution's to `patches_`.
   Rows read_a(std::int64_t entry, const Strided& a, std::int64_t row, int rows, const Block& block);
 
   /// The steps that the multiply loop takes for a tile of the block.
@@ -61,6 +64,7 @@ class BlockWorker {
   Rows sums_;
   Rows a_copy_;
   std::optional<SparseStrip> sparse_a_;
+  std::optional<PatchStrip> patches_;
   bool sweeps_;
   Lookahead next_a_;
   std::array<Lookahead, kMaxParts> next_b_;

@@ -40,22 +40,29 @@ std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Prob
           blocking(Family::shuffled, "m128", 128), blocking(Family::shuffled, "m64", 64)};
 }
 
+/// Gives the blocking its sizes, for blocks of at most `floats` if a panel fits.
+Blocking fit(const Kernels& kernels, const Problem& problem, Blocking blocking,
+             std::int64_t max_depth, std::int64_t floats) {
+  const std::int64_t width = kernels.panel_columns;
+  blocking.depth = block_depth(problem, max_depth);
+  blocking.columns = std::clamp(floats / problem.parts / blocking.depth / width * width, width,
+                                round_up(problem.n, width));
+  return blocking;
+}
+
 void add_blockings(const Kernels& kernels, const Problem& problem, bool transposed,
                    std::vector<Blocking>& result) {
   const std::int64_t width = kernels.panel_columns;
   const std::int64_t rows = problem.m * Batch::sharing_b(problem).shared();
   const auto add = [&](Family family, const char* policy, std::int64_t max_depth,
                        std::int64_t floats) -> Blocking& {
-    const std::int64_t depth = block_depth(problem, max_depth);
-    const std::int64_t columns = std::clamp(floats / problem.parts / depth / width * width, width,
-                                            round_up(problem.n, width));
-    return result.emplace_back(Blocking{family, policy, transposed, depth, columns});
+    return result.emplace_back(
+        fit(kernels, problem, {family, policy, transposed}, max_depth, floats));
   };
 
-  // Deep blocks revisit the sums less often, and wide ones a.
-  add(Family::blocked, "k1024", 1024, block_floats());
-  if (problem.k > 512) add(Family::blocked, "k512", 512, block_floats());
-  if (problem.k > 256) add(Family::blocked, "k256", 256, block_floats());
+  for (const Blocking& blocking : l2_blockings(kernels, problem, transposed)) {
+    result.push_back(blocking);
+  }
   // A copy that few rows will use is best left in L1.
   if (!problem.packed || !can_read_in_place(kernels, problem)) {
     add(Family::blocked, "l1", kL1Floats / width / problem.parts, 0).long_shot = rows > kFewRows;
@@ -105,6 +112,18 @@ std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem) 
     add_blockings(kernels, transpose(problem), true, result);
   }
   if (is_tiny(problem)) result.push_back({Family::tiny, "stacked", false, problem.k, problem.n});
+  return result;
+}
+
+std::vector<Blocking> l2_blockings(const Kernels& kernels, const Problem& problem,
+                                   bool transposed) {
+  const auto blocking = [&](const char* policy, std::int64_t max_depth) {
+    return fit(kernels, problem, {Family::blocked, policy, transposed}, max_depth, block_floats());
+  };
+  // Deep blocks revisit the sums less often, and wide ones a.
+  std::vector<Blocking> result = {blocking("k1024", 1024)};
+  if (problem.k > 512) result.push_back(blocking("k512", 512));
+  if (problem.k > 256) result.push_back(blocking("k256", 256));
   return result;
 }
 

@@ -67,6 +67,10 @@ struct Blocking {
 /// A few blockings that are valid for the problem; never none. Their configs do not depend on m.
 std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem);
 
+/// Those that keep a block of b in L2, which suit any problem with a dense b.
+std::vector<Blocking> l2_blockings(const Kernels& kernels, const Problem& problem,
+                                   bool transposed = false);
+
 /// The same problem with a and b exchanged, and every other matrix transposed.
 Problem transpose(Problem problem);
 

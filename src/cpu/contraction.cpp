@@ -1,88 +1,47 @@
 #include "cpu/contraction.h"
 
 #include "cpu/block_worker.h"
-#include "cpu/memory.h"
-#include "cpu/partition.h"
-#include "cpu/reductions.h"
+#include "cpu/call.h"
 #include "cpu/sparse/weight_worker.h"
-#include "cpu/threads.h"
 #include "cpu/tiny.h"
 
 namespace sateen::detail::cpu {
 namespace {
 
-class Call {
- public:
-  Call(const Contraction& plan, const Problem& problem, int max_threads)
-      : plan_(plan),
-        problem_(problem),
-        parts_(partition(plan.kernels, problem, plan.blocking, max_threads)) {
-    Arena shared;
-    Arena own;
-    with_worker(Reductions(problem, parts_, shared), own, [](Epilogue&, auto&) {});
-    shared_bytes_ = shared.used();
-    thread_bytes_ = own.used();
-  }
-
-  [[nodiscard]] std::size_t workspace_bytes() const { return start_of(parts_.threads); }
-
-  void run() const {
-    std::byte* memory = workspace(workspace_bytes());
-    Arena shared(memory);
-    const Reductions reductions(problem_, parts_, shared);
-    reductions.start();
-    in_parallel(parts_.threads, parts_.tasks(), [&](Tasks& tasks) {
-      Arena own(memory + start_of(tasks.thread()));
-      with_worker(reductions, own, [&](Epilogue& epilogue, auto& worker) {
-        while (const auto task = tasks.take()) {
-          epilogue.start(*task);
-          worker.run(*task);
-        }
-      });
+/// Passes `use` the call, with the worker that the blocking needs.
+template <class Use>
+auto with_call(const Contraction& plan, const Problem& problem, int max_threads, Use use) {
+  const Kernels& kernels = plan.kernels;
+  const auto call = [&](int longest_row, auto make_worker) {
+    return use(Call(kernels, plan.epilogue, problem,
+                    partition(kernels, problem, plan.blocking, max_threads), make_worker,
+                    longest_row));
+  };
+  if (plan.blocking.family == Blocking::Family::tiny) {
+    return call(kTileSize, [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
+      return TinyWorker(kernels, problem, parts, epilogue, arena);
     });
-    reductions.finish(plan_.kernels);
   }
-
- private:
-  [[nodiscard]] std::size_t start_of(int thread) const {
-    return shared_bytes_ + thread * thread_bytes_;
+  if (problem.b.sparse) {
+    return call(kTileColumns, [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
+      return SparseWeightWorker(kernels, problem, parts, plan.blocking, epilogue, arena);
+    });
   }
-
-  /// Builds one thread's state in the arena.
-  template <class Use>
-  void with_worker(const Reductions& reductions, Arena& arena, Use use) const {
-    const Kernels& kernels = plan_.kernels;
-    const bool tiny = plan_.blocking.family == Blocking::Family::tiny;
-    Epilogue epilogue(kernels, plan_.epilogue, problem_, parts_, reductions,
-                      tiny ? kTileSize : kTileColumns, arena);
-    if (tiny) {
-      TinyWorker worker(kernels, problem_, parts_, epilogue, arena);
-      use(epilogue, worker);
-    } else if (problem_.b.sparse) {
-      SparseWeightWorker worker(kernels, problem_, parts_, plan_.blocking, epilogue, arena);
-      use(epilogue, worker);
-    } else {
-      const bool copies_b = plan_.blocking.copies_b(kernels, problem_);
-      BlockWorker worker(kernels, problem_, parts_, copies_b, epilogue, arena);
-      use(epilogue, worker);
-    }
-  }
-
-  const Contraction& plan_;
-  const Problem& problem_;
-  Partition parts_;
-  std::size_t shared_bytes_;
-  std::size_t thread_bytes_;
-};
+  const bool copies_b = plan.blocking.copies_b(kernels, problem);
+  return call(kTileColumns, [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
+    return BlockWorker(kernels, problem, parts, copies_b, epilogue, arena);
+  });
+}
 
 }  // namespace
 
 void Contraction::run(const Problem& problem, int max_threads) const {
-  Call(*this, problem, max_threads).run();
+  with_call(*this, problem, max_threads, [](const auto& call) { call.run(); });
 }
 
 std::size_t Contraction::workspace_bytes(const Problem& problem, int max_threads) const {
-  return Call(*this, problem, max_threads).workspace_bytes();
+  return with_call(*this, problem, max_threads,
+                   [](const auto& call) { return call.workspace_bytes(); });
 }
 
 }  // namespace sateen::detail::cpu

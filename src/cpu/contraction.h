@@ -1,4 +1,4 @@
-// One call: its workspace, its threads and their tasks.
+// Runs a plain product with the worker that its blocking needs.
 #pragma once
 
 #include <cstddef>

@@ -11,6 +11,8 @@ namespace sateen::detail::cpu {
 struct Range {
   std::int64_t begin = 0;
   std::int64_t end = 0;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
 };
 
 /// A length cut into the fewest parts no longer than a limit, as even as whole units allow.

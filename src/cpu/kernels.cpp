@@ -31,6 +31,7 @@ const Kernels* target_kernels() {
       .prefetch_bytes = kPrefetchLines * kCacheLine,
       .multiply_outer = &multiply_outer,
       .multiply_inner = &multiply_inner,
+      .multiply_gathered = &multiply_gathered,
       .multiply_stacked = &multiply_stacked,
       .multiply_indexed = &multiply_indexed,
       .multiply_shuffled = &multiply_shuffled,

@@ -78,6 +78,13 @@ struct TileProduct {
   int lead = 0;
 };
 
+/// The rows of a tile's a, which lie anywhere but have one pattern: column k of row r is
+/// `rows[r][offsets[k]]`.
+struct GatheredRows {
+  const float* const* rows = nullptr;
+  const std::int64_t* offsets = nullptr;
+};
+
 /// sums = a @ b for each of many small entries.
 struct StackedProduct {
   struct Factor {
@@ -185,6 +192,8 @@ struct Kernels {
   Multiply multiply_outer;
   /// For b whose columns are contiguous. It reads nothing beyond them.
   Multiply multiply_inner;
+  /// As `multiply_outer`, for float32 panels without an edge.
+  void (*multiply_gathered)(const TileProduct&, GatheredRows a);
   void (*multiply_stacked)(const StackedProduct&);
   void (*multiply_indexed)(const IndexedProduct&);
   void (*multiply_shuffled)(const ShuffledProduct&);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/support.h"
+#include "cpu/conv/filters.h"
 #include "cpu/threads.h"
 #include "sateen/runtime.h"
 
@@ -55,9 +56,11 @@ bool can_read_in_place(const Kernels& kernels, const Problem& problem) {
 }
 
 WeightReader::WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch,
-                           bool copies, std::int64_t depth, std::int64_t columns, Arena& arena)
+                           bool copies, std::int64_t depth, std::int64_t columns, Arena& arena,
+                           const Problem* convolution)
     : kernels_(kernels),
       problem_(problem),
+      convolution_(convolution),
       batch_(batch),
       copies_(copies),
       along_k_(!copies && !problem.packed && problem.b.column_stride == 1),
@@ -77,19 +80,21 @@ Panels WeightReader::locate(const Block& block, int part) const {
   const std::int64_t size = size_of(b.dtype);
   const std::int64_t column = part * problem_.n + block.column;
   if (problem_.packed) {
-    const std::int64_t offset = column / width * b.row_stride + block.k * width;
-    return {{b.data + offset * size, b.dtype, width, 1}, b.row_stride * size};
+    const std::int64_t offset = batch_.offset(b, block.group * batch_.shared()) +
+                                column / width * b.row_stride + block.k * b.column_stride;
+    return {{b.data + offset * size, b.dtype, b.column_stride, 1}, b.row_stride * size};
   }
   const Strided first = batch_.at(b, block.group * batch_.shared()).at(column, block.k);
   return {first.transposed(), width * b.row_stride * size};
 }
 
 Region WeightReader::region(const Block& block, int part) const {
+  if (convolution_ != nullptr && copies_) return {};
   const Panels panels = locate(block, part);
   if (!problem_.packed) return Region::of(panels.first, block.depth, block.columns);
   const std::int64_t width = kernels_.panel_columns;
   return {panels.first.data, ceil_div(skipped(part) + block.columns, width),
-          block.depth * width * size_of(panels.first.dtype), panels.step};
+          block.depth * panels.first.row_stride * size_of(panels.first.dtype), panels.step};
 }
 
 const WeightReader::Parts& WeightReader::read(const Block& block) {
@@ -97,13 +102,20 @@ const WeightReader::Parts& WeightReader::read(const Block& block) {
   current_ = block;
   const std::int64_t width = kernels_.panel_columns;
   for (int part = 0; part < problem_.parts; ++part) {
-    Panels source = locate(block, part);
+    const bool from_filters = convolution_ != nullptr && copies_;
+    Panels source = from_filters ? Panels{} : locate(block, part);
     float* const copy = copy_ + part * part_floats_;
     if (copies_) {
       for (std::int64_t panel = 0; panel * width < block.columns; ++panel) {
-        copy_panel(source.from(panel), skipped(part), block.depth,
-                   std::min(width, block.columns - panel * width),
-                   copy + panel * block.depth * width);
+        const std::int64_t columns = std::min(width, block.columns - panel * width);
+        float* const to = copy + panel * block.depth * width;
+        if (from_filters) {
+          load_filters(kernels_, *convolution_,
+                       {block.group, block.column + panel * width, columns, block.k, block.depth},
+                       {to, width});
+        } else {
+          copy_panel(source.from(panel), skipped(part), block.depth, columns, to);
+        }
       }
       source = {{reinterpret_cast<std::byte*>(copy), DType::float32, width, 1},
                 block.depth * width * size_of(DType::float32)};

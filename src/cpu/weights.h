@@ -37,9 +37,10 @@ class WeightReader {
  public:
   using Parts = std::array<Panels, kMaxParts>;
 
-  /// `depth` and `columns` are those of the largest block.
+  /// `depth` and `columns` are those of the largest block. If `convolution` is given, `problem` is
+  /// its flat form, and a raw b is copied from its filters.
   WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch, bool copies,
-               std::int64_t depth, std::int64_t columns, Arena& arena);
+               std::int64_t depth, std::int64_t columns, Arena& arena, const Problem* convolution);
 
   /// The result is valid until the next call. A block is not copied twice in a row.
   const Parts& read(const Block& block);
@@ -62,6 +63,7 @@ class WeightReader {
 
   const Kernels& kernels_;
   const Problem& problem_;
+  const Problem* convolution_;
   const Batch& batch_;
   bool copies_;
   /// Whether b is read in place, as inner products.

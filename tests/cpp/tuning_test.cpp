@@ -49,6 +49,8 @@ struct ScriptedDevice final : Backend, Meter {
     offered.push_back({config, estimate, std::make_shared<ScriptedPlan>(microseconds, flaw)});
   }
   [[nodiscard]] std::vector<Candidate> candidates(const Problem&) const override { return offered; }
+  void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
+                   const Context& /*context*/) const override {}
   [[nodiscard]] Packed pack(const TensorView&, const Context&) const override { return {}; }
 
   std::byte* allocate(std::size_t bytes) override {

@@ -26,12 +26,35 @@ inline constexpr int kPanelColumns = kPanelVectors * kLanes;
 // Half of what a step along k reads, so that two tiles can fetch what the next two will read.
 inline constexpr int kPrefetchLines = (kPanelColumns * 2 + kCacheLine - 1) / kCacheLine;
 
+/// Walks along the columns of a tile's a.
+template <class Source, int kRows>
+struct Columns {
+  HWY_INLINE Columns(Rows a, std::int64_t depth) : at(a.data), end(at + depth), stride(a.stride) {}
+  HWY_INLINE float operator[](int row) const { return at[row * stride]; }
+
+  const float* at;
+  const float* end;
+  std::int64_t stride;
+};
+
+template <int kRows>
+struct Columns<GatheredRows, kRows> {
+  HWY_INLINE Columns(GatheredRows a, std::int64_t depth) : at(a.offsets), end(at + depth) {
+    SATEEN_UNROLL for (int row = 0; row < kRows; ++row) rows[row] = a.rows[row];
+  }
+  HWY_INLINE float operator[](int row) const { return rows[row][*at]; }
+
+  const std::int64_t* at;
+  const std::int64_t* end;
+  const float* rows[kRows];
+};
+
 /// Each step along k adds the outer product of a column of a and a row of b.
-template <class Element, int kRows, int kVectors>
+template <class Element, class Source, int kRows, int kVectors>
 struct OuterProducts {
   /// Does one panel of the tile, and advances `prefetch`.
-  static void run(const TileProduct& tile, int panel, const void* weights, std::int64_t b_stride,
-                  Prefetch& prefetch) {
+  static void run(const TileProduct& tile, Source source, int panel, const void* weights,
+                  std::int64_t b_stride, Prefetch& prefetch) {
     const Floats d;
     Vector sums[kRows][kVectors];
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
@@ -39,31 +62,29 @@ struct OuterProducts {
     }
 
     const auto* b = static_cast<const typename Element::Storage*>(weights);
-    const std::int64_t a_stride = tile.a.stride;
-    const float* a = tile.a.data;
-    const float* const end = a + tile.depth;
-    for (const int lead = tile.lead; lead != 0 && a != end; b += b_stride) {
+    Columns<Source, kRows> a(source, tile.depth);
+    for (const int lead = tile.lead; lead != 0 && a.at != a.end; b += b_stride) {
       constexpr int kBytes = kVectors * kLanes * sizeof(*b);
       SATEEN_UNROLL for (int byte = 0; byte < kBytes; byte += kCacheLine) {
         __builtin_prefetch(reinterpret_cast<const std::byte*>(b) + lead + byte, /*write=*/0,
                            /*L2=*/2);
       }
-      step(a++, a_stride, b, sums);
+      step(a, b, sums);
     }
     for (; prefetch.range != prefetch.end; ++prefetch.range, prefetch.done = 0) {
       const auto [data, bytes] = *prefetch.range;
       const std::int64_t pace = prefetch.step;
       std::int64_t byte = prefetch.done;
-      for (; byte < bytes && a != end; byte += pace, b += b_stride) {
+      for (; byte < bytes && a.at != a.end; byte += pace, b += b_stride) {
         SATEEN_UNROLL for (int line = 0; line < kPrefetchLines; ++line) {
           __builtin_prefetch(data + byte + line * kCacheLine, /*write=*/0, /*L2=*/2);
         }
-        step(a++, a_stride, b, sums);
+        step(a, b, sums);
       }
       prefetch.done = byte;
-      if (a == end) break;
+      if (a.at == a.end) break;
     }
-    for (; a != end; b += b_stride) step(a++, a_stride, b, sums);
+    for (; a.at != a.end; b += b_stride) step(a, b, sums);
 
     const Rows out = {tile.sums.data + panel * kPanelColumns, tile.sums.stride};
     const bool accumulate = tile.accumulate;
@@ -75,18 +96,19 @@ struct OuterProducts {
     }
   }
 
-  static HWY_INLINE void step(const float* a, std::int64_t a_stride,
-                              const typename Element::Storage* b, Vector (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void step(Columns<Source, kRows>& a, const typename Element::Storage* b,
+                              Vector (&sums)[kRows][kVectors]) {
     Vector weights[kVectors];
     SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
       weights[v] = Element::load(Floats(), b + v * kLanes);
     }
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
-      const Vector x = splat(a[row * a_stride]);
+      const Vector x = splat(a[row]);
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
         sums[row][v] = hn::MulAdd(x, weights[v], sums[row][v]);
       }
     }
+    ++a.at;
   }
 };
 
@@ -153,15 +175,21 @@ struct InnerProducts {
 
 // A panel on an edge has a loop of its own size, so it costs no more than it holds.
 
-template <class Element, int... kShape>
+template <class Element, class Source = Rows, int... kShape>
 constexpr auto outer_loops(std::integer_sequence<int, kShape...> /*shapes*/) {
-  return std::array{
-      &OuterProducts<Element, kShape / kPanelVectors + 1, kShape % kPanelVectors + 1>::run...};
+  return std::array{&OuterProducts<Element, Source, kShape / kPanelVectors + 1,
+                                   kShape % kPanelVectors + 1>::run...};
 }
 
 template <class Element, int... kRow>
 constexpr auto inner_loops(std::integer_sequence<int, kRow...> /*rows*/) {
   return std::array{&InnerProducts<Element, kRow + 1>::run...};
+}
+
+/// A position in `outer_loops`.
+HWY_INLINE int shape_of(const TileProduct& tile, int panel) {
+  const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
+  return (tile.rows - 1) * kPanelVectors + (columns - 1) / kLanes;
 }
 
 inline void multiply_outer(const TileProduct& tile) {
@@ -171,15 +199,25 @@ inline void multiply_outer(const TileProduct& tile) {
   Prefetch prefetch = tile.prefetch;
   for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
     const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
-    const int shape = (tile.rows - 1) * kPanelVectors + (columns - 1) / kLanes;
+    const int shape = shape_of(tile, panel);
     if (tile.b.edge != nullptr && columns % kLanes != 0) {
-      kByType[static_cast<int>(DType::float32)][shape](tile, panel, tile.b.edge, kPanelColumns,
-                                                       prefetch);
+      kByType[static_cast<int>(DType::float32)][shape](tile, tile.a, panel, tile.b.edge,
+                                                       kPanelColumns, prefetch);
     } else {
       const Strided& b = tile.b.first;
-      kByType[static_cast<int>(b.dtype)][shape](tile, panel, b.data + panel * tile.b.step,
+      kByType[static_cast<int>(b.dtype)][shape](tile, tile.a, panel, b.data + panel * tile.b.step,
                                                 b.row_stride, prefetch);
     }
+  }
+}
+
+inline void multiply_gathered(const TileProduct& tile, GatheredRows a) {
+  static constexpr std::array kByShape = outer_loops<Float32, GatheredRows>(
+      std::make_integer_sequence<int, kTileRows * kPanelVectors>());
+  Prefetch prefetch = tile.prefetch;
+  for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
+    kByShape[shape_of(tile, panel)](tile, a, panel, tile.b.first.data + panel * tile.b.step,
+                                    tile.b.first.row_stride, prefetch);
   }
 }
 

@@ -1,0 +1,39 @@
+// Reads a convolution's weight, and keeps the layouts of a packed one.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "core/problem.h"
+#include "cpu/cut.h"
+#include "cpu/kernels.h"
+#include "cpu/weights.h"
+
+namespace sateen::detail::cpu {
+
+/// Gives `packed` a contiguous copy of the weight, and room for its layouts.
+void copy_filter(Packed& packed, const TensorView& weight);
+
+/// The `floats` of the problem's packed filter in the layout that `form` names. On first use they
+/// are made by calling `fill(part, data)` for each of `parts`, on any threads.
+const float* filter_layout(const Problem& problem, int form, std::int64_t floats,
+                           std::int64_t parts,
+                           const std::function<void(std::int64_t, float*)>& fill);
+
+/// The floats in a row of a panel: fewer than usual if a group has few filters.
+inline std::int64_t panel_width(const Kernels& kernels, const Problem& problem) {
+  return std::min<std::int64_t>(kernels.panel_columns, round_up(problem.n, kernels.lanes));
+}
+
+/// Widens some taps of some channels, with the filters along the rows. A tap's channels are
+/// consecutive rows, and the next tap's follow.
+void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t group, Range filters,
+               Range taps, Range channels, Rows to);
+
+/// Widens a block of the matrix whose k runs over the taps, and within each over the channels.
+void load_filters(const Kernels& kernels, const Problem& problem, const Block& block, Rows to);
+
+/// That matrix of a packed filter, as float32 panels.
+Matrix filter_panels(const Kernels& kernels, const Problem& problem);
+
+}  // namespace sateen::detail::cpu

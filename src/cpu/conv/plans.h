@@ -1,0 +1,13 @@
+// The ways to run a convolution.
+#pragma once
+
+#include <vector>
+
+#include "core/backend.h"
+#include "cpu/kernels.h"
+
+namespace sateen::detail::cpu {
+
+std::vector<Candidate> conv_candidates(const Kernels& kernels, const Problem& problem);
+
+}  // namespace sateen::detail::cpu
