@@ -22,6 +22,17 @@ Call = partial[Any]
 Configs = tuple[str, ...] | None
 
 
+@dataclass(frozen=True)
+class Converted:
+    """A `Run` of a CPU library that has a layout of its own. Only `compute` is timed."""
+
+    compute: Callable[[int], Any]
+    convert: Callable[[Any], torch.Tensor]
+
+    def __call__(self, index: int) -> torch.Tensor:
+        return self.convert(self.compute(index))
+
+
 class Setting:
     """Where a contest runs, and the source of its inputs."""
 
@@ -81,6 +92,12 @@ class Contest:
     # Where Sateen drops values that its rivals keep.
     expected_of_rivals: Callable[[int], Expected] | None = None
 
+    @property
+    def variants(self) -> Entries:
+        """The rivals that are Sateen itself, used in another way."""
+        rivals = self.peers | self.others
+        return {name: each for name, each in rivals.items() if name.startswith("Sateen ")}
+
     def sateen(self, configs: Configs) -> Run:
         """Sateen's entry."""
 
@@ -104,7 +121,7 @@ class Contest:
     def tune(self) -> None:
         with st.tuning():
             self.sateen(None)(0)
-            for prepare in self.others.values():
+            for prepare in self.variants.values():
                 prepare()(0)
 
     def first_of_family(self, family: str) -> Configs:

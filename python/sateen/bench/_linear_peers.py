@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-import sateen as st
 from sateen.bench._contest import Run
+from sateen.bench._onnx import onnx_model, onnx_session
 
 
 class Inputs(NamedTuple):
@@ -112,8 +112,7 @@ def _numpy(inputs: Inputs) -> Run:
 
 
 def _onnx_runtime(inputs: Inputs) -> Run:
-    import onnxruntime
-    from onnx import TensorProto, helper, numpy_helper
+    from onnx import helper
 
     feeds = {"x": inputs.x.numpy()}
     if inputs.gate is None:
@@ -128,22 +127,6 @@ def _onnx_runtime(inputs: Inputs) -> Run:
             helper.make_node("Mul", ["h", "c"], ["out"]),
         ]
         weight = inputs.weight.T
-    graph = helper.make_graph(
-        nodes,
-        "linear",
-        [helper.make_tensor_value_info(k, TensorProto.FLOAT, v.shape) for k, v in feeds.items()],
-        [helper.make_tensor_value_info("out", TensorProto.FLOAT, None)],
-        # Initialisers are constants, which ONNX Runtime packs once.
-        [
-            numpy_helper.from_array(weight.numpy(), "w"),
-            numpy_helper.from_array(inputs.bias.numpy(), "b"),
-        ],
-    )
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = st.get_num_threads()
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    constants = {"w": weight.numpy(), "b": inputs.bias.numpy()}
+    session = onnx_session(onnx_model(nodes, feeds, constants))
     return lambda _: torch.from_numpy(session.run(None, feeds)[0])

@@ -19,7 +19,7 @@ def describe_machine(device: str) -> dict[str, str]:
     else:
         machine = {"device": f"{_processor()}, {info.instruction_set}, {info.threads} threads"}
     machine["sateen"] = info.version
-    for package in ("torch", "numpy", "onnxruntime") if device == "cpu" else ("torch",):
+    for package in ("torch", "numpy", "onnxruntime", "ncnn") if device == "cpu" else ("torch",):
         try:
             machine[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:

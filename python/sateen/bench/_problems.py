@@ -109,4 +109,63 @@ class Matmul:
         return Matmul(a, b)
 
 
-Problem: TypeAlias = Linear | Matmul
+@dataclass(frozen=True)
+class Conv:
+    """``relu(conv2d(x, W) + b)`` on a square map, padded by half of the square filter."""
+
+    HEADING: ClassVar = "batch,C,K@map"
+    pattern: ClassVar = None
+
+    batch: int
+    channels: int
+    filters: int
+    size: int
+    taps: int = 3
+    stride: int = 1
+
+    def __str__(self) -> str:
+        layer = f"{self.batch},{self.channels},{self.filters}@{self.size} {self.taps}x{self.taps}"
+        return layer + (f"/{self.stride}" if self.stride > 1 else "")
+
+    @property
+    def padding(self) -> int:
+        return self.taps // 2
+
+    @property
+    def k(self) -> int:
+        """The terms of each sum."""
+        return self.channels * self.taps**2
+
+    @property
+    def flops(self) -> int:
+        """By the definition, whatever the algorithm."""
+        return 2 * self._results * self.k
+
+    @property
+    def elements(self) -> int:
+        """The size of x, the weight and the result."""
+        return self.batch * self.channels * self.size**2 + self.filters * self.k + self._results
+
+    @property
+    def _results(self) -> int:
+        side = (self.size + 2 * self.padding - self.taps) // self.stride + 1
+        return self.batch * self.filters * side**2
+
+    def neighbour(self) -> Self:
+        """A problem of about this size, the same on every run."""
+        rng = random.Random(str(self))
+        # Steps of 16 keep the channels' alignment and blocks; an image's few colours stay.
+        channels, filters = (
+            size if size < 32 else _near(rng, size, 16) for size in (self.channels, self.filters)
+        )
+        return replace(self, channels=channels, filters=filters, size=_near(rng, self.size, 1))
+
+
+@dataclass(frozen=True)
+class Crossover(Conv):
+    """The same, where the planner's rivals are Sateen's own algorithms, each forced."""
+
+    ALGORITHMS: ClassVar = ("gemm", "winograd")
+
+
+Problem: TypeAlias = Linear | Matmul | Conv

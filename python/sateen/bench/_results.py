@@ -78,6 +78,7 @@ class SuiteResult:
     heading: str  # how to read the shapes
     forced_family: str | None
     sweep: bool
+    crossover: bool
     measurements: list[Measurement] = field(default_factory=list)
     absent_peers: dict[str, str] = field(default_factory=dict)  # name -> why it did not run
     skipped: list[str] = field(default_factory=list)  # shapes that the forced family cannot run
@@ -111,11 +112,22 @@ class Overhead:
     unit: str
 
 
+@dataclass(frozen=True)
+class AlgorithmError:
+    """How far a convolution is from float64's, in the L2 norm and relative to it."""
+
+    family: str
+    config: str
+    dtype: str
+    relative_l2: float
+
+
 @dataclass
 class Results:
     machine: dict[str, str]
     suites: list[SuiteResult] = field(default_factory=list)
     overheads: list[Overhead] = field(default_factory=list)
+    algorithm_errors: list[AlgorithmError] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # suite -> why it has no results
 
     def to_json(self) -> str:
@@ -124,6 +136,7 @@ class Results:
             "machine": self.machine,
             "suites": [_describe(suite) for suite in self.suites],
             "overheads": [asdict(overhead) for overhead in self.overheads],
+            "algorithm_errors": [asdict(error) for error in self.algorithm_errors],
             "failed": self.failed,
         }
         return json.dumps(document, indent=2) + "\n"
@@ -131,6 +144,17 @@ class Results:
 
 def mean_ratio(measurements: list[Measurement]) -> float:
     return statistics.geometric_mean(each.ratio for each in measurements)
+
+
+def mean_ratios_over_others(measurements: list[Measurement]) -> dict[str, float]:
+    """For each contender that is no peer, if it ran every problem."""
+    return {
+        name: statistics.geometric_mean(
+            each.others_us[name] / each.sateen_us for each in measurements
+        )
+        for name in measurements[0].others_us
+        if all(name in each.others_us for each in measurements)
+    }
 
 
 def worst(measurements: list[Measurement]) -> Measurement:
@@ -155,6 +179,7 @@ def _describe(suite: SuiteResult) -> dict[str, Any]:
         "summary": {
             name: {
                 "geometric_mean": mean_ratio(group),
+                "geometric_mean_over_others": mean_ratios_over_others(group),
                 "worst_shape": worst(group).shape,
                 "worst_ratio": worst(group).ratio,
             }

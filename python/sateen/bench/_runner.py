@@ -13,10 +13,11 @@ from tqdm import tqdm
 
 import sateen as st
 from sateen.bench._contest import Configs, Contest, Setting
+from sateen.bench._conv import conv_contest
 from sateen.bench._linear import linear_contest
 from sateen.bench._matmul import matmul_contest
 from sateen.bench._mlp import mlp_contest
-from sateen.bench._problems import Linear, Mlp, Problem
+from sateen.bench._problems import Conv, Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
 from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
@@ -28,6 +29,7 @@ _UNTUNED = "Sateen untuned"
 _PEER_SLACK = 8
 
 _BRIEF_SECONDS = 0.2
+_CROSSOVER_SECONDS = 0.06
 # A survey takes no more input sets than fill this, which is many times any GPU's L2 cache.
 _SURVEY_BYTES = 1 << 30
 # A sweep's shape is large: each of these overflows the L2 cache by itself.
@@ -65,7 +67,12 @@ def run_suite(suite: Suite, options: Options) -> SuiteResult:
         problems += [(problem.neighbour(), True) for problem in suite.problems]
 
     result = SuiteResult(
-        suite.name, suite.dtype, suite.problems[0].HEADING, options.family, suite.sweep
+        suite.name,
+        suite.dtype,
+        suite.problems[0].HEADING,
+        options.family,
+        suite.sweep,
+        suite.crossover,
     )
     with torch.no_grad(), tqdm(problems, desc=suite.name, unit="shape", leave=False) as progress:
         for problem, neighbour in progress:
@@ -127,6 +134,8 @@ def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
         return mlp_contest(problem, setting)
     if isinstance(problem, Linear):
         return linear_contest(problem, setting)
+    if isinstance(problem, Conv):
+        return conv_contest(problem, setting)
     return matmul_contest(problem, setting)
 
 
@@ -155,9 +164,12 @@ def _play(
                 if name in configs:
                     config = contest.describe(configs[name])
                     raise WrongResultError(f"{config} is wrong: {error}") from None
+                if name in contest.variants:
+                    raise WrongResultError(f"{name} is wrong: {error}") from None
                 absent[name] = f"wrong result: {error}"
                 del timers[name]
     if timers.keys().isdisjoint(contest.peers):
         raise st.DeviceError(f"no peer ran: {absent}")
-    rounds = rounds_within(timers, _BRIEF_SECONDS) if suite.brief else timer.ROUNDS
+    seconds = _CROSSOVER_SECONDS if suite.crossover else _BRIEF_SECONDS
+    rounds = rounds_within(timers, seconds) if suite.brief else timer.ROUNDS
     return interleave(timers, rounds)

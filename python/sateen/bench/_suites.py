@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sateen.bench._problems import Linear, Matmul, Mlp, Problem
+from sateen.bench._problems import Conv, Crossover, Linear, Matmul, Mlp, Problem
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,13 @@ class Suite:
     sweep: bool = False
 
     @property
+    def crossover(self) -> bool:
+        """It sets our algorithms against each other, briefly, and runs only when named."""
+        return isinstance(self.problems[0], Crossover)
+
+    @property
     def brief(self) -> bool:
-        return self.survey or self.sweep
+        return self.survey or self.sweep or self.crossover
 
 
 def _linears(*shapes: tuple[int, int, int], fused: bool = False) -> tuple[Linear, ...]:
@@ -33,6 +38,11 @@ def _linears(*shapes: tuple[int, int, int], fused: bool = False) -> tuple[Linear
 
 def _pruned(patterns: Sequence[str], *shapes: tuple[int, int, int]) -> tuple[Linear, ...]:
     return tuple(Linear(*shape, pattern=pattern) for pattern in patterns for shape in shapes)
+
+
+def _resnet_layers(*batches: int, kind: type[Conv] = Conv) -> tuple[Conv, ...]:
+    layers = ((64, 56), (128, 28), (256, 14), (512, 7))
+    return tuple(kind(batch, width, width, size) for width, size in layers for batch in batches)
 
 
 def _random_linears(count: int, longest: int) -> tuple[Linear, ...]:
@@ -80,7 +90,11 @@ _BATCHED = (
 )
 # The deepest cut that leaves every first axis longer than 1, and so keeps every broadcast.
 _CPU_BATCHED = tuple(problem.cut(4) for problem in _BATCHED)
+_POINTWISE_AND_STEM = (Conv(32, 256, 64, 56, taps=1), Conv(32, 3, 64, 224, taps=7, stride=2))
+_GPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, 64, kind=Crossover)
+_CPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, kind=Crossover)
 
+# Suites of one name and device run together.
 SUITES = (
     Suite("dense", "cuda", "bfloat16", _linears(*_GPU_DENSE)),
     Suite("fused", "cuda", "bfloat16", _linears(*_GPU_FUSED, fused=True)),
@@ -92,6 +106,11 @@ SUITES = (
     Suite("sparse-mlp", "cuda", "bfloat16", _MLPS),
     Suite("sparse-small", "cuda", "bfloat16", _pruned(["64:2:8"], *_GPU_SMALL)),
     Suite("sparse-activations", "cuda", "bfloat16", (Mlp(4096, 4096, 14336),)),
+    Suite("conv-1", "cuda", "bfloat16", (*_resnet_layers(1), Conv(1, 320, 320, 64))),
+    Suite("conv-32", "cuda", "bfloat16", _resnet_layers(32) + _POINTWISE_AND_STEM),
+    Suite("conv-float32", "cuda", "float32", _resnet_layers(1)),
+    Suite("conv-crossover", "cuda", "float32", _GPU_CROSSOVER),
+    Suite("conv-crossover", "cuda", "bfloat16", _GPU_CROSSOVER),
     Suite("vnm-sweep", "cuda", "bfloat16", _pruned(_SWEEP, _CUBE), sweep=True),
     Suite("random", "cuda", "bfloat16", _random_linears(100, 16384), survey=True),
     Suite("dense", "cpu", "float32", _linears(*_CPU)),
@@ -99,6 +118,8 @@ SUITES = (
     Suite("small", "cpu", "float32", _linears((1, 4096, 4096), (16, 4096, 4096))),
     Suite("batched", "cpu", "float32", _CPU_BATCHED),
     Suite("sparse", "cpu", "float32", _pruned(["2:4", "64:2:8", "64:2:16"], *_CPU_SPARSE)),
+    Suite("conv", "cpu", "float32", _resnet_layers(1) + _resnet_layers(32)),
+    Suite("conv-crossover", "cpu", "float32", _CPU_CROSSOVER),
 )
 
 # Costs around the kernels. They are not ratios of kernel times, so they are no `Suite`.
@@ -107,10 +128,10 @@ OVERHEADS = "overheads"
 
 def suite_names(device: str, *, surveys: bool = True) -> list[str]:
     suites = (suite for suite in SUITES if suite.device == device)
-    return [suite.name for suite in suites if surveys or not suite.brief] + [OVERHEADS]
+    names = (suite.name for suite in suites if surveys or not suite.brief)
+    return [*dict.fromkeys(names), OVERHEADS]
 
 
 def select(names: Sequence[str], device: str) -> list[Suite]:
     """The named suites of `device`, in the order given."""
-    known = {suite.name: suite for suite in SUITES if suite.device == device}
-    return [known[name] for name in names if name != OVERHEADS]
+    return [each for name in names for each in SUITES if (each.name, each.device) == (name, device)]

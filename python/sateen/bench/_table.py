@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from sateen.bench._results import (
+    AlgorithmError,
     Distribution,
     Measurement,
     Overhead,
     SuiteResult,
     mean_ratio,
+    mean_ratios_over_others,
     worst,
 )
 
@@ -21,6 +23,9 @@ def suite_table(suite: SuiteResult) -> str:
     def row(each: Measurement) -> str:
         times = f"{each.peers_us[each.peer]:.1f}", f"{each.sateen_us:.1f}"
         config = each.config + (" (tuned)" if each.tuned else "")
+        if suite.crossover:
+            forced = (f"{name}: {us:.1f} us" for name, us in each.peers_us.items())
+            config += f"  [{', '.join(forced)}]"
         if each.others_us:
             other = min(each.others_us, key=each.others_us.__getitem__)
             config += f"  [{other}: {each.others_us[other]:.1f} us]"
@@ -40,6 +45,10 @@ def suite_table(suite: SuiteResult) -> str:
                 f"  {name}: geometric mean {mean_ratio(group):.3f}, "
                 f"worst {worst(group).ratio:.2f} at {worst(group).shape}"
             )
+            lines += [
+                f"  {name}, over {other}: geometric mean {ratio:.3f}"
+                for other, ratio in mean_ratios_over_others(group).items()
+            ]
     lines += [f"  NOT MEASURED: {name} ({why})" for name, why in suite.absent_peers.items()]
     lines += [f"  NOT MEASURED: {each} (no {suite.forced_family} kernel)" for each in suite.skipped]
     return "\n".join(lines)
@@ -54,6 +63,11 @@ def _distribution_lines(found: Distribution) -> list[str]:
         ),
         f"  untuned time over tuned time: mean {found.mean_untuned_over_tuned:.3f}",
     ]
+
+
+def error_table(errors: list[AlgorithmError]) -> str:
+    rows = (f"  {each.dtype:<10} {each.relative_l2:.1e}  {each.config}" for each in errors)
+    return "\n".join(("relative L2 error of a 3x3 convolution at 256 channels", *rows))
 
 
 def overhead_table(overheads: list[Overhead]) -> str:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import torch
 
-from sateen.bench._contest import Run
+from sateen.bench._contest import Converted, Run
 
 
 class Timer(Protocol):
@@ -64,7 +64,7 @@ class CpuTimer:
     ROUNDS = 8
 
     def __init__(self, run: Run, input_sets: int) -> None:
-        self._call = partial(run, 0)
+        self._call = partial(run.compute if isinstance(run, Converted) else run, 0)
         self.results = [run(i) for i in range(input_sets)]
 
     def turn(self) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sateen.bench._results import Results, WrongResultError
 from sateen.bench._suites import OVERHEADS, select, suite_names
-from sateen.bench._table import overhead_table, suite_table
+from sateen.bench._table import error_table, overhead_table, suite_table
 from sateen.cli._device import add_device_option, choose_device
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_writable, write_atomically
@@ -25,7 +25,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"default: all but random and vnm-sweep ({listing})",
+        help=f"default: all but random, vnm-sweep and conv-crossover ({listing})",
     )
     add_device_option(parser)
     parser.add_argument(
@@ -96,6 +96,7 @@ def _surviving_failure(name: str, results: Results) -> Iterator[None]:
 
 def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
     """Prints each table as soon as it is known."""
+    from sateen.bench._conv import algorithm_errors
     from sateen.bench._machine import describe_machine
     from sateen.bench._overheads import measure_overheads
     from sateen.bench._runner import Options, empty_tuning_store, run_suite
@@ -115,6 +116,10 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
                 f"no shape has a candidate of the family '{arguments.family}'; "
                 "a family is the first word of a config, as a run without --family shows them"
             )
+        if crossover := next((each for each in results.suites if each.crossover), None):
+            with _surviving_failure(crossover.name, results):
+                results.algorithm_errors = algorithm_errors(device)
+                print(f"\n{error_table(results.algorithm_errors)}", flush=True)
         if OVERHEADS in names:
             print("measuring overheads", file=sys.stderr)
             with _surviving_failure(OVERHEADS, results):

@@ -1,0 +1,77 @@
+"""Convolutions: the inputs, the right answer, and Sateen's entries."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import torch
+
+import sateen as st
+from sateen.bench._contest import Call, Contest, Entries, Expected, Run, Setting
+from sateen.bench._conv_peers import Layer, cpu_peers, gpu_peers
+from sateen.bench._ncnn import ncnn_convolution
+from sateen.bench._problems import Conv, Crossover
+from sateen.bench._results import AlgorithmError
+
+# In float32 the planner may choose Winograd, whose larger tiles round about this much more.
+_WINOGRAD_SLACK = 8
+_ERROR_PROBLEM = Conv(batch=1, channels=256, filters=256, size=24)
+
+
+def conv_contest(problem: Conv, setting: Setting) -> Contest:
+    sets = [_layer(problem, setting) for _ in range(setting.input_sets)]
+    calls = [_call(each, epilogue=st.relu) for each in sets]
+
+    peers: Entries
+    others: Entries = {}
+    if isinstance(problem, Crossover):
+        peers = {f"Sateen {each}": partial(_forced, calls, each) for each in problem.ALGORITHMS}
+    elif setting.device == "cpu":
+        peers, others = cpu_peers(sets[0]), {"ncnn": partial(ncnn_convolution, sets[0])}
+    else:
+        peers = gpu_peers(sets)
+    return Contest(calls, peers, lambda i: _expected(sets[i]), others=others)
+
+
+def algorithm_errors(device: str) -> list[AlgorithmError]:
+    """For the first candidate of each kernel family, in each type."""
+    errors = []
+    for dtype in ("float32", "float16", "bfloat16"):
+        setting = Setting(device, getattr(torch, dtype), 1, autotune_peers=False)
+        layer = _layer(_ERROR_PROBLEM, setting)
+        exact = layer.double().convolve()
+        for algorithm in Crossover.ALGORITHMS:
+            call = _call(layer, algorithm=algorithm)
+            explain = partial(st.explain, call.func, *call.args, **call.keywords)
+            families = {explain(config=each).kernel: each for each in explain().candidates[::-1]}
+            for family, config in sorted(families.items()):
+                error = (call(config=config) - exact).norm() / exact.norm()
+                errors.append(AlgorithmError(family, config, dtype, float(error)))
+    return errors
+
+
+def _layer(problem: Conv, setting: Setting) -> Layer:
+    normal, taps = setting.normal, problem.taps
+    return Layer(
+        x=normal(problem.batch, problem.channels, problem.size, problem.size),
+        weight=normal(problem.filters, problem.channels, taps, taps, scale=problem.k**-0.5),
+        bias=normal(problem.filters),
+        stride=problem.stride,
+        padding=problem.padding,
+    ).stored(torch.channels_last)
+
+
+def _call(layer: Layer, **keywords: object) -> Call:
+    x, weight, bias, stride, padding = layer
+    keywords |= {"stride": stride, "padding": padding}
+    return Call(st.conv2d, x, st.pack(weight), bias, **keywords)
+
+
+def _forced(calls: list[Call], algorithm: str) -> Run:
+    return lambda i: calls[i](algorithm=algorithm)
+
+
+def _expected(layer: Layer) -> Expected:
+    dtype = layer.x.dtype
+    plain = Expected.of_product(layer.double().convolve().relu_(), layer.weight[0].numel(), dtype)
+    return Expected(plain.value, plain.bound * (_WINOGRAD_SLACK if dtype == torch.float32 else 1))

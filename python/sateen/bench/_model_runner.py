@@ -1,0 +1,107 @@
+"""Runs suites of whole models: all compile at once, and then each is timed alone."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from sateen.bench._model_suites import Model, ModelSuite, Venue
+from sateen.bench._model_workers import Failure, Task, take_turns
+from sateen.bench._results import Measurement, SuiteResult
+
+# Timing takes a few seconds, and so does starting the profiler.
+_TURN_SECONDS = 45
+# Each of Inductor's is a process with a PyTorch of its own.
+_MAX_COMPILE_THREADS = 4
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    tune: bool = False
+    autotune_peers: bool = False
+    profile: bool = False
+    compile_seconds: float = 1800
+
+
+def run_model_suites(
+    suites: Sequence[ModelSuite], options: ModelOptions
+) -> tuple[list[SuiteResult], dict[str, str]]:
+    """Prints each time as it comes. Also returns what went wrong, by model."""
+    cases = dict.fromkeys((model, suite.venue) for suite in suites for model in suite.models)
+    threads = max(1, len(os.sched_getaffinity(0)) // len(cases))
+    measured: dict[tuple[Model, Venue], Measurement] = {}
+    failed: dict[str, str] = {}
+    start = time.monotonic()
+    with tempfile.NamedTemporaryFile(prefix="sateen-bench-") as lock:
+        tasks: dict[tuple[Model, Venue], Task] = {
+            case: partial(_compete, *case, options, threads, lock.name) for case in cases
+        }
+        for case, message in take_turns(
+            tasks, ready_seconds=options.compile_seconds, turn_seconds=_TURN_SECONDS
+        ):
+            if isinstance(message, Measurement):
+                measured[case] = message
+                message = _summary(message)
+            elif isinstance(message, Failure):
+                failed[str(case[0])] = message.reason
+                message = f"FAILED: {message.reason}"
+            elapsed = time.monotonic() - start
+            print(f"[{elapsed:4.0f} s] {case[0]}: {message}", file=sys.stderr, flush=True)
+
+    results = []
+    for suite in suites:
+        result = SuiteResult(suite.name, suite.venue.dtype, Model.HEADING, None, False, False)
+        for model in suite.models:
+            if (model, suite.venue) in measured:
+                result.measurements.append(measured[model, suite.venue])
+            else:
+                result.absent_peers[str(model)] = failed[str(model)]
+        results.append(result)
+    return results, failed
+
+
+def _summary(found: Measurement) -> str:
+    times = {"Sateen": found.sateen_us} | found.peers_us | found.others_us
+    listed = ", ".join(f"{name} {us:.1f} us" for name, us in times.items())
+    return f"{listed}, ratio {found.ratio:.2f}"
+
+
+def _compete(
+    model: Model, venue: Venue, options: ModelOptions, threads: int, lock: str
+) -> Iterator[object]:
+    """The task of one worker."""
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(threads, _MAX_COMPILE_THREADS))
+    import torch
+
+    import sateen as st
+    from sateen.bench._model_contest import ModelContest
+    from sateen.bench._model_profile import top_kernels
+
+    if venue.device != "cpu":
+        torch.set_num_threads(threads)
+        st.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    alone = partial(_holding, lock)
+    contest = ModelContest(
+        model, venue, alone, tune=options.tune, autotune_peers=options.autotune_peers
+    )
+    yield "compiled"
+    yield contest.measure()
+    if options.profile:
+        tables = (top_kernels(name, run, venue.device) for name, run in contest.runs.items())
+        yield "\n".join(("profile", *tables))
+
+
+@contextlib.contextmanager
+def _holding(path: str) -> Iterator[None]:
+    """A lock on a file, which the system frees if its holder is killed."""
+    with open(path) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
