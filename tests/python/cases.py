@@ -62,6 +62,7 @@ class Case(abc.ABC):
     """
 
     def __init__(self, seed, device, rich):
+        self.parameters = {}
         self.rng = rng = random.Random(seed)
         torch.manual_seed(seed)
         self.device = device
@@ -90,7 +91,7 @@ class Case(abc.ABC):
 
     @abc.abstractmethod
     def choose_factors(self):
-        """Sets `inputs` and `packed`, and returns the product."""
+        """Sets `inputs`, `packed` and any `parameters`, and returns the product."""
 
     def choose_results(self, rank):
         rng = self.rng

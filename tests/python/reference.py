@@ -13,6 +13,8 @@ FUNCTION = 1e-5
 SLOPE = 1.5
 # A reduction adds within tiles and then across them, so no chain of additions is longer.
 CHAIN = 1024
+# Finite, so that it can be multiplied by 0.
+UNBOUNDED = 1e30
 
 
 def type_name(dtype):
@@ -42,6 +44,8 @@ def _monotonic(function):
     def method(self):
         value = function(self.value)
         spread = (function(self.value + self.error) - function(self.value - self.error)).abs()
+        # Where the error reaches outside the function's domain, nothing is known.
+        spread = spread.nan_to_num(nan=UNBOUNDED, posinf=UNBOUNDED)
         return Bounded(value, spread + FUNCTION * (1 + value.abs()))
 
     return method

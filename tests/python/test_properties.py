@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import sateen as st
-from candidates import draw, share
+from candidates import GPU_KERNELS, draw, share
 from cases import LinearCase, MatmulCase
 from layouts import Placed
 from reference import FLOATS, assert_equal, assert_within, exact_linear, small_integers, type_name
@@ -19,10 +19,11 @@ def seeds(first, cpu, gpu):
     )
 
 
-def check(case, seed):
+def check(case, seed, kernels=GPU_KERNELS):
     args, outs = case.arguments(), tuple(map(case.array, case.outs))
-    keywords = {"epilogue": case.epilogue, "out": outs}
-    for config in draw(st.explain(case.operation, *args, **keywords).candidates, case.device, seed):
+    keywords = {"epilogue": case.epilogue, "out": outs, **case.parameters}
+    candidates = st.explain(case.operation, *args, **keywords).candidates
+    for config in draw(candidates, case.device, seed, kernels):
         for out in case.outs:
             out.clear()
         results = case.operation(*args, **keywords, config=config)
