@@ -85,6 +85,10 @@ FUSIONS = {
     "mask": (lambda m, x, r: m.fc(x).masked_fill(r > 0, -math.inf), "masked_fill"),
     "NaN": (lambda m, x, r: F.leaky_relu(m.fc(x).sqrt()), "sqrt leaky_relu"),
     "view inside": (lambda m, x, r: m.fc(x).relu().view(10, 24) + r.view(10, 24), "relu add"),
+    "permuted result": (
+        lambda m, x, r: r.transpose(0, 1).contiguous().transpose(0, 1) + m.fc(x),
+        "add",
+    ),
     "in place": (in_place, "add relu"),
     "operand mutated later": (operand_mutated_later, "add"),
     "input mutated in between": (input_mutated_in_between, "relu"),
@@ -97,10 +101,6 @@ FUSIONS = {
     "operands of two shapes": (
         lambda m, x, r: (m.fc(x) + r[0]).view(5, 2, 24) * r[:, 0],
         "add",
-    ),
-    "permuted result": (
-        lambda m, x, r: r.transpose(0, 1).contiguous().transpose(0, 1) + m.fc(x),
-        "",
     ),
     "alpha": (lambda m, x, r: torch.add(m.fc(x), r, alpha=2), ""),
     "floor division": (lambda m, x, r: torch.div(m.fc(x), 0.5, rounding_mode="floor"), ""),

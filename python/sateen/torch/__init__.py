@@ -1,4 +1,4 @@
-"""Prunes PyTorch models, and runs their linear layers and the work after them in Sateen."""
+"""Prunes PyTorch models, and runs their linear layers, convolutions and epilogues in Sateen."""
 
 from sateen.torch._optimize import optimize, report
 from sateen.torch._pruning_report import PrunedLayer, PruningReport

@@ -1,75 +1,111 @@
-"""Tells whether a weight has changed, without reading all of it or waiting for a GPU."""
+"""Tells whether a tensor has changed, without reading all of it or waiting for a GPU."""
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 _native: Any = torch._C
 
 
 class Snapshot:
-    """Sees what PyTorch counts as a change and, on the CPU, writes to whole rows or columns."""
+    """A tensor's state, to be taken after the tensor has been read.
 
-    def __init__(self, weight: torch.Tensor) -> None:
-        self._state = _state(weight)
-        self._diagonal = _Diagonal(weight.detach()) if weight.is_cpu else None
-
-    def is_current(self, weight: torch.Tensor) -> bool:
-        return _state(weight) == self._state and (not self._diagonal or self._diagonal.is_current())
-
-
-class WriteCounter:
-    """Counts writes that PyTorch does not, those through `weight.data`, on any device.
-
-    A lazy clone marks a storage as copy-on-write, and whatever may write to it takes the mark off.
-    The clone is dropped at once, so nothing is ever copied.
+    PyTorch's version counter misses writes through `.data`, and batch normalisation's updates of
+    its statistics. A `_Mark` sees those. Memory that is not PyTorch's alone is sampled too.
     """
 
+    __slots__ = ("_diagonal", "_mark", "_state")
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._state = _state(tensor)
+        self._mark = _Mark.put_on(tensor)
+        # PyTorch makes a storage fixed in size when it shares it with NumPy.
+        private = self._mark is not None and tensor.untyped_storage().resizable()
+        self._diagonal = _Diagonal(tensor) if tensor.is_cpu and not private else None
+
+    def is_current(self, tensor: torch.Tensor) -> bool:
+        mark, diagonal = self._mark, self._diagonal
+        return (
+            _state(tensor) == self._state
+            and (mark is None or (mark.is_latest and _native._is_cow_tensor(tensor)))
+            and (diagonal is None or diagonal.is_current())
+        )
+
+
+def can_watch(tensor: torch.Tensor) -> bool:
+    """Whether a snapshot sees writes to it. Inference tensors do not count their changes."""
+    return not tensor.is_inference() and (tensor.is_cpu or _fills_storage(tensor))
+
+
+def address(tensor: torch.Tensor) -> int:
+    """The same as `data_ptr()`, which would count as a write."""
+    return int(_native._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+class _Mark:
+    """A lazy clone marks a storage as copy-on-write, and whatever may write to it takes the mark
+    off. The clone is dropped at once, so nothing is ever copied."""
+
+    # By storage, so that putting a mark back cannot hide a write from an older snapshot.
+    _latest: Any = WeakIdKeyDictionary()
+
     def __init__(self) -> None:
-        self._count = 0
-        self._marked = False
+        self.is_latest = True
 
-    def read(self, weight: torch.Tensor) -> int:
-        if self._marked and not _native._is_cow_tensor(weight):
-            self._count += 1
-            self._marked = False
-        return self._count
-
-    def watch(self, weight: torch.Tensor) -> None:
-        """Call it after `read`, once the weight has been copied."""
-        self._marked = False
-        # Views of one buffer would take off each other's mark, and mapped memory takes none.
-        if weight.untyped_storage().nbytes() == weight.nbytes:
-            with contextlib.suppress(RuntimeError):
-                torch._lazy_clone(weight.detach())
-                self._marked = True
+    @classmethod
+    def put_on(cls, tensor: torch.Tensor) -> _Mark | None:
+        """None for views of one buffer, which would take off each other's mark, and for mapped
+        memory, which takes none."""
+        if not _fills_storage(tensor):
+            return None
+        storage = tensor.untyped_storage()
+        mark: _Mark | None = cls._latest.get(storage)
+        if mark is not None:
+            if _native._is_cow_tensor(tensor):
+                return mark
+            mark.is_latest = False
+        with contextlib.suppress(RuntimeError):
+            torch._lazy_clone(tensor.detach())
+            mark = cls._latest[storage] = cls()
+            return mark
+        return None
 
 
 class _Diagonal:
-    """PyTorch does not count writes through a NumPy view, and comparing the whole weight would cost
-    as much as a small product. A wrapped diagonal meets every row and every column."""
+    """Comparing a whole weight would cost as much as a small product. A wrapped diagonal meets
+    every row and every column, and all of a vector.
 
-    def __init__(self, values: torch.Tensor) -> None:
-        (rows, columns), (row_stride, column_stride) = values.shape, values.stride()
-        steps = np.arange(max(rows, columns) if values.numel() else 0)
-        self._offsets = steps % rows * row_stride + steps % columns * column_stride
-        span = int(self._offsets.max(initial=-1)) + 1
-        bits = torch.int32 if values.element_size() == 4 else torch.int16
-        self._memory = np.from_dlpack(values.as_strided((span,), (1,)).view(bits))
+    It does not own the memory, so it may be read only while the tensor's state is unchanged.
+    """
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        steps = np.arange(max(tensor.shape, default=1) if tensor.numel() else 0)
+        self._offsets = np.zeros_like(steps)
+        for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
+            self._offsets += steps % size * stride
+        width = tensor.element_size()
+        span = (int(self._offsets.max(initial=-1)) + 1) * width
+        memory = (ctypes.c_char * span).from_address(address(tensor))
+        self._memory = np.frombuffer(memoryview(memory), f"u{width}")
         self._seen = self._read()
 
     def is_current(self) -> bool:
         return self._read() == self._seen
 
     def _read(self) -> bytes:
-        return bytes(self._memory[self._offsets].data)
+        return self._memory[self._offsets].tobytes()
 
 
-def _state(weight: torch.Tensor) -> tuple[object, ...]:
-    # `data_ptr()` would count as a write.
-    address = _native._data_address(weight), weight.storage_offset()
-    return weight._version, address, weight.dtype, weight.shape, weight.stride()
+def _fills_storage(tensor: torch.Tensor) -> bool:
+    return tensor.untyped_storage().nbytes() == tensor.nbytes
+
+
+def _state(tensor: torch.Tensor) -> tuple[object, ...]:
+    place = _native._data_address(tensor), tensor.storage_offset()
+    return tensor._version, place, tensor.dtype, tensor.shape, tensor.stride()

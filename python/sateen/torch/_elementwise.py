@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 
 import sateen as st
-from sateen.torch._nodes import FLOATS, RESHAPES, aten, source, type_name, value
+from sateen.torch._nodes import FLOATS, RESHAPES, arguments_of, aten, source, type_name, value
 
 
 class Operation(NamedTuple):
@@ -92,11 +92,9 @@ def translate(node: Node) -> Operation | None:
     if function is None:
         return None
     arguments = []
-    for position, parameter in enumerate(node.target._schema.arguments):
-        given = node.kwargs.get(parameter.name, parameter.default_value)
-        given = node.args[position] if position < len(node.args) else given
-        if parameter.name not in _NEUTRAL:
+    for name, given in arguments_of(node).items():
+        if name not in _NEUTRAL:
             arguments.append(given)
-        elif given != _NEUTRAL[parameter.name]:
+        elif given != _NEUTRAL[name]:
             return None
     return Operation(packet.__name__, function, tuple(arguments))

@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 
 from sateen.torch._elementwise import Operation, identity, translate
-from sateen.torch._nodes import FLOATS, RESHAPES, is_contiguous, same_sizes, value
+from sateen.torch._nodes import FLOATS, RESHAPES, same_sizes, value
 
 # Written out, the tanh form of GELU has 8 operations. The limit keeps the search linear in the
 # graph, where a residual stream is one chain of additions through the whole model.
@@ -56,9 +56,9 @@ class Fusion:
         return torch.fx.GraphModule(torch.nn.Module(), graph).forward
 
 
-def fuse(product: Node, order: Mapping[Node, int]) -> Fusion:
+def fuse(product: Node, order: Mapping[Node, int], *, through_reshapes: bool) -> Fusion:
     """The largest sound fusion. `order` gives each node's position in the graph."""
-    candidates = _followers(product, order)
+    candidates = _followers(product, order, () if through_reshapes else RESHAPES)
     for output in reversed(candidates):
         fusion = Fusion(product, _needed_for(output, candidates))
         # A reshape after the arithmetic is the next layer's, which can then do without it.
@@ -72,7 +72,9 @@ def _inputs(operation: Operation) -> list[Node]:
     return [each for each in operation.arguments if isinstance(each, Node)]
 
 
-def _followers(product: Node, order: Mapping[Node, int]) -> dict[Node, Operation]:
+def _followers(
+    product: Node, order: Mapping[Node, int], barred: tuple[object, ...]
+) -> dict[Node, Operation]:
     """Operations that compute one element from each element of the product, in graph order."""
     followers: dict[Node, Operation] = {}
     reached = {product}
@@ -80,7 +82,7 @@ def _followers(product: Node, order: Mapping[Node, int]) -> dict[Node, Operation
     while frontier and len(followers) < _MAX_OPERATIONS:
         node = min(frontier, key=lambda each: order.get(each, -1))
         frontier.remove(node)
-        operation = translate(node) if node in order else None
+        operation = translate(node) if node in order and node.target not in barred else None
         if operation is not None and _fits(node, operation, reached, value(product)):
             followers[node] = operation
             reached.add(node)
@@ -119,8 +121,7 @@ def _needed_for(output: Node, candidates: dict[Node, Operation]) -> dict[Node, O
 def _is_sound(fusion: Fusion) -> bool:
     *inner, output = fusion.nodes
     inside, result = set(fusion.nodes), value(output)
-    # Later views rely on the result's strides, and the kernel's result is contiguous.
-    if result.dtype not in FLOATS or not is_contiguous(result):
+    if result.dtype not in FLOATS:
         return False
     # The kernel keeps no intermediate, so none may be needed elsewhere.
     if not all(inside.issuperset(node.users) for node in inner):

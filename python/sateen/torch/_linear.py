@@ -10,15 +10,14 @@ import torch
 from torch.fx import Graph, Node
 
 import sateen as st
-from sateen import _core
-from sateen.torch._fusion import Fusion
+from sateen.torch._fusion import Fusion, fuse
 from sateen.torch._handover import empty_feature_major, gathers
-from sateen.torch._match import Refusal
-from sateen.torch._nodes import FLOATS, RESHAPES, aten, same_sizes, source, type_name, value
+from sateen.torch._match import Layer, Refusal, layer_of, refuse_operands
+from sateen.torch._nodes import RESHAPES, aten, same_sizes, source, value
 from sateen.torch._packing import WeightCache, aligned
 
 
-class LinearLayer:
+class LinearLayer(Layer):
     def __init__(
         self,
         weights: WeightCache,
@@ -27,15 +26,11 @@ class LinearLayer:
         epilogue: Callable[..., Any] | None,
         out_dtype: torch.dtype | None,
     ) -> None:
+        super().__init__()
         self._weights = weights
         self.transposed = transposed
         self._epilogue = epilogue
         self._out_dtype = out_dtype
-        self._explained: tuple[object, ...] | None = None
-        self.kernel = self.config = ""
-        self.tuned = False
-        self.gain: float | None = None
-        self.pattern: str | None = None
 
     def run(
         self,
@@ -59,18 +54,14 @@ class LinearLayer:
                 shape = (*x.shape[:-1], prepared.shape[0])
                 out = empty_feature_major(shape, self._out_dtype or x.dtype, x.device)
         result = st.linear(x, prepared, bias, epilogue=epilogue, out=out, out_dtype=self._out_dtype)
-        # Explained afterwards, because the call may have tuned the layer.
-        situation = (x.numel(), x.stride(), self.pattern, out is None, _core.tuning_revision())
-        if situation != self._explained:
-            plan = st.explain(st.linear, x, prepared, bias, epilogue=epilogue, out=result)
-            self.kernel, self.config, self.tuned = plan.kernel, plan.config, plan.tuned
-            self.gain = (_core.latest_gain() or None) if plan.tuned else None
-            self._explained = situation
+        if self._is_new((x.numel(), x.stride(), self.pattern, out is None)):
+            self._note(st.explain(st.linear, x, prepared, bias, epilogue=epilogue, out=result))
         return result
 
 
 @dataclass(frozen=True)
 class LinearMatch:
+    node: Node
     x: Node
     weight: Node
     transposed: bool  # the weight is [K, N], as in GPT-2
@@ -79,6 +70,9 @@ class LinearMatch:
     @property
     def fused(self) -> tuple[str, ...]:
         return () if self.bias is None else ("bias",)
+
+    def fusion(self, order: dict[Node, int]) -> Fusion:
+        return fuse(self.node, order, through_reshapes=True)
 
     def lower(self, fusion: Fusion, weights: WeightCache) -> tuple[LinearLayer, tuple[Any, ...]]:
         dtype = value(fusion.output).dtype
@@ -120,18 +114,13 @@ def match_linear(node: Node) -> LinearMatch | Refusal | None:
     is_t = matrix.target is aten.t.default
     weight = source(matrix) if is_t else matrix
 
-    result = value(node)
-    if result.dtype not in FLOATS:
-        return Refusal(weight, f"{type_name(result.dtype)} is not float32, float16 or bfloat16")
-    if result.device.type not in ("cpu", "cuda"):
-        return Refusal(weight, f"{result.device.type} is neither a CPU nor a CUDA device")
-    if any(value(each).layout != torch.strided for each in (x, weight)):
-        return Refusal(weight, "an operand has one of PyTorch's sparse layouts")
+    if refusal := refuse_operands(node, x, weight):
+        return refusal
     if node.kwargs.get("alpha", 1) != 1 or node.kwargs.get("beta", 1) != 1:
         return Refusal(weight, "addmm with alpha or beta other than 1")
-    if bias is not None and not same_sizes(value(bias).shape, result.shape[-1:]):
+    if bias is not None and not same_sizes(value(bias).shape, value(node).shape[-1:]):
         return Refusal(weight, "addmm whose addend is not a bias vector")
-    return LinearMatch(x, weight, not is_t, bias)
+    return LinearMatch(node, x, weight, not is_t, bias)
 
 
 def name_readers(graph: Graph) -> None:
@@ -141,12 +130,12 @@ def name_readers(graph: Graph) -> None:
     time, since a graph outlives pruning and may serve several blocks of a model.
     """
     for node in graph.nodes:
-        if _layer_of(node) is not None and (readers := _readers(node)):
+        if _linear_layer_of(node) is not None and (readers := _readers(node)):
             node.update_kwarg("readers", readers)
 
 
-def _layer_of(node: Node) -> LinearLayer | None:
-    layer = getattr(node.target, "__self__", None)
+def _linear_layer_of(node: Node) -> LinearLayer | None:
+    layer = layer_of(node)
     return layer if isinstance(layer, LinearLayer) else None
 
 
@@ -154,7 +143,7 @@ def _readers(result: Node) -> tuple[tuple[Node, bool], ...] | None:
     """None if anything but a layer with a parameter for its weight reads `result`."""
     readers: list[tuple[Node, bool]] = []
     for user in result.users:
-        layer = _layer_of(user)
+        layer = _linear_layer_of(user)
         if layer is not None and user.args[0] is result and source(user, 1).op == "placeholder":
             readers.append((source(user, 1), layer.transposed))
         elif user.op == "call_method" and (further := _readers(user)) is not None:

@@ -14,7 +14,6 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import sateen as st
-from sateen.torch._changes import WriteCounter
 from sateen.torch._selection import block_shape, is_transposed
 
 # By the id of the weight: neither an optimiser nor a traced graph knows a weight's module.
@@ -73,7 +72,6 @@ class Sparsity(torch.nn.Module):
     def follow(self, weight: torch.Tensor) -> None:
         """Makes `weight` the tensor whose mask is held."""
         self._weight = weakref.ref(weight)
-        self.writes = WriteCounter()
         _HELD[id(weight)] = self
         hooks = (weight._backward_hooks or {}).values()
         hooked = any(isinstance(hook, _GradientMask) for hook in hooks)

@@ -27,21 +27,18 @@ def source(node: Node, index: int = 0) -> Node:
     return argument
 
 
+def arguments_of(node: Node) -> dict[str, Any]:
+    """An operator's arguments by name, in the order of its schema, with defaults filled in."""
+    assert isinstance(node.target, torch._ops.OpOverload)
+    defaults = {each.name: each.default_value for each in node.target._schema.arguments}
+    return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
+
+
 def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
     """Whether they are equal for every input of the graph. Asking adds no guard to it."""
     return len(a) == len(b) and all(
         statically_known_true(i == j) for i, j in zip(a, b, strict=True)
     )
-
-
-def is_contiguous(tensor: torch.Tensor) -> bool:
-    """Like `same_sizes`, true only where it holds for every input."""
-    expected = 1
-    for size, stride in zip(reversed(tensor.shape), reversed(tensor.stride()), strict=True):
-        if not (statically_known_true(size == 1) or statically_known_true(stride == expected)):
-            return False
-        expected *= size
-    return True
 
 
 def type_name(dtype: torch.dtype) -> str:

@@ -20,13 +20,14 @@ from sateen.torch._saving import held_patterns, recorded_patterns
 
 _TRAINING = "the model is in training mode; call its eval()"
 _NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
+_PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
 _serial_numbers = itertools.count()
 
 
 def optimize(
     model: torch.nn.Module, example_inputs: tuple[Any, ...] | Mapping[str, Any]
 ) -> torch.nn.Module:
-    """Returns a module that is called like `model` and runs its linear layers in Sateen.
+    """Returns a module that is called like `model` and runs its matrix layers in Sateen.
 
     `model` is not changed, and the two share their parameters. Inputs of other shapes are traced
     when they first come. In training mode, or when a call needs gradients, the result runs `model`
@@ -88,7 +89,7 @@ def report(fast: torch.nn.Module) -> Report:
             layers.append(_describe(site, names.get(weight, site.name)))
     for name, module in fast.model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
-        if isinstance(module, torch.nn.Linear) and traced.isdisjoint(map(id, module.parameters())):
+        if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, module.parameters())):
             reason = fast.backend.fallback or _NOT_TRACED
             layers.append(LayerReport(name or "weight", reason=reason))
     return Report(tuple(layers))

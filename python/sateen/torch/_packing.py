@@ -1,17 +1,20 @@
-"""Packed and compressed copies of a model's weights, renewed when the weights change."""
+"""What is made once from a model's tensors, such as packed weights, and again when they change."""
 
 from __future__ import annotations
 
 import weakref
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 import sateen as st
-from sateen.torch._changes import Snapshot
+from sateen.torch._changes import Snapshot, address, can_watch
 from sateen.torch._masks import Sparsity, compress, sparsity_of
+from sateen.torch._scratch import Scratch
+
+T = TypeVar("T")
 
 
 def aligned(array: Any) -> Any:
@@ -19,7 +22,7 @@ def aligned(array: Any) -> Any:
 
     Parameters are like that when they are mapped from a safetensors file with an unpadded header.
     """
-    if isinstance(array, torch.Tensor) and array.data_ptr() % array.element_size():
+    if isinstance(array, torch.Tensor) and address(array) % array.element_size():
         return array.clone()
     return array
 
@@ -32,56 +35,87 @@ def runs_sparse(weight: torch.Tensor, transposed: bool) -> Sparsity | None:
     return sparsity
 
 
-@dataclass(frozen=True)
-class _Copy:
+def pack(weight: torch.Tensor) -> st.PackedWeight:
+    # A copy is aligned, and exporting it does not count as a write to the weight.
+    return st.pack(weight.detach().clone())
+
+
+class _Matrix(NamedTuple):
     prepared: st.PackedWeight | st.SparseTensor
-    snapshot: Snapshot
-    origin: tuple[object, int] | None  # the counter of a pruned weight's writes, and its reading
-    on_free: object  # a weak reference that drops this copy with the weight
+    sparsity: Sparsity | None
+
+
+class _Entry(NamedTuple):
+    made: Any
+    snapshots: tuple[Snapshot, ...]
+    on_free: object  # weak references that drop this entry with any of its sources
 
 
 class WeightCache:
-    """One copy per parameter, shared by all graphs of a model."""
+    """One entry per set of source tensors, shared by all graphs of a model."""
 
     def __init__(self) -> None:
-        self._copies: dict[tuple[int, bool], _Copy] = {}
+        self._entries: dict[Hashable, _Entry] = {}
+        # A CUDA graph goes on reading what it was captured with.
+        self._captured: dict[int, object] = {}
+        self.scratch = Scratch()  # its calls hold packed weights
 
     def prepare(
         self, weight: torch.Tensor, transposed: bool
     ) -> torch.Tensor | st.PackedWeight | st.SparseTensor:
         """The current values of `weight`, as `st.linear` takes them."""
-        sparsity = runs_sparse(weight, transposed)
-        key = (id(weight), transposed)
-        # A GPU reads dense weights in place, which costs no memory. Inference tensors do not count
-        # their changes.
-        if sparsity is None and (
-            weight.is_cuda or not isinstance(weight, torch.nn.Parameter) or weight.is_inference()
+        sparsity, sources = runs_sparse(weight, transposed), (weight,)
+        # A GPU reads dense weights in place, which costs no memory.
+        if sparsity is None and not (
+            weight.is_cpu and isinstance(weight, torch.nn.Parameter) and can_watch(weight)
         ):
-            self._drop(key)
+            self._drop(_key(sources, transposed))
             in_place: torch.Tensor = aligned(weight.T if transposed else weight)
             return in_place
 
-        origin = None if sparsity is None else (sparsity.writes, sparsity.writes.read(weight))
-        copy = self._copies.get(key)
-        if copy is None or copy.origin != origin or not copy.snapshot.is_current(weight):
+        copy: _Matrix | None = self.current(sources, transposed)
+        if copy is None or copy.sparsity is not sparsity:
             prepared = (
-                _pack(weight, transposed) if sparsity is None else _compress(weight, sparsity)
+                _compress(weight, sparsity)
+                if sparsity
+                else pack(weight.T if transposed else weight)
             )
-            on_free = weakref.ref(weight, partial(self._drop, key))
-            copy = self._copies[key] = _Copy(prepared, Snapshot(weight), origin, on_free)
-            if sparsity is not None:
-                sparsity.writes.watch(weight)
+            copy = self.keep(sources, transposed, _Matrix(prepared, sparsity))
         return copy.prepared
 
+    def current(self, sources: Sequence[torch.Tensor], use: Hashable) -> Any:
+        """What was kept for this use of `sources`; None if nothing was, or if one has changed."""
+        entry = self._entries.get(_key(sources, use))
+        if entry is None or not all(map(Snapshot.is_current, entry.snapshots, sources)):
+            return None
+        if _is_capturing(sources[0]):
+            self._captured[id(entry.made)] = entry.made
+        return entry.made
+
+    def keep(self, sources: Sequence[torch.Tensor], use: Hashable, made: T) -> T:
+        """Returns `made`, which has just been computed from `sources`."""
+        # A capture runs nothing, so what is made in it is of no use outside its graph.
+        if not _is_capturing(sources[0]):
+            key = _key(sources, use)
+            on_free = [weakref.ref(each, partial(self._drop, key)) for each in sources]
+            self._entries[key] = _Entry(made, tuple(map(Snapshot, sources)), on_free)
+        return made
+
     def clear(self) -> None:
-        self._copies.clear()
+        self._entries.clear()
+        self._captured.clear()
+        self.scratch = Scratch()
 
-    def _drop(self, key: tuple[int, bool], *_: object) -> None:
-        self._copies.pop(key, None)
+    def _drop(self, key: Hashable, *_: object) -> None:
+        self._entries.pop(key, None)
 
 
-def _pack(weight: torch.Tensor, transposed: bool) -> st.PackedWeight:
-    return st.pack(aligned(weight.detach().T if transposed else weight.detach()))
+def _key(sources: Sequence[torch.Tensor], use: Hashable) -> Hashable:
+    return use, *map(id, sources)
+
+
+def _is_capturing(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
 def _compress(weight: torch.Tensor, sparsity: Sparsity) -> st.SparseTensor:

@@ -12,7 +12,7 @@ _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One matrix product of a model.
+    """One matrix product or convolution of a model.
 
     Attributes:
         name: The module that owns the weight; else the weight's or the operator's name.
@@ -41,7 +41,7 @@ class Report:
     """The layers of an optimised model's latest call. Printed, layers that fare alike share a row.
 
     Attributes:
-        layers: In the order in which they ran, followed by linear modules that were not traced.
+        layers: In the order in which they ran, followed by the modules that were not traced.
     """
 
     layers: tuple[LayerReport, ...]

@@ -7,23 +7,18 @@ from dataclasses import dataclass
 
 from torch.fx import GraphModule, Node
 
-from sateen.torch._fusion import fuse
+from sateen.torch._conv import match_convolution
+from sateen.torch._layout import settle_layouts
 from sateen.torch._linear import match_linear, name_readers
 from sateen.torch._match import Layer, Match, Refusal
 from sateen.torch._nodes import aten
 from sateen.torch._packing import WeightCache
-
-
-def _refuse_other_products(node: Node) -> Refusal | None:
-    if node.target is aten.convolution.default:
-        return Refusal(node.all_input_nodes[1], "a convolution, not a linear layer")
-    return None
-
+from sateen.torch._slots import assign_slots
 
 # The first that knows a node decides on it.
 _MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
     match_linear,
-    _refuse_other_products,
+    match_convolution,
 )
 
 
@@ -32,7 +27,7 @@ class Site:
     """A product in a graph, and what became of it."""
 
     name: str  # shown if the weight has none
-    weight_input: int | None  # the graph input that is its weight, or a view or cast of it
+    weight_input: int | None  # the graph input that is its weight, or that its weight is made from
     layer: Layer | None = None
     fused: tuple[str, ...] = ()
     reason: str | None = None
@@ -60,7 +55,7 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
             sites.append(Site(name, weight_input, reason=match.reason))
             continue
 
-        fusion = fuse(node, order)
+        fusion = match.fusion(order)
         with graph.inserting_before(fusion.output):
             layer, arguments = match.lower(fusion, weights)
             call = graph.call_function(layer.run, arguments)
@@ -72,12 +67,14 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
         sites.append(Site(name, weight_input, layer, (*match.fused, *names)))
 
     graph.eliminate_dead_code()
+    settle_layouts(graph)
+    assign_slots(graph)
     name_readers(graph)
     module.recompile()
     return sites
 
 
 def _origin(node: Node) -> Node:
-    while len(node.all_input_nodes) == 1:
+    while len(node.all_input_nodes) == 1 or node.target is aten._weight_norm_interface.default:
         node = node.all_input_nodes[0]
     return node
