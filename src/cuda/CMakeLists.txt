@@ -14,6 +14,14 @@ target_sources(sateen_objects PRIVATE
   arguments.cpp
   backend.cpp
   compiler.cpp
+  conv/arrangement.cpp
+  conv/conv_plan.cpp
+  conv/depthwise_schedules.cpp
+  conv/filter.cpp
+  conv/packed_filter.cpp
+  conv/routes.cpp
+  conv/stem_schedules.cpp
+  conv/winograd_schedules.cpp
   cost.cpp
   describe.cpp
   direct_schedules.cpp

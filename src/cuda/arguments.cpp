@@ -50,12 +50,18 @@ class Arguments {
         sparse.sparse ? sparse_layout(*sparse.sparse, sparse.dtype) : kernels::SparseLayout{};
     words_.insert(words_.end(), {layout.size, layout.steps, layout.block_rows, layout.block_columns,
                                  layout.cell_bytes_in_all});
+    add_geometry(schedule, p);
     words_.insert(words_.end(), p.batch.begin(), p.batch.end());
     if (p.batch.empty()) words_.push_back(1);
     maps_.assign(kFactorMaps + p.outputs.size(), {});
 
-    add_factor(0, schedule.feeds[0], p.a, p.m, 1, p);
-    add_factor(2, schedule.feeds[1], p.b, p.n, p.parts, p);
+    if (p.conv) {
+      add_patches(schedule, p);
+      add_factor(2, schedule.feeds[1], filter_taps(p), {p.n, 1, p.conv->channels, tap_counts(p)});
+    } else {
+      add_factor(0, schedule.feeds[0], p.a, {p.m, 1, p.k, p.batch});
+      add_factor(2, schedule.feeds[1], p.b, {p.n, p.parts, p.k, p.batch});
+    }
     for (std::size_t i = 0; i < p.outputs.size(); ++i) {
       const bool tma = schedule.ports[i].access == kernels::Access::staged_tma;
       add_view(p.outputs[i], tma);
@@ -82,17 +88,44 @@ class Arguments {
   std::array<void*, 2> pointers() { return {maps_.data(), words_.data()}; }
 
  private:
-  void add_factor(int slot, const Feed& feed, const Matrix& matrix, std::int64_t rows, int parts,
-                  const Problem& p) {
+  struct FactorShape {
+    /// Of each part.
+    std::int64_t rows;
+    int parts;
+    std::int64_t k;
+    const Dims& batch;
+  };
+
+  void add_factor(int slot, const Feed& feed, const Matrix& matrix, const FactorShape& shape) {
     add_view(matrix, feed.box.has_value());
     if (!feed.box) return;
+    const auto& [rows, parts, k, batch] = shape;
     maps_[slot] = feed.transposed
-                      ? make_tensor_map(transposed(matrix), p.k, parts * rows, p.batch, *feed.box)
-                      : make_tensor_map(matrix, parts * rows, p.k, p.batch, *feed.box);
+                      ? make_tensor_map(transposed(matrix), k, parts * rows, batch, *feed.box)
+                      : make_tensor_map(matrix, parts * rows, k, batch, *feed.box);
     const TmaBox edge{static_cast<int>(rows % feed.box->rows), feed.box->columns};
     maps_[slot + 1] = feed.transposed || edge.rows == 0
                           ? maps_[slot]
-                          : make_tensor_map(matrix, parts * rows, p.k, p.batch, edge);
+                          : make_tensor_map(matrix, parts * rows, k, batch, edge);
+  }
+
+  void add_geometry(const Schedule& schedule, const Problem& p) {
+    const Convolution conv = p.conv.value_or(Convolution{});
+    words_.insert(words_.end(), {conv.channels, p.k / conv.taps()});
+    for (int i = 0; i < 2; ++i) {
+      const ConvAxis& axis = i == 0 ? conv.height : conv.width;
+      words_.insert(words_.end(), {axis.input, schedule.map[i], axis.taps, axis.stride,
+                                   axis.dilation, axis.before, axis.input_dilation});
+    }
+  }
+
+  void add_patches(const Schedule& schedule, const Problem& p) {
+    add_view(p.a, false);
+    const auto& box = schedule.feeds[0].box;
+    if (!box) return;
+    maps_[0] = make_im2col_map(p, schedule.map, *box);
+    const TmaBox edge{static_cast<int>(p.m % box->rows), box->columns};
+    maps_[1] = edge.rows == 0 ? maps_[0] : make_im2col_map(p, schedule.map, edge);
   }
 
   void add_view(const Matrix& matrix, bool tma) {

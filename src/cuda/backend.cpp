@@ -1,6 +1,9 @@
 #include "cuda/backend.h"
 
 #include "core/support.h"
+#include "cuda/conv/conv_plan.h"
+#include "cuda/conv/packed_filter.h"
+#include "cuda/conv/routes.h"
 #include "cuda/cost.h"
 #include "cuda/memory.h"
 #include "cuda/product_plan.h"
@@ -9,14 +12,32 @@
 namespace sateen::detail::cuda {
 namespace {
 
+/// Still without its plan.
+Candidate candidate_for(const Schedule& schedule) {
+  return {std::string(schedule.family) + ':' + schedule.variant, schedule.microseconds, nullptr,
+          schedule.reserve};
+}
+
 std::vector<Candidate> one_pass(const Gpu& device, const Problem& problem) {
   std::vector<Candidate> candidates;
   for (Schedule& schedule : all_schedules(device, problem)) {
-    Candidate candidate{std::string(schedule.family) + ':' + schedule.variant,
-                        schedule.microseconds, nullptr, schedule.reserve};
-    candidate.plan = std::make_shared<const ProductPlan>(device, std::move(schedule), problem);
-    candidates.push_back(std::move(candidate));
+    candidates.push_back(candidate_for(schedule));
+    candidates.back().plan =
+        std::make_shared<const ProductPlan>(device, std::move(schedule), problem);
   }
+  return candidates;
+}
+
+std::vector<Candidate> convolutions(const Gpu& device, const Problem& problem) {
+  std::vector<Candidate> candidates;
+  for (auto& [arrangement, arranged, schedules] : conv_routes(device, problem)) {
+    for (Schedule& schedule : schedules) {
+      candidates.push_back(candidate_for(schedule));
+      candidates.back().plan =
+          std::make_shared<const ConvPlan>(device, arrangement, std::move(schedule), arranged);
+    }
+  }
+  if (candidates.empty()) throw ValueError("the convolution has more tiles than a launch can have");
   return candidates;
 }
 
@@ -35,8 +56,8 @@ void add_two_pass(const Gpu& device, const Problem& problem, std::vector<Candida
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
-    if (problem.conv) throw ValueError("the GPU has no convolution kernels");
     const Gpu& device = gpu(problem.device.index);
+    if (problem.conv) return convolutions(device, problem);
     std::vector<Candidate> candidates = one_pass(device, problem);
     if ((problem.a.sparse || problem.b.sparse) && !fits_sparse_cores(problem))
       add_two_pass(device, problem, candidates);
@@ -62,9 +83,9 @@ class CudaBackend final : public Backend {
     return packed;
   }
 
-  void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
-                   const Context& /*context*/) const override {
-    throw ValueError("pack: the GPU has no convolution kernels");
+  void pack_filter(Packed& packed, const TensorView& weight,
+                   const Context& context) const override {
+    cuda::pack_filter(gpu(weight.device.index), packed, weight, context);
   }
 };
 

@@ -26,10 +26,19 @@ bool is_costly(Op op) {
   return std::ranges::find(kCostly, op) != kCostly.end();
 }
 
+/// Patches overlap, so each result adds only what its stride uncovers.
+double bytes_of_patches(const Problem& p) {
+  const Convolution& conv = *p.conv;
+  const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
+  return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
+         static_cast<double>(conv.channels * fresh(conv.height) * fresh(conv.width));
+}
+
 }  // namespace
 
 double bytes_moved(const Problem& p) {
-  double bytes = bytes_of(p.a, p.m, p.k, p.batch) + bytes_of(p.b, p.parts * p.n, p.k, p.batch);
+  double bytes = (p.conv ? bytes_of_patches(p) : bytes_of(p.a, p.m, p.k, p.batch)) +
+                 bytes_of(p.b, p.parts * p.n, p.k, p.batch);
   for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
   for (const Matrix& output : p.outputs) bytes += bytes_of(output, p.m, p.n, p.batch);
   return bytes;
@@ -49,11 +58,15 @@ double epilogue_instructions(const Problem& p) {
   return std::max(instructions, 0.0);
 }
 
+double copy_microseconds(std::size_t bytes) {
+  return bytes > 0 ? 1.2 + 2.5 * static_cast<double>(bytes) / kBytesPerMicrosecond : 0;
+}
+
 double relayout_microseconds(const Problem& p, const Schedule& schedule) {
   double bytes = 0;
   if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
   if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.parts * p.n, p.k, p.batch);
-  return bytes > 0 ? 1.2 + 2.5 * bytes / kBytesPerMicrosecond : 0;
+  return copy_microseconds(static_cast<std::size_t>(bytes));
 }
 
 }  // namespace sateen::detail::cuda

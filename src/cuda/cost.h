@@ -21,6 +21,7 @@ double memory_microseconds(const Problem& problem);
 /// Roughly the instructions for each element of the result, beyond a bias and the store.
 double epilogue_instructions(const Problem& problem);
 
+double copy_microseconds(std::size_t bytes);
 double relayout_microseconds(const Problem& problem, const Schedule& schedule);
 
 }  // namespace sateen::detail::cuda

@@ -45,6 +45,7 @@ Driver open_driver() {
   find(api.allocate_on_stream, "cuMemAllocAsync");
   find(api.free_on_stream, "cuMemFreeAsync");
   find(api.encode_tensor_map, "cuTensorMapEncodeTiled");
+  find(api.encode_im2col_map, "cuTensorMapEncodeIm2col");
   find(api.fill, "cuMemsetD8Async");
   find(api.copy, "cuMemcpyDtoDAsync_v2");
   find(api.copy_from_host, "cuMemcpyHtoDAsync_v2");
@@ -54,6 +55,7 @@ Driver open_driver() {
   find(api.destroy_stream, "cuStreamDestroy_v2");
   find(api.create_event, "cuEventCreate");
   find(api.record_event, "cuEventRecord");
+  find(api.query_event, "cuEventQuery");
   find(api.elapsed_time, "cuEventElapsedTime");
   find(api.destroy_event, "cuEventDestroy_v2");
   find(api.capture_status, "cuStreamIsCapturing");

@@ -56,6 +56,11 @@ struct Driver {
                               const std::uint64_t* sizes, const std::uint64_t* strides,
                               const unsigned* box, const unsigned* element_strides, int interleave,
                               int swizzle, int l2_promotion, int fill);
+  Status (*encode_im2col_map)(void* map, int type, unsigned rank, void* address,
+                              const std::uint64_t* sizes, const std::uint64_t* strides,
+                              const int* lower_corner, const int* upper_corner, unsigned channels,
+                              unsigned pixels, const unsigned* element_strides, int interleave,
+                              int swizzle, int l2_promotion, int fill);
 
   Status (*fill)(void*, unsigned char, std::size_t, void* stream);
   Status (*copy)(void*, const void*, std::size_t, void* stream);
@@ -66,6 +71,7 @@ struct Driver {
   Status (*destroy_stream)(void*);
   Status (*create_event)(void**, unsigned flags);
   Status (*record_event)(void*, void* stream);
+  Status (*query_event)(void*);
   Status (*elapsed_time)(float* milliseconds, void* start, void* stop);
   Status (*destroy_event)(void*);
   Status (*capture_status)(void* stream, int*);

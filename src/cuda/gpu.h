@@ -18,6 +18,7 @@ struct Gpu {
   std::size_t memory_bytes = 0;
 
   [[nodiscard]] bool has_wgmma() const { return architecture == 90; }
+  [[nodiscard]] bool has_clusters() const { return architecture == 90; }
   [[nodiscard]] bool has_dependent_launch() const { return architecture >= 90; }
 };
 

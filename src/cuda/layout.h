@@ -25,6 +25,23 @@ inline bool has_aligned_rows(const Matrix& matrix, std::int64_t columns, int byt
          std::ranges::all_of(matrix.batch_strides, aligned);
 }
 
+/// Whether every row is made of whole, aligned 16-byte pieces.
+inline bool has_whole_pieces(const Matrix& matrix, std::int64_t columns) {
+  return has_aligned_rows(matrix, columns, 16) && columns * size_of(matrix.dtype) % 16 == 0;
+}
+
+/// A convolution's filter as a batch of matrices, one for each tap of each group. The taps take the
+/// batch axes of the images and of the height.
+inline Matrix filter_taps(const Problem& p) {
+  Matrix taps = p.b;
+  taps.batch_strides[Convolution::kImages] = p.conv->height.tap_stride;
+  taps.batch_strides[Convolution::kHeight] = p.conv->width.tap_stride;
+  return taps;
+}
+inline Dims tap_counts(const Problem& p) {
+  return {p.conv->height.taps, p.batch[Convolution::kGroups], p.conv->width.taps};
+}
+
 /// Whether a column's elements lie closer together than a row's. An axis that does not move, being
 /// broadcast or of one entry, is never the close one.
 inline bool is_column_major(const Matrix& matrix) {

@@ -33,6 +33,7 @@ std::shared_ptr<void> allocate_lasting(int gpu_index, std::size_t bytes, const C
   const auto release = [gpu_index](void* data) {
     try {
       const ContextScope scope(gpu_index);
+      const RelaxedCaptureScope relaxed;
       driver().free(data);
     } catch (const DeviceError&) {  // The driver has shut down, and the memory has gone with it.
     }

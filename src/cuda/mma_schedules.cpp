@@ -39,7 +39,7 @@ constexpr std::array kSpanTiles = {Tile{3, 2, 64, 16, 3, 0.21}, Tile{2, 2, 64, 1
 constexpr int kMaxSpanM = 16;
 
 bool fits_copies(const Matrix& matrix, std::int64_t columns, const Dims& /*batch*/) {
-  return has_aligned_rows(matrix, columns, 16) && columns * size_of(matrix.dtype) % 16 == 0;
+  return has_whole_pieces(matrix, columns);
 }
 
 /// How operands that need a copy for `plain` are read without one.
@@ -61,8 +61,9 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
   const int warps = s.launch.threads / 32;
   const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
   // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
-  const double step =
-      (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency + 130.0 * gathers) / 1700;
+  const double step = (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency +
+                       130.0 * gathers + (p.conv ? 25.0 * warps : 0)) /
+                      1700;
   const bool by_element = s.ports[0].access == kernels::Access::staged_elements ||
                           s.ports[0].access == kernels::Access::strided;
   const double finish =
@@ -136,7 +137,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
                 {"kShiftedB", shift_b}};
   s.ports = choose_ports(p, {.staged = shared / (2 * warps * kernels::slab_bytes(s.warp_columns)),
                              .early = tile.warp_rows * tile.warp_columns < 64 * 64 ? 1 : 0,
-                             .transposes = p.a.sparse && gpu.has_wgmma()});
+                             .transposes = (p.a.sparse || p.conv) && gpu.has_wgmma()});
   s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps * tile.warps_deep, shared};
   const int gathered_rows =
       (shift_a ? tile.warp_rows : 0) + (shift_b ? p.parts * s.warp_columns : 0);

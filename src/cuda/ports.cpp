@@ -16,7 +16,7 @@ static_assert(static_cast<int>(Type::bfloat16) == static_cast<int>(DType::bfloat
               static_cast<int>(Combine::min) == static_cast<int>(Reduction::min));
 
 bool whole_pieces(const Matrix& matrix, std::int64_t n) {
-  return size_of(matrix.dtype) == 2 && n % 8 == 0 && has_aligned_rows(matrix, n, 16);
+  return size_of(matrix.dtype) == 2 && has_whole_pieces(matrix, n);
 }
 
 Access direct_access(const Matrix& matrix, std::int64_t n) {
@@ -54,7 +54,8 @@ Access operand_access(const Matrix& matrix, std::int64_t n, const PortBudget& bu
 std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
   std::vector<Port> ports;
   const auto add = [&](DType dtype, Access access, Reduction reduction = Reduction::none) {
-    if (budget.elementwise && access != Access::index) access = Access::strided;
+    if (budget.elementwise && access != Access::index && access != Access::vectors)
+      access = Access::strided;
     const bool vector = access == Access::per_row || access == Access::per_column;
     ports.push_back({static_cast<Type>(dtype), access, vector && budget.early > 0,
                      static_cast<Combine>(reduction), false});
@@ -62,6 +63,10 @@ std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
     budget.staged -= static_cast<int>(ports.back().staged());
   };
   const auto add_matrix = [&](const Matrix& matrix, auto choose) {
+    const int run_bytes = std::min(budget.run * size_of(matrix.dtype), 16);
+    if (budget.run > 1 && matrix.dtype != DType::boolean &&
+        has_aligned_rows(matrix, problem.n, run_bytes))
+      return add(matrix.dtype, Access::vectors);
     Access turned = Access::strided;
     if (budget.transposes && matrix.row_stride == 1 && matrix.column_stride > 1)
       turned = choose(transposed(matrix), problem.m);

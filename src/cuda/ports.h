@@ -17,6 +17,8 @@ struct PortBudget {
   int early = 0;
   /// Whether the kernel works on single elements. It then needs no more than `strided`.
   bool elementwise = false;
+  /// For such a kernel, the neighbours in a row that a thread takes together.
+  int run = 1;
   /// Whether it can stage matrices whose columns are contiguous.
   bool transposes = false;
   /// Whether such an output can be written in whole lines; if not, a warp writes 32-byte pieces.

@@ -64,6 +64,7 @@ std::int64_t divide_into_units(Schedule& s, const Problem& problem, int rows, in
 
 Feed choose_feed(const Problem& p, int side,
                  bool (*fits)(const Matrix&, std::int64_t, const Dims&)) {
+  if (p.conv) return {};  // Its route has made the copies.
   const Matrix& matrix = side == 0 ? p.a : p.b;
   // In a transposed b, each part would have to start on a multiple of 16 bytes.
   const bool parts_aligned = side == 0 || p.parts == 1 || p.n % 8 == 0;

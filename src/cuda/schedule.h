@@ -51,6 +51,10 @@ struct Schedule {
   std::int64_t unit_columns = 0;
   std::int64_t band = 1;
   int splits = 1;
+  /// For a convolution: a bit for each batch axis that the units do not count along, and the
+  /// result's height and width, which the rows may have merged.
+  int fixed_axes = 0;
+  std::array<std::int64_t, 2> map = {};
   Launch launch;
   int blocks_per_multiprocessor = 1;
   /// Set for a kernel that serves any block up to this size.

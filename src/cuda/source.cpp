@@ -55,11 +55,14 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   define("kSparseA", a.sparse.has_value());
   define("kSparseB", (schedule.swapped ? problem.a : problem.b).sparse.has_value());
   define("kGathers", a.sparse && a.sparse->pattern.gathers());
+  define("kConv", problem.conv.has_value());
+  define("kDilatesInput", problem.conv && problem.conv->dilates_input());
   define("kWarpColumns", schedule.warp_columns);
   define("kTransposeA", schedule.feeds[0].transposed);
   define("kTransposeB", schedule.feeds[1].transposed);
   for (const auto& [name, value] : schedule.settings) define(name, value);
   define("kBatchAxes", problem.batch.size());
+  define("kFixedAxes", schedule.fixed_axes);
   define("kOutputs", problem.outputs.size());
   define("kOperands", problem.operands.size() + problem.indices.size());
   define("kParts", problem.parts);

@@ -19,6 +19,8 @@ struct TmaBox {
   int columns = 0;
 };
 
+bool fits_tma_strides(const Matrix& matrix);
+
 /// Whether TMA can reach a 16-bit matrix with rows of `columns` elements.
 bool fits_tma(const Matrix& matrix, std::int64_t columns, const Dims& batch);
 
@@ -28,5 +30,11 @@ std::int64_t tma_batch_step(const Matrix& matrix);
 
 TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
                           const Dims& batch, TmaBox box);
+
+/// Whether the im2col mode can walk a convolution's patches.
+bool fits_im2col(const Problem& problem);
+
+/// For `box.rows` pixels of a convolution whose result is `map` high and wide.
+TensorMap make_im2col_map(const Problem& problem, std::array<std::int64_t, 2> map, TmaBox box);
 
 }  // namespace sateen::detail::cuda

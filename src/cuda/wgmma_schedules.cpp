@@ -59,6 +59,29 @@ constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192},  WgmmaTile{128, 
                                             ping_pong(128, 192), WgmmaTile{128, 128},
                                             WgmmaTile{64, 128},  paired(64, 32)};
 
+// A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
+// of sizes 7 times a power of two, on which two leave a quarter of it idle.
+constexpr std::array kConvTiles = {WgmmaTile{128, 256, Cluster::down},
+                                   ping_pong(128, 128, Cluster::down),
+                                   ping_pong(128, 128, Cluster::across),
+                                   ping_pong(128, 128),
+                                   ping_pong(256, 64),
+                                   ping_pong(256, 64, Cluster::down),
+                                   ping_pong(128, 64),
+                                   ping_pong(128, 64, Cluster::down),
+                                   WgmmaTile{192, 128, Cluster::none},
+                                   WgmmaTile{192, 128, Cluster::down},
+                                   WgmmaTile{192, 64, Cluster::none},
+                                   WgmmaTile{192, 64, Cluster::across},
+                                   WgmmaTile{128, 128},
+                                   WgmmaTile{128, 128, Cluster::across},
+                                   WgmmaTile{128, 128, Cluster::down},
+                                   WgmmaTile{128, 64},
+                                   WgmmaTile{64, 128},
+                                   paired(64, 64),
+                                   paired(64, 32),
+                                   paired(64, 16)};
+
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
 constexpr int kMaxStages = 16;
 constexpr int kBarrierBytesPerStage = 16;
@@ -107,7 +130,11 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   s.swapped = oriented.swapped;
   s.feeds = {*a, *b};
   s.warp_columns = columns;
-  s.group_stores = p.a.sparse && !divided && columns % 64 == 0;
+  // A dense tile has one kernel, divided or not. A sparse one writes its result by warpgroups only
+  // if it is not, as the warps of a divided tile end in different blocks.
+  const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
+  const bool transposes = p.a.sparse || p.conv;
+  s.group_stores = transposes && !can_divide && columns % 64 == 0;
   s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
 
   // Shared memory goes first to the three stages that keep the tensor cores fed, then to the
@@ -119,16 +146,13 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
       p.a.sparse ? tile.rows / 64 * kernels::SparseLayout::cell_bytes(2) : 128 * tile.rows;
   const int per_stage =
       static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024)) + kBarrierBytesPerStage;
-  // A dense tile has one kernel, divided or not. A sparse one writes its result by warpgroups only
-  // if it is not, as the warps of a divided tile end in different blocks.
-  const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
   // The widest sparse tile gains a fifth stage from single staging buffers.
   const int depth = p.a.sparse && tile.columns == 256 ? 1 : 2;
   const int per_port = 4 * tile.warpgroups() * depth * kernels::slab_bytes(columns);
   s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
                              .tma = true,
                              .early = tile.accumulators() > 128 ? 1 : 3,
-                             .transposes = p.a.sparse.has_value(),
+                             .transposes = transposes,
                              .group_stores = s.group_stores});
   const int staging = count_staged(s.ports) * per_port;
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
@@ -192,6 +216,10 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
     if (!tile.swapped) add_tile(gpu, best, tile, reserve, schedules);
     if (tile.swapped && turned != nullptr) add_tile(gpu, {*turned, true}, tile, reserve, schedules);
   };
+  if (best.problem.conv) {
+    for (const WgmmaTile& tile : kConvTiles) add(tile, false);
+    return;
+  }
   if (best.problem.a.sparse) {
     for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
     for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);

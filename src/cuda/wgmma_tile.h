@@ -28,7 +28,10 @@ struct WgmmaTile {
   /// For few tokens: they become the columns, of which an instruction can have as few as 16.
   bool swapped = false;
 
-  [[nodiscard]] int warpgroups() const { return ping_pong || rows > 64 ? 2 : 1; }
+  [[nodiscard]] int warpgroups() const {
+    if (ping_pong) return 2;
+    return rows == 256 ? 2 : rows / 64;
+  }
   [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
   [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }
   [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }

@@ -44,4 +44,38 @@ inline detail::Problem linear_problem(const TensorView& x, const TensorView& w,
   return detail::fold(c, detail::lower("linear", epilogue, c.shape, &bias), outputs);
 }
 
+/// relu(conv(x, w) + bias + residual), padded by half the filter, on 32 square images whose
+/// channels are last, or for `planar` first.
+inline detail::Problem conv_problem(DType dtype, std::int64_t channels, std::int64_t filters,
+                                    std::int64_t size, std::int64_t taps, std::int64_t stride = 1,
+                                    std::int64_t groups = 1, bool planar = false) {
+  const auto image = [&](std::int64_t depth, std::int64_t side) {
+    const std::int64_t pixel = planar ? 1 : depth * groups;
+    const std::int64_t channel = planar ? side * side : 1;
+    return detail::Matrix{
+        static_cast<std::byte*>(fake_address()),
+        dtype,
+        pixel,
+        depth > 1 ? channel : 0,
+        {side * side * depth * groups, groups > 1 ? depth * channel : 0, side * pixel}};
+  };
+  const std::int64_t side = (size + taps / 2 * 2 - taps) / stride + 1;
+  detail::Problem p = linear_problem(fake(dtype, {8, 8}), fake(dtype, {8, 8}),
+                                     relu(acc + load(fake(dtype, {8, 8}))));
+  p.m = side;
+  p.n = filters;
+  p.k = channels * taps * taps;
+  p.batch = {32, groups, side};
+  p.conv = {channels,
+            {size, taps, stride, 1, taps / 2, 1, taps * channels},
+            {size, taps, stride, 1, taps / 2, 1, channels}};
+  p.a = image(channels, size);
+  p.b = {p.b.data, dtype, p.k, 1, {0, filters * p.k, 0}};
+  p.outputs = {image(filters, side)};
+  p.operands = {
+      {p.operands[0].data, dtype, 0, filters > 1 ? 1 : 0, {0, groups > 1 ? filters : 0, 0}},
+      image(filters, side)};
+  return p;
+}
+
 }  // namespace sateen::test

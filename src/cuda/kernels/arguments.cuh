@@ -39,6 +39,18 @@ struct View {
   SATEEN_INLINE char* entry(const Position<Config>& at) const { return data + batch_offset(at); }
 };
 
+/// As in core/convolution.h.
+struct ConvAxis {
+  i64 input, results, taps, stride, dilation, before, input_dilation;
+};
+
+struct Convolution {
+  i64 channels;
+  /// Those of each tap along k.
+  i64 padded_channels;
+  ConvAxis height, width;
+};
+
 template <class Config>
 struct Arguments {
   using Index = typename Config::Index;
@@ -57,6 +69,7 @@ struct Arguments {
   const char* b_end;
   /// Of the operand that is sparse, if one is. Its strides count rows.
   SparseLayout sparse;
+  Convolution conv;
   i64 batch[at_least_one(Config::kBatchAxes)];
   View<Config> a, b;
   /// The outputs, then the epilogue's operands.
@@ -73,18 +86,20 @@ struct Arguments {
   template <int kRows, int kColumns>
   SATEEN_INLINE Position<Config> locate(Index unit) const {
     using Unsigned = typename Config::UnsignedIndex;
-    Position<Config> at;
+    constexpr int kFreeAxes = ((1 << Config::kBatchAxes) - 1) & ~Config::kFixedAxes;
+    Position<Config> at = {};
     Unsigned within = unit;
-    if constexpr (Config::kBatchAxes > 0) {
+    if constexpr (kFreeAxes != 0) {
       const Unsigned per_entry = Unsigned(unit_rows) * Unsigned(unit_columns);
       Unsigned entry = within / per_entry;
       within -= entry * per_entry;
 #pragma unroll
-      for (int axis = Config::kBatchAxes - 1; axis > 0; --axis) {
-        at.batch[axis] = entry % Unsigned(batch[axis]);
+      for (int axis = Config::kBatchAxes - 1; axis >= 0; --axis) {
+        if ((kFreeAxes >> axis & 1) == 0) continue;
+        const bool outermost = kFreeAxes % (1 << axis) == 0;
+        at.batch[axis] = outermost ? entry : entry % Unsigned(batch[axis]);
         entry /= Unsigned(batch[axis]);
       }
-      at.batch[0] = entry;
     }
     const Unsigned first_row = within / (Unsigned(band) * Unsigned(unit_columns)) * Unsigned(band);
     within -= first_row * Unsigned(unit_columns);

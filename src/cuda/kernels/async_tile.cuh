@@ -86,13 +86,14 @@ class AsyncTile {
     }
   }
 
- private:
+ protected:
   static SATEEN_INLINE u32 offset(u32 row, u32 k) {
     if constexpr (!kTransposed) return swizzle<128>(row * 128 + k * kSize);
     return row / kLine * kStep * kLineBytes +
            swizzle<kLineBytes>(k * kLineBytes + row % kLine * kSize);
   }
 
+ private:
   const char* first_;
   i64 stride_;
 };

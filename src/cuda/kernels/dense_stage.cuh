@@ -8,6 +8,7 @@ namespace sateen::kernels {
 
 template <class Config, int kTileRows>
 class DenseStage {
+ protected:
   using TileA = TmaTile<kTileRows, Config::kTransposeA, Config::kClusterColumns>;
   using TileB = TmaTile<Config::kWarpColumns, Config::kTransposeB, Config::kClusterRows>;
 
@@ -60,7 +61,7 @@ class DenseStage {
     }
   }
 
- private:
+ protected:
   TileA a_;
   TileB b_;
   int part_rows_;

@@ -5,8 +5,7 @@
 // makes their reads contiguous, and otherwise neighbours take neighbouring units.
 #pragma once
 
-#include "arguments.cuh"
-#include "operations.cuh"
+#include "element_finisher.cuh"
 #include "ptx.cuh"
 
 namespace sateen::kernels {
@@ -18,7 +17,6 @@ class DirectKernel {
   static constexpr int kRows = Config::kRows;
   static constexpr int kColumns = Config::kWarpColumns;
   static constexpr int kParts = Config::kParts;
-  static constexpr int kPorts = Config::kOutputs + Config::kOperands;
   static constexpr int kUnroll = Config::kUnroll;
   using Sums = float[kRows][kColumns][kParts];
 
@@ -119,28 +117,13 @@ class DirectKernel {
                                    const Position<Config>& at) {
 #pragma unroll
     for (int e = 0; e < kRows * kColumns; ++e) {
-      const Index row = at.row + e / kColumns;
-      const Index column = at.column + e % kColumns;
-      if (row >= Index(args.m) || column >= Index(args.n)) continue;
-      const auto offset = [&](const View<Config>& view) {
-        return view.batch_offset(at) + row * view.row_stride + column * view.column_stride;
-      };
-      float values[kPorts];
-      static_for<kPorts, Config::kOutputs>([&](auto port) {
-        constexpr Port kPort = Config::kPorts[port];
-        const View<Config>& view = args.ports[port];
-        if constexpr (kPort.access == Access::index) {
-          values[port] = int(offset(view));
-        } else {
-          values[port] = to_float<kPort.type>(load_bits<kPort.type>(view.data + offset(view)));
-        }
-      });
-      Config::apply(sums[e / kColumns][e % kColumns], values + Config::kOutputs, args.scalars,
-                    values);
-      static_for<Config::kOutputs>([&](auto port) {
-        const View<Config>& view = args.ports[port];
-        store_element<Config::kPorts[port].type>(view.data + offset(view), values[port]);
-      });
+      Position<Config> element[] = {at};
+      element->row += e / kColumns;
+      element->column += e % kColumns;
+      if (element->row >= Index(args.m) || element->column >= Index(args.n)) continue;
+      finish_elements<1>(
+          args, element, [](auto...) { return true; },
+          [&](int, int) { return sums[e / kColumns][e % kColumns]; });
     }
   }
 };

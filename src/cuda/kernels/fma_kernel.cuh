@@ -3,119 +3,19 @@
 #pragma once
 
 #include "finisher.cuh"
-#include "sparse_element.cuh"
+#include "fma_tile.cuh"
+#include "warp_sum.cuh"
 
 namespace sateen::kernels {
-
-/// One operand's tile, on its way from global memory through registers to shared memory. There it
-/// is float32, [k][place], with rows placed so that a thread's next four are one 16-byte load.
-template <class Config, int kRows, bool kIsA>
-class FmaTile {
-  static constexpr Type kType = Config::kInput;
-  static constexpr bool kTransposed = kIsA ? Config::kTransposeA : Config::kTransposeB;
-  static constexpr bool kVectors = kIsA ? Config::kVectorsA : Config::kVectorsB;
-  /// A sparse operand is expanded on its way in.
-  static constexpr bool kSparse = kIsA ? Config::kSparseA : Config::kSparseB;
-  static constexpr int kRunsPerRow = Config::kStep / 4;
-  /// A run is four elements along k.
-  static constexpr int kRuns = kRows * kRunsPerRow / Config::kThreads;
-  static_assert(kRuns * Config::kThreads == kRows * kRunsPerRow);
-
- public:
-  /// The padding spreads a warp's transposing stores over the banks.
-  static constexpr int kPitch = kRows + 4;
-  static constexpr int kFloats = Config::kStep * kPitch;
-
-  /// Rows past the edge repeat the last one; their sums are never stored. In b, each warp's rows of
-  /// all the parts lie together.
-  SATEEN_INLINE FmaTile(const View<Config>& view, const Position<Config>& tile, i64 rows)
-      : k_stride_(view.column_stride) {
-    constexpr int kGroup = Config::kWarpColumns;
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      const int at = row_at(place(run));
-      const int part = kIsA ? 0 : at / kGroup % Config::kParts;
-      const i64 within =
-          kIsA ? tile.row + at : tile.column + at / kGroup / Config::kParts * kGroup + at % kGroup;
-      const i64 row = part * rows + min(within, rows - 1);
-      sparse_rows_[run] = view.batch_offset(tile) + row * view.row_stride;
-      next_[run] = view.entry(tile) + row * view.row_stride + first_k(run) * k_stride_;
-    }
-  }
-
-  SATEEN_INLINE void read(const Arguments<Config>& args, typename Config::Index k) {
-    using Unsigned = typename Config::UnsignedIndex;
-    const int k_left = remaining(args.k, k);
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      if constexpr (kSparse) {
-        const Unsigned m = args.sparse.block_columns;
-        Unsigned group = (k + first_k(run)) / m;
-        u32 within = (k + first_k(run)) % m;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          bits_[run][i] = first_k(run) + i < k_left
-                              ? sparse_element<kType>((kIsA ? args.a : args.b).data, args.sparse,
-                                                      sparse_rows_[run], group, within)
-                                    .bits
-                              : 0;
-          if (++within == m) within = 0, ++group;
-        }
-      } else if constexpr (kVectors) {
-        const uint4 v =
-            first_k(run) < k_left ? *reinterpret_cast<const uint4*>(next_[run]) : uint4{};
-        bits_[run][0] = v.x;
-        bits_[run][1] = v.y;
-        bits_[run][2] = v.z;
-        bits_[run][3] = v.w;
-      } else {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const char* element = next_[run] + i * k_stride_;
-          bits_[run][i] = first_k(run) + i < k_left ? load_bits<kType>(element) : 0;
-        }
-      }
-      next_[run] += Config::kStep * k_stride_;
-    }
-  }
-
-  SATEEN_INLINE void write(float* shared) const {
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        shared[(first_k(run) + i) * kPitch + place(run)] = to_float<kType>(bits_[run][i]);
-      }
-    }
-  }
-
- private:
-  // Neighbouring threads read neighbouring addresses.
-  static SATEEN_INLINE int place(int run) {
-    const u32 index = run * Config::kThreads + threadIdx.x;
-    return kTransposed ? index % kRows : index / kRunsPerRow;
-  }
-  static SATEEN_INLINE int first_k(int run) {
-    const u32 index = run * Config::kThreads + threadIdx.x;
-    return 4 * (kTransposed ? index / kRows : index % kRunsPerRow);
-  }
-  /// Lane 4g + q has a's rows g, g + 8, g + 16, g + 24, and b's rows 2q, 2q + 1, 2q + 8, 2q + 9.
-  static SATEEN_INLINE int row_at(u32 place) {
-    if constexpr (kIsA) return place / 32 * 32 + place % 4 * 8 + place / 4 % 8;
-    return place / 16 * 16 + place / 2 % 2 * 8 + place / 4 % 4 * 2 + place % 2;
-  }
-
-  i64 k_stride_;
-  const char* next_[kRuns];
-  i64 sparse_rows_[kRuns];
-  u32 bits_[kRuns][4];
-};
 
 template <class Config>
 class FmaKernel {
   static constexpr int kWarpRows = 16 * Config::kFragments;
   static constexpr int kTileRows = Config::kWarpsDown * kWarpRows;
   static constexpr int kTileColumns = Config::kWarpsAcross * Config::kWarpColumns;
+  /// Warps that divide each step's k. They then make one tile together.
+  static constexpr int kDeep = Config::kWarpsDeep;
+  static constexpr int kWarpStep = Config::kStep / kDeep;
 
   using TileA = FmaTile<Config, kTileRows, true>;
   using TileB = FmaTile<Config, Config::kParts * kTileColumns, false>;
@@ -123,6 +23,7 @@ class FmaKernel {
 
   static constexpr int kStageFloats = TileA::kFloats + TileB::kFloats;
   static_assert(2 * kStageFloats * sizeof(float) == Config::kSharedBytes);
+  static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
   static_assert(Epilogue::kWarpBytes == 0);
 
  public:
@@ -131,15 +32,16 @@ class FmaKernel {
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
     using Index = typename Config::Index;
     float* const shared = reinterpret_cast<float*>(shared_memory());
-    const int warp_row = warp_index() / Config::kWarpsAcross * kWarpRows;
-    const int warp_column = warp_index() % Config::kWarpsAcross * Config::kWarpColumns;
+    const int depth = warp_index() % kDeep;
+    const int warp_row = warp_index() / kDeep / Config::kWarpsAcross * kWarpRows;
+    const int warp_column = warp_index() / kDeep % Config::kWarpsAcross * Config::kWarpColumns;
     Epilogue epilogue(args, 0);
     wait_for_predecessor();
 
     for (Index unit = blockIdx.x; unit < Index(args.units); unit += gridDim.x) {
       Position<Config> at = args.template locate<kTileRows, kTileColumns>(unit);
-      TileA a(args.a, at, args.m);
-      TileB b(args.b, at, args.n);
+      TileA a(args, at);
+      TileB b(args, at);
       a.read(args, 0);
       b.read(args, 0);
 
@@ -153,14 +55,22 @@ class FmaKernel {
         __syncthreads();
         a.read(args, k + Config::kStep);
         b.read(args, k + Config::kStep);
-        multiply(sums, tiles + warp_row + lane_index() / 4 * 4,
-                 tiles + TileA::kFloats + Config::kParts * warp_column + lane_index() % 4 * 4);
+        const float* const rows = tiles + depth * kWarpStep * TileA::kPitch;
+        const float* const columns = tiles + TileA::kFloats + depth * kWarpStep * TileB::kPitch;
+        multiply(sums, rows + warp_row + lane_index() / 4 * 4,
+                 columns + Config::kParts * warp_column + lane_index() % 4 * 4);
+      }
+      if constexpr (kDeep > 1) {
+        __syncthreads();
+        add_warps(sums, reinterpret_cast<float4*>(shared), depth, kDeep);
       }
 
       at.row += warp_row;
       at.column += warp_column;
-      epilogue.begin(at);
-      epilogue.finish(sums);
+      if (depth == 0) {
+        epilogue.begin(at);
+        epilogue.finish(sums);
+      }
       __syncthreads();
     }
   }
@@ -168,7 +78,7 @@ class FmaKernel {
  private:
   static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const float* a, const float* b) {
 #pragma unroll
-    for (int k = 0; k < Config::kStep; ++k) {
+    for (int k = 0; k < kWarpStep; ++k) {
       float rows[kWarpRows / 8];
       float columns[Config::kParts * Config::kWarpColumns / 4];
       read_fours<32>(rows, a + k * TileA::kPitch);

@@ -5,13 +5,19 @@
 
 namespace sateen::kernels {
 
-/// CUtensorMap. Ours all have three axes: the contiguous one, the other, and the batch.
+/// CUtensorMap. A matrix's has three axes: the contiguous one, the other, and the batch.
 struct alignas(64) TensorMap {
   u64 words[16];
 };
 
 struct Box {
   int inner, outer, batch;
+};
+
+/// For an im2col map: the place of the first pixel's first tap, and the way from there to this tap.
+struct PixelBox {
+  int channel, left, top, image;
+  u16 across, down;
 };
 
 SATEEN_INLINE u32 cluster_rank() {
@@ -117,6 +123,23 @@ SATEEN_INLINE void tma_multicast(u32 to, const TensorMap& map, Box at, Barrier f
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
       "l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(full.address), "h"(blocks)
+      : "memory");
+}
+SATEEN_INLINE void tma_load(u32 to, const TensorMap& map, PixelBox at, Barrier full) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(at.channel), "r"(at.left), "r"(at.top), "r"(at.image), "r"(full.address),
+      "h"(at.across), "h"(at.down)
+      : "memory");
+}
+SATEEN_INLINE void tma_multicast(u32 to, const TensorMap& map, PixelBox at, Barrier full,
+                                 u16 blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3, %4, %5}], [%6], {%7, %8}, %9;" ::"r"(to),
+      "l"(&map), "r"(at.channel), "r"(at.left), "r"(at.top), "r"(at.image), "r"(full.address),
+      "h"(at.across), "h"(at.down), "h"(blocks)
       : "memory");
 }
 /// Copies contiguous bytes, to the same place in each of the cluster's kBlocks blocks.

@@ -6,6 +6,7 @@
 #include "cell_tile.cuh"
 #include "finisher.cuh"
 #include "mma.cuh"
+#include "patch_tile.cuh"
 #include "shifted_tile.cuh"
 #include "span_tile.cuh"
 #include "warp_sum.cuh"
@@ -26,7 +27,8 @@ class MmaKernel {
   template <int kRows, bool kTransposed, bool kShifted>
   using Tile = typename Choose<kShifted, ShiftedTile<Config, kRows, kTransposed>,
                                AsyncTile<Config, kRows, kTransposed>>::Result;
-  using DenseA = Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>;
+  using DenseA = typename Choose<Config::kConv, PatchTile<Config, kTileRows>,
+                                 Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>>::Result;
   using Cells = CellTile<Config, kTileRows>;
   using TileA = typename Choose<Config::kSparseA, Cells, DenseA>::Result;
   using TileB = typename Choose<(Config::kSpanM > 0), SpanTile<Config, kTileColumns>,
@@ -51,8 +53,9 @@ class MmaKernel {
     const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
     const Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
-    const DenseA a(args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end);
-    const auto b = [&args, first = args.b.entry(at) + at.column * args.b.row_stride](int part) {
+    const DenseA a = tile_of_a(args, at);
+    const char* const entry = Config::kConv ? args.b.data : args.b.entry(at);
+    const auto b = [&args, first = entry + at.column * args.b.row_stride](int part) {
       return TileB(args.b, first + part * args.n * args.b.row_stride, args.b_end);
     };
     // In gathered columns, if a is sparse.
@@ -62,8 +65,11 @@ class MmaKernel {
       if (const int k_left = remaining(length, copied); k_left > 0) {
         const u32 to = shared + stage * kStageBytes;
         const int columns = remaining(args.n, at.column);
+        i64 skip = copied * args.b.column_stride;
         if constexpr (Config::kSparseA) {
           Cells::copy(to, args, at.row, copied / kStep);
+        } else if constexpr (Config::kConv) {
+          skip = a.copy(to, args, copied);
         } else {
           a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
         }
@@ -73,8 +79,7 @@ class MmaKernel {
         } else {
 #pragma unroll
           for (int part = 0; part < Config::kParts; ++part) {
-            b(part).copy(to + TileA::kBytes + part * TileB::kBytes, copied * args.b.column_stride,
-                         columns, k_left);
+            b(part).copy(to + TileA::kBytes + part * TileB::kBytes, skip, columns, k_left);
           }
         }
       }
@@ -119,6 +124,14 @@ class MmaKernel {
   }
 
  private:
+  static SATEEN_INLINE DenseA tile_of_a(const Arguments<Config>& args, const Position<Config>& at) {
+    if constexpr (Config::kConv) {
+      return {args, at};
+    } else {
+      return {args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end};
+    }
+  }
+
   template <int kHalf>
   static SATEEN_INLINE void multiply_sparse(Accumulators<Config>& sums, const TileB& tile_b,
                                             u32 tiles, int row, int column) {

@@ -14,6 +14,8 @@ enum class Access {
   strided,
   /// Aligned pairs of neighbours in a row.
   pairs,
+  /// For a kernel that works on short runs of a row: each is contiguous and aligned.
+  vectors,
   /// An operand that is constant along each row, or along each column.
   per_row,
   per_column,

@@ -42,6 +42,22 @@ SATEEN_INLINE void load_streaming(u32 (&words)[4], const char* address) {
                : "memory");
 }
 
+/// Zero unless `inside`. Written as a branch, the compiler would wait for each load in turn.
+SATEEN_INLINE u32 load_word_if(bool inside, const char* address) {
+  u32 bits = 0;
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1];}"
+               : "+r"(bits)
+               : "l"(address), "r"(int{inside}));
+  return bits;
+}
+SATEEN_INLINE u32 load_half_if(bool inside, const char* address) {
+  u32 bits = 0;
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1];}"
+               : "+r"(bits)
+               : "l"(address), "r"(int{inside}));
+  return bits;
+}
+
 /// Copies `bytes` (0 to 16) and fills the rest of 16 with zeros.
 SATEEN_INLINE void copy_async(u32 to, const char* from, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
@@ -52,6 +68,10 @@ SATEEN_INLINE void copy_async(u32 to, const char* from, int bytes) {
 SATEEN_INLINE void copy_async_cached(u32 to, const char* from, int bytes) {
   asm volatile("cp.async.ca.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(bytes)
+               : "memory");
+}
+SATEEN_INLINE void copy_eight_async(u32 to, const char* from, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(to), "l"(from), "r"(bytes)
                : "memory");
 }
 SATEEN_INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }

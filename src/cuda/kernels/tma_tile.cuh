@@ -37,19 +37,33 @@ class TmaTile {
   /// What each `load` brings to a block.
   SATEEN_INLINE int bytes() const { return rows_ * kStep * 2; }
 
+  /// The first of the lines that this block loads.
+  static SATEEN_INLINE int first_line() {
+    return kSharers == 1 ? 0 : cluster_rank() * ((kTransposed ? kStep : kRows) / kSharers);
+  }
+
   SATEEN_INLINE void load(u32 to, int k, Barrier full, int more_rows = 0) const {
     const int row = row_ + more_rows;
-    constexpr int kLines = (kTransposed ? kStep : kRows) / kSharers;
-    const int line = kSharers == 1 ? 0 : cluster_rank() * kLines;
+    const int line = first_line();
 #pragma unroll
     for (int run = 0; run < kRows; run += kTransposed ? 64 : kRows) {
       if (run >= rows_) break;
       const Box at = kTransposed ? Box{row + run, k + line, batch_} : Box{k, row + line, batch_};
-      if constexpr (kSharers == 1) {
-        tma_load(to + (run + line) * 128, *map_, at, full);
-      } else {
-        tma_multicast(to + (run + line) * 128, *map_, at, full, (1 << kSharers) - 1);
-      }
+      load_box(to + run * 128, at, full);
+    }
+  }
+
+  /// The tile's rows in another batch entry.
+  SATEEN_INLINE void load_entry(u32 to, int k, int batch, Barrier full) const {
+    load_box(to, Box{k, row_ + first_line(), batch}, full);
+  }
+
+  /// `at` is where this block's lines start.
+  SATEEN_INLINE void load_box(u32 to, auto at, Barrier full) const {
+    if constexpr (kSharers == 1) {
+      tma_load(to, *map_, at, full);
+    } else {
+      tma_multicast(to + first_line() * 128, *map_, at, full, (1 << kSharers) - 1);
     }
   }
 

@@ -9,6 +9,7 @@
 
 #include "dense_stage.cuh"
 #include "finisher.cuh"
+#include "patch_stage.cuh"
 #include "pipeline.cuh"
 #include "sparse_stage.cuh"
 #include "split_sum.cuh"
@@ -24,8 +25,9 @@ class WgmmaKernel {
   static constexpr int kTileColumns = Config::kWarpColumns;
   static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
 
-  using Stage = typename Choose<Config::kSparseA, SparseStage<Config, kTileRows>,
+  using Dense = typename Choose<Config::kConv, PatchStage<Config, kTileRows>,
                                 DenseStage<Config, kTileRows>>::Result;
+  using Stage = typename Choose<Config::kSparseA, SparseStage<Config, kTileRows>, Dense>::Result;
   using InFlight = typename Stage::InFlight[Stage::kUnroll];
   using Queue = Pipeline<Config::kStages, kSharers>;
   using Epilogue = Finisher<Config, 64>;

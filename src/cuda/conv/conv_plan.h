@@ -1,0 +1,28 @@
+// Runs a convolution: the copies of x and of the filter that its kernel needs, then that kernel.
+#pragma once
+
+#include "cuda/conv/arrangement.h"
+#include "cuda/product_plan.h"
+
+namespace sateen::detail::cuda {
+
+class ConvPlan final : public Plan {
+ public:
+  /// `schedule` is for `arranged`, the arrangement's result.
+  ConvPlan(const Gpu& gpu, std::shared_ptr<const Arrangement> arrangement, Schedule schedule,
+           const Problem& arranged);
+
+  void prepare(const Problem& problem) const override;
+  void run(const Problem& problem, const Context& context) const override;
+  [[nodiscard]] std::vector<std::string> steps() const override;
+  [[nodiscard]] std::size_t workspace_bytes() const override;
+
+ private:
+  const Gpu& gpu_;
+  std::shared_ptr<const Arrangement> arrangement_;
+  /// Set if each call copies the filter, since it is not packed.
+  bool copies_filter_;
+  ProductPlan product_;
+};
+
+}  // namespace sateen::detail::cuda

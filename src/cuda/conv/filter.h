@@ -1,0 +1,42 @@
+// The copies of a convolution's filter that kernels read.
+#pragma once
+
+#include "core/problem.h"
+#include "cuda/kernel.h"
+#include "cuda/kernels/filter_job.h"
+
+namespace sateen::detail::cuda {
+
+enum class FilterLayout : std::uint8_t {
+  /// No copy.
+  given,
+  /// For each filter and tap, the channels padded with zeros to whole 16-byte pieces.
+  lines,
+  /// Without padding: each row of taps by pixel, or channel by channel.
+  pixel_rows,
+  channel_rows,
+  winograd,
+};
+
+class FilterCopy {
+ public:
+  FilterCopy(const Problem& problem, FilterLayout layout);
+
+  [[nodiscard]] FilterLayout layout() const { return layout_; }
+  /// A multiple of 256.
+  [[nodiscard]] std::size_t bytes() const;
+  /// Makes the problem's b the copy at `address`.
+  void replace(Problem& problem, std::byte* address) const;
+  [[nodiscard]] const Kernel& kernel(const Gpu& gpu) const;
+  void launch(const Gpu& gpu, const std::byte* from, std::byte* to, void* stream) const;
+
+ private:
+  FilterLayout layout_;
+  DType dtype_;
+  kernels::FilterJob job_;
+};
+
+Source filter_source(DType dtype, bool winograd);
+void launch_filter_job(const Gpu& gpu, const Kernel& kernel, kernels::FilterJob job, void* stream);
+
+}  // namespace sateen::detail::cuda

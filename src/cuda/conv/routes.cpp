@@ -1,0 +1,97 @@
+#include "cuda/conv/routes.h"
+
+#include "core/support.h"
+#include "cuda/cost.h"
+#include "cuda/layout.h"
+
+namespace sateen::detail::cuda {
+namespace {
+
+using Axes = ConvForm::Axes;
+
+class Router {
+ public:
+  Router(const Gpu& gpu, const Problem& problem) : gpu_(gpu), p_(problem), conv_(*problem.conv) {}
+
+  std::vector<Route> routes() && {
+    const bool forced = conv_.algorithm == ConvAlgorithm::winograd;
+    if (forced && gpu_.architecture < 80) {
+      throw ValueError(concat("Winograd needs a GPU of compute capability 8.0 or later, which the ",
+                              gpu_.name, " is not; leave the algorithm to the planner"));
+    }
+    // In 16 bits the transformed operands are rounded, which only the caller may allow.
+    const bool exact = conv_.algorithm == ConvAlgorithm::automatic && p_.a.dtype == DType::float32;
+    if ((forced || exact) && conv_.suits_winograd() && gpu_.architecture >= 80) {
+      add({Axes::given, kernels::kWinogradLine / size_of(p_.a.dtype), false,
+           FilterLayout::winograd},
+          add_winograd_schedules);
+    }
+    if (forced) return std::move(routes_);
+
+    add({.channel_multiple = 4}, add_fma_schedules);
+    if (conv_.dilates_input()) return std::move(routes_);
+    if (conv_.channels == 1 && p_.batch[Convolution::kGroups] > 1) {
+      add({Axes::depthwise}, add_depthwise_schedules);
+    } else {
+      add_tensor_core_routes();
+    }
+    return std::move(routes_);
+  }
+
+ private:
+  void add_tensor_core_routes() {
+    const int piece = 16 / size_of(p_.a.dtype);
+    if (conv_.channels <= 4) add({.filter = FilterLayout::lines}, add_stem_schedules);
+
+    const Matrix taps = filter_taps(p_);
+    const bool x_fits = has_whole_pieces(p_.a, conv_.channels) && fits_tma_strides(p_.a);
+    const bool filter_fits =
+        has_whole_pieces(taps, conv_.channels) && fits_tma(taps, conv_.channels, tap_counts(p_));
+    ConvForm lines{Axes::pixels, piece, !x_fits,
+                   filter_fits ? FilterLayout::given : FilterLayout::lines};
+    const auto runs = x_fits ? std::nullopt : layout_of_runs(p_);
+    add(runs ? ConvForm{.filter = *runs} : lines, add_mma_schedules);
+
+    // A step must not run on into the next group, whose NaN would not vanish times zero.
+    const bool whole_steps = x_fits && conv_.channels % 64 == 0 &&
+                             p_.a.batch_strides[Convolution::kGroups] == conv_.channels;
+    if (!fits_im2col(p_) || (p_.batch[Convolution::kGroups] > 1 && !whole_steps)) return;
+    lines.channel_multiple = 64;
+    add(lines, [](const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
+      add_wgmma_schedules(gpu, oriented, nullptr, schedules);
+    });
+  }
+
+  void add(const ConvForm& form, void (*family)(const Gpu&, Oriented, std::vector<Schedule>&)) {
+    const auto arrangement = std::make_shared<const Arrangement>(p_, form);
+    Route route{arrangement, arrangement->apply(p_), {}};
+    family(gpu_, {route.arranged, false}, route.schedules);
+
+    double copies = 0;
+    if (const auto& x = arrangement->x_copy()) copies += copy_microseconds(x->bytes());
+    if (const auto& filter = arrangement->filter_copy(); filter && !p_.packed) {
+      copies += copy_microseconds(2 * filter->bytes());
+    }
+    for (Schedule& schedule : route.schedules) {
+      schedule.microseconds += copies;
+      schedule.map = {p_.batch[Convolution::kHeight], p_.m};
+      for (int axis = 0; axis < p_.batch.size(); ++axis) {
+        if (route.arranged.batch[axis] == 1) schedule.fixed_axes |= 1 << axis;
+      }
+    }
+    routes_.push_back(std::move(route));
+  }
+
+  const Gpu& gpu_;
+  const Problem& p_;
+  const Convolution& conv_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace
+
+std::vector<Route> conv_routes(const Gpu& gpu, const Problem& problem) {
+  return Router(gpu, problem).routes();
+}
+
+}  // namespace sateen::detail::cuda

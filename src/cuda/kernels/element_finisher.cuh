@@ -1,0 +1,111 @@
+// The epilogue of the kernels whose sums are not in the tensor cores' layout: each thread finishes
+// elements, or short runs of a row, wherever they lie.
+#pragma once
+
+#include "arguments.cuh"
+#include "operations.cuh"
+
+namespace sateen::kernels {
+
+/// kWidth elements as they were read. If kVector they are neighbours, aligned to their size or to
+/// 16 bytes.
+template <Type kType, int kWidth, bool kVector>
+struct Run {
+  static constexpr bool kPaired = kVector && size_of(kType) == 2;
+  static constexpr int kWords = kPaired ? kWidth / 2 : kWidth;
+
+  alignas(kVector ? (kWords < 4 ? 4 * kWords : 16) : 4) u32 words[kWords];
+
+  static SATEEN_INLINE Run load(const char* first, i64 stride) {
+    Run run;
+    if constexpr (kVector) {
+      run = *reinterpret_cast<const Run*>(first);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) run.words[i] = load_bits<kType>(first + i * stride);
+    }
+    return run;
+  }
+
+  static SATEEN_INLINE void store(char* first, i64 stride, const float (&values)[kWidth]) {
+    Run run;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (!kVector) store_element<kType>(first + i * stride, values[i]);
+      if constexpr (!kPaired) run.words[i] = __float_as_uint(values[i]);
+      if constexpr (kPaired) run.words[i] = pack_pair<kType>(values[2 * i], values[2 * i + 1]);
+    }
+    if constexpr (kVector) *reinterpret_cast<Run*>(first) = run;
+  }
+
+  SATEEN_INLINE float operator[](int i) const {
+    if constexpr (!kPaired) return to_float<kType>(words[i]);
+    const float2 pair = unpack_pair<kType>(words[i / 2]);
+    return i % 2 == 0 ? pair.x : pair.y;
+  }
+};
+
+/// Finishes runs of kWidth columns: from each corner, kRows rows in each of kEntries entries of the
+/// last batch axis. `inside(corner, entry, row)` tells which exist, and `product(i, j)` points to
+/// the parts of column j of the ith run. All operands are read first, so their latencies overlap.
+template <int kWidth, int kRows = 1, int kEntries = 1, class Config, int kCorners>
+SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
+                                   const Position<Config> (&corners)[kCorners], auto inside,
+                                   auto product) {
+  constexpr int kCount = kCorners * kEntries * kRows;
+  constexpr int kOutputs = Config::kOutputs;
+  constexpr int kPorts = kOutputs + Config::kOperands;
+  const auto exists = [&](int i) {
+    return inside(corners[i / kRows / kEntries], i / kRows % kEntries, i % kRows);
+  };
+  const auto offset = [&](const View<Config>& view, int i) {
+    const Position<Config>& at = corners[i / kRows / kEntries];
+    const i64 corner =
+        view.batch_offset(at) + at.row * view.row_stride + at.column * view.column_stride;
+    return corner +
+           (i % kRows * view.row_stride +
+            i / kRows % kEntries * view.batch_strides[at_least_one(Config::kBatchAxes) - 1]);
+  };
+
+  float values[kCount][kPorts][kWidth];
+  static_for<kPorts, kOutputs>([&](auto port) {
+    constexpr Port kPort = Config::kPorts[port];
+    using Operand = Run<kPort.type, kWidth, kPort.access == Access::vectors>;
+    const View<Config>& view = args.ports[port];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      Operand run = {};
+      if constexpr (kPort.access != Access::index) {
+        run = Operand::load(view.data + (exists(i) ? offset(view, i) : 0), view.column_stride);
+      }
+#pragma unroll
+      for (int j = 0; j < kWidth; ++j) {
+        values[i][port][j] = kPort.access == Access::index
+                                 ? float(int(offset(view, i) + j * view.column_stride))
+                                 : run[j];
+      }
+    }
+  });
+
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    if (!exists(i)) continue;
+#pragma unroll
+    for (int j = 0; j < kWidth; ++j) {
+      float element[kPorts];
+#pragma unroll
+      for (int port = kOutputs; port < kPorts; ++port) element[port] = values[i][port][j];
+      Config::apply(product(i, j), element + kOutputs, args.scalars, element);
+#pragma unroll
+      for (int port = 0; port < kOutputs; ++port) values[i][port][j] = element[port];
+    }
+    static_for<kOutputs>([&](auto port) {
+      constexpr Port kPort = Config::kPorts[port];
+      const View<Config>& view = args.ports[port];
+      Run<kPort.type, kWidth, kPort.access == Access::vectors>::store(
+          view.data + offset(view, i), view.column_stride, values[i][port]);
+    });
+  }
+}
+
+}  // namespace sateen::kernels
