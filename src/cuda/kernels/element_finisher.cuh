@@ -58,13 +58,21 @@ SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
   const auto exists = [&](int i) {
     return inside(corners[i / kRows / kEntries], i / kRows % kEntries, i % kRows);
   };
-  const auto offset = [&](const View<Config>& view, int i) {
+  const auto corner = [&](const View<Config>& view, int i) {
     const Position<Config>& at = corners[i / kRows / kEntries];
-    const i64 corner =
-        view.batch_offset(at) + at.row * view.row_stride + at.column * view.column_stride;
-    return corner +
-           (i % kRows * view.row_stride +
-            i / kRows % kEntries * view.batch_strides[at_least_one(Config::kBatchAxes) - 1]);
+    return view.batch_offset(at) + at.row * view.row_stride + at.column * view.column_stride;
+  };
+  const auto beyond = [](const View<Config>& view, int i) {
+    return i % kRows * view.row_stride +
+           i / kRows % kEntries * view.batch_strides[at_least_one(Config::kBatchAxes) - 1];
+  };
+  const auto find = [&](const char*(&addresses)[kCount], const View<Config>& view) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int first = i - i % (kRows * kEntries);
+      addresses[i] =
+          opaque(i == first ? view.data + corner(view, i) : addresses[first] + beyond(view, i));
+    }
   };
 
   float values[kCount][kPorts][kWidth];
@@ -72,24 +80,26 @@ SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
     constexpr Port kPort = Config::kPorts[port];
     using Operand = Run<kPort.type, kWidth, kPort.access == Access::vectors>;
     const View<Config>& view = args.ports[port];
+    if constexpr (kPort.access == Access::index) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      Operand run = {};
-      if constexpr (kPort.access != Access::index) {
-        run = Operand::load(view.data + (exists(i) ? offset(view, i) : 0), view.column_stride);
+      for (int e = 0; e < kCount * kWidth; ++e) {
+        const int i = e / kWidth, j = e % kWidth;
+        values[i][port][j] = int(corner(view, i) + beyond(view, i) + j * view.column_stride);
       }
+    } else {
+      const char* from[kCount];
+      find(from, view);
 #pragma unroll
-      for (int j = 0; j < kWidth; ++j) {
-        values[i][port][j] = kPort.access == Access::index
-                                 ? float(int(offset(view, i) + j * view.column_stride))
-                                 : run[j];
+      for (int i = 0; i < kCount; ++i) {
+        const auto run = Operand::load(exists(i) ? from[i] : view.data, view.column_stride);
+#pragma unroll
+        for (int j = 0; j < kWidth; ++j) values[i][port][j] = run[j];
       }
     }
   });
 
 #pragma unroll
   for (int i = 0; i < kCount; ++i) {
-    if (!exists(i)) continue;
 #pragma unroll
     for (int j = 0; j < kWidth; ++j) {
       float element[kPorts];
@@ -99,13 +109,18 @@ SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
 #pragma unroll
       for (int port = 0; port < kOutputs; ++port) values[i][port][j] = element[port];
     }
-    static_for<kOutputs>([&](auto port) {
-      constexpr Port kPort = Config::kPorts[port];
-      const View<Config>& view = args.ports[port];
-      Run<kPort.type, kWidth, kPort.access == Access::vectors>::store(
-          view.data + offset(view, i), view.column_stride, values[i][port]);
-    });
   }
+  static_for<kOutputs>([&](auto port) {
+    constexpr Port kPort = Config::kPorts[port];
+    using Result = Run<kPort.type, kWidth, kPort.access == Access::vectors>;
+    const View<Config>& view = args.ports[port];
+    const char* to[kCount];
+    find(to, view);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (exists(i)) Result::store(const_cast<char*>(to[i]), view.column_stride, values[i][port]);
+    }
+  });
 }
 
 }  // namespace sateen::kernels
