@@ -14,6 +14,11 @@ double soft_max(Limits... limits) {
   return std::sqrt(std::sqrt((((limits * limits) * (limits * limits)) + ...)));
 }
 
+/// A cluster cannot span two of the chip's groups, so larger ones leave one place in eleven empty.
+inline int usable_multiprocessors(const Gpu& gpu, int cluster) {
+  return cluster > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
+}
+
 /// Bytes of distinct elements in a, b, the operands and the outputs.
 double bytes_moved(const Problem& problem);
 double memory_microseconds(const Problem& problem);

@@ -61,9 +61,7 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
 double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int stages,
                              const Schedule& s) {
   const std::int64_t tiles = s.unit_rows * s.unit_columns * p.batch.product() * s.launch.cluster;
-  // A cluster cannot span two of the chip's groups, so larger ones leave one place in eleven empty.
-  int resident = gpu.multiprocessors * tile.blocks_per_multiprocessor;
-  if (s.splits > 2) resident = resident * 10 / 11;
+  const int resident = usable_multiprocessors(gpu, s.splits) * tile.blocks_per_multiprocessor;
   const double waves = real(ceil_div(tiles, resident));
   const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
   const double multiply = real(ceil_div(steps_of(p), s.splits)) *

@@ -61,26 +61,18 @@ constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192},  WgmmaTile{128, 
 
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
-constexpr std::array kConvTiles = {WgmmaTile{128, 256, Cluster::down},
-                                   ping_pong(128, 128, Cluster::down),
-                                   ping_pong(128, 128, Cluster::across),
-                                   ping_pong(128, 128),
+constexpr std::array kConvTiles = {ping_pong(128, 128),
                                    ping_pong(256, 64),
-                                   ping_pong(256, 64, Cluster::down),
                                    ping_pong(128, 64),
-                                   ping_pong(128, 64, Cluster::down),
                                    WgmmaTile{192, 128, Cluster::none},
-                                   WgmmaTile{192, 128, Cluster::down},
-                                   WgmmaTile{192, 64, Cluster::none},
                                    WgmmaTile{192, 64, Cluster::across},
                                    WgmmaTile{128, 128},
-                                   WgmmaTile{128, 128, Cluster::across},
-                                   WgmmaTile{128, 128, Cluster::down},
-                                   WgmmaTile{128, 64},
                                    WgmmaTile{64, 128},
                                    paired(64, 64),
-                                   paired(64, 32),
-                                   paired(64, 16)};
+                                   paired(64, 32)};
+constexpr std::array kReserveConvTiles = {WgmmaTile{128, 256, Cluster::down},
+                                          ping_pong(128, 128, Cluster::across), WgmmaTile{128, 64},
+                                          paired(64, 16)};
 
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
 constexpr int kMaxStages = 16;
@@ -218,6 +210,7 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
   };
   if (best.problem.conv) {
     for (const WgmmaTile& tile : kConvTiles) add(tile, false);
+    for (const WgmmaTile& tile : kReserveConvTiles) add(tile, true);
     return;
   }
   if (best.problem.a.sparse) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cuda/compiler.h"
+#include "cuda/conv/routes.h"
 #include "cuda/reduction.h"
 #include "cuda/relayout.h"
 #include "cuda/source.h"
@@ -47,6 +48,19 @@ class KernelCompile : public NeedsNvrtc {
       const Source source = product_source(schedule, problem);
       if (seen.insert(source.text).second && (seen.size() - 1) % stride == 0) {
         expect_clean(source, gpu.architecture);
+      }
+    }
+    EXPECT_FALSE(seen.empty());
+  }
+
+  static void expect_clean_routes(const Gpu& gpu, const detail::Problem& problem, int stride = 1) {
+    std::set<std::string> seen;
+    for (const Route& route : conv_routes(gpu, problem)) {
+      for (const Schedule& schedule : route.schedules) {
+        const Source source = product_source(schedule, route.arranged);
+        if (seen.insert(source.text).second && (seen.size() - 1) % stride == 0) {
+          expect_clean(source, gpu.architecture);
+        }
       }
     }
     EXPECT_FALSE(seen.empty());
@@ -115,6 +129,28 @@ TEST_F(KernelCompile, SparseResultsAndConversions) {
   expect_clean(kHopper, problem, 7);
   expect_clean(prune_source(DType::bfloat16, DType::float32), kHopper.architecture);
   expect_clean(expand_source(DType::float32, DType::boolean), kTuring.architecture);
+}
+
+TEST_F(KernelCompile, EveryConvolutionTile) {
+  expect_clean_routes(kHopper, conv_problem(DType::bfloat16, 128, 128, 28, 3));
+}
+
+TEST_F(KernelCompile, Winograd) {
+  for (const DType dtype : {DType::float32, DType::float16}) {
+    auto problem = conv_problem(dtype, 64, 64, 14, 3);
+    problem.conv->algorithm = ConvAlgorithm::winograd;
+    expect_clean_routes(kHopper, problem);
+    expect_clean_routes(kAmpere, problem, 2);
+    expect_clean(filter_source(dtype, true), kAmpere.architecture);
+    EXPECT_THROW(conv_routes(kTuring, problem), ValueError);
+  }
+}
+
+TEST_F(KernelCompile, StemsAndDepthwise) {
+  expect_clean_routes(kHopper, conv_problem(DType::bfloat16, 3, 64, 224, 7, 2), 4);
+  expect_clean_routes(kAmpere, conv_problem(DType::float16, 3, 32, 224, 3, 2, 1, true), 5);
+  expect_clean_routes(kTuring, conv_problem(DType::float16, 1, 1, 56, 3, 1, 128));
+  expect_clean(filter_source(DType::float16, false), kTuring.architecture);
 }
 
 TEST_F(KernelCompile, SizesPast32Bits) {

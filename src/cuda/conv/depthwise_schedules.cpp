@@ -41,7 +41,7 @@ void add_unit(const Gpu& gpu, const Problem& p, int rows, int width,
   const double thread = 200 + windows * (loads * (width + 4) + taps * rows * width) +
                         rows * width * (4 + epilogue_instructions(p));
   const auto share = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
-  s.microseconds = 2 + soft_max(std::max(share, 4.0) * thread / 1400, 1.2 * memory_microseconds(p));
+  s.microseconds = 2 + soft_max(std::max(share, 2.0) * thread / 1400, 1.2 * memory_microseconds(p));
   schedules.push_back(std::move(s));
 }
 

@@ -18,19 +18,20 @@ struct Tile {
   double half_microseconds;
 };
 
-constexpr std::array kTiles = {Tile{16, 32, 2, 0.85, 0.5}, Tile{32, 32, 1, 1.65, 0.8},
-                               Tile{32, 64, 1, 3.0, 1.1}};
-constexpr std::array kSplits = {1, 2, 4, 8};
+constexpr std::array kTiles = {Tile{16, 32, 2, 1.18, 0.6}, Tile{32, 32, 1, 2.3, 1.0},
+                               Tile{32, 64, 1, 3.9, 1.4}};
+constexpr std::array kSplits = {1, 2, 3, 4, 6, 8};
 constexpr int kThreads = 256;
 
 double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s,
                 std::int64_t steps) {
   const double step =
       p.a.dtype == DType::float32 ? tile.float32_microseconds : tile.half_microseconds;
-  const double finish = tile.tiles * tile.filters * (1 + epilogue_instructions(p) / 30) / 600;
-  const auto blocks = static_cast<double>(ceil_div(s.launch.grid[0], gpu.multiprocessors));
+  const double finish = tile.tiles * tile.filters * (1 + epilogue_instructions(p) / 30) / 550;
+  const auto blocks =
+      static_cast<double>(ceil_div(s.launch.grid[0], usable_multiprocessors(gpu, s.splits)));
   const double work = static_cast<double>(ceil_div(steps, s.splits)) * step + finish;
-  return 2.2 + (s.splits > 1 ? 0.6 : 0) + soft_max(blocks * work, 1.8 * memory_microseconds(p));
+  return 1.6 + (s.splits > 1 ? 0.5 : 0) + soft_max(blocks * work, 1.8 * memory_microseconds(p));
 }
 
 }  // namespace

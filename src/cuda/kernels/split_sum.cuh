@@ -14,8 +14,16 @@ class SplitSum {
 
  public:
   static constexpr int kBarrierBytes = 8 * kWarps;
-  /// For 2, 3, 4 or 8 blocks, none receives more than seven warps' sums.
-  static constexpr int kInboxBytes = 7 * kWarpBytes;
+  /// For any of the `sizes` of cluster.
+  static constexpr int inbox_bytes(auto... sizes) {
+    int most = 0;
+    const int all[] = {sizes...};
+    for (const int blocks : all) {
+      const int warps = (kWarps + blocks - 1) / blocks * (blocks - 1);
+      if (warps > most) most = warps;
+    }
+    return most * kWarpBytes;
+  }
 
   SATEEN_INLINE SplitSum(u32 barriers, u32 blocks, u32 warp)
       : barriers_(barriers), blocks_(blocks), warp_(warp) {}

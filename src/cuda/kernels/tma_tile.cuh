@@ -60,6 +60,7 @@ class TmaTile {
 
   /// `at` is where this block's lines start.
   SATEEN_INLINE void load_box(u32 to, auto at, Barrier full) const {
+    if (rows_ == 0) return;  // A block of a cluster may lie wholly past the edge.
     if constexpr (kSharers == 1) {
       tma_load(to, *map_, at, full);
     } else {

@@ -41,8 +41,8 @@ class WgmmaKernel {
   static constexpr int kSplitOffset = kBarrierOffset + Queue::kBytes;
   static_assert(kSplitOffset + Split::kBarrierBytes == Config::kSharedBytes);
   // A cluster that divides k has only one tile, so its sums can pass through the stages.
-  static_assert(!Config::kSplitK ||
-                (kSharers == 1 && !Config::kPingPong && Split::kInboxBytes <= kStagingOffset));
+  static_assert(!Config::kSplitK || (kSharers == 1 && !Config::kPingPong &&
+                                     Split::inbox_bytes(2, 3, 4, 8) <= kStagingOffset));
 
   /// The first of two named barriers; 0 is __syncthreads.
   static constexpr int kTurnBarrier = 1;

@@ -32,7 +32,8 @@ class WinogradKernel {
   static constexpr int kTilePitch = kFilters + 8;
   static constexpr int kPositionPitch = kTiles * kTilePitch + 4;
   static constexpr int kInboxOffset = kWinogradPositions * kPositionPitch * sizeof(float);
-  static_assert(kThreads == 256 && kInboxOffset + Split::kInboxBytes <= 2 * kStageBytes);
+  static_assert(kThreads == 256 &&
+                kInboxOffset + Split::inbox_bytes(2, 3, 4, 6, 8) <= 2 * kStageBytes);
   static_assert(2 * kStageBytes + Split::kBarrierBytes == Config::kSharedBytes);
 
  public:
