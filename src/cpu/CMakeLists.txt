@@ -6,10 +6,16 @@ target_sources(sateen_objects PRIVATE
   block_worker.cpp
   blocking.cpp
   contraction.cpp
+  conv/depthwise.cpp
+  conv/estimates.cpp
   conv/filters.cpp
   conv/flat.cpp
   conv/patches.cpp
   conv/plans.cpp
+  conv/tiling.cpp
+  conv/window.cpp
+  conv/winograd_form.cpp
+  conv/winograd_worker.cpp
   cost.cpp
   epilogue.cpp
   kernels.cpp

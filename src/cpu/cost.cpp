@@ -10,25 +10,9 @@ namespace {
 
 using Family = Blocking::Family;
 
-double real(std::int64_t count) { return static_cast<double>(count); }
-
 /// One core reads 10 bytes a cycle from memory, mostly behind its arithmetic.
 double reading_b(const Problem& problem) {
   return real(problem.parts * problem.n) * real(problem.k) * size_of(problem.b.dtype) / 10;
-}
-
-double overlapped(double work, double memory) {
-  return std::max(work, memory) + std::min(work, memory) / 4;
-}
-
-/// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
-double scattered(const Problem& problem) {
-  const auto count = [](const std::vector<Matrix>& matrices) {
-    return real(std::count_if(matrices.begin(), matrices.end(), [](const Matrix& matrix) {
-      return matrix.column_stride != 0 && matrix.column_stride != 1;
-    }));
-  };
-  return count(problem.operands) + count(problem.outputs);
 }
 
 double tiny_cycles(const Kernels& kernels, const Problem& problem) {
@@ -77,6 +61,15 @@ double sparse_weight_cycles(const Kernels& kernels, const Problem& problem,
 }
 
 }  // namespace
+
+double scattered(const Problem& problem) {
+  const auto count = [](const std::vector<Matrix>& matrices) {
+    return real(std::count_if(matrices.begin(), matrices.end(), [](const Matrix& matrix) {
+      return matrix.column_stride != 0 && matrix.column_stride != 1;
+    }));
+  };
+  return count(problem.operands) + count(problem.outputs);
+}
 
 double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
   if (blocking.family == Family::tiny) return tiny_cycles(kernels, problem);

@@ -29,6 +29,9 @@ class Cut {
   /// The same length in at most half as many parts, rounded up.
   [[nodiscard]] Cut coarser() const { return {length_, 2 * round_up(size(0), unit_), unit_}; }
 
+  /// The numbers of the parts, each in a part of its own.
+  [[nodiscard]] Cut one_by_one() const { return {parts_, 1, 1}; }
+
   [[nodiscard]] std::int64_t parts() const { return parts_; }
   [[nodiscard]] std::int64_t begin(std::int64_t part) const {
     return std::min(length_, (part * units_ + std::min(part, longer_parts_)) * unit_);

@@ -12,12 +12,14 @@
 #include <hwy/highway.h>
 
 #include "cpu/simd/copy-inl.h"
+#include "cpu/simd/depthwise-inl.h"
 #include "cpu/simd/indexed-inl.h"
 #include "cpu/simd/multiply-inl.h"
 #include "cpu/simd/operations-inl.h"
 #include "cpu/simd/reduce-inl.h"
 #include "cpu/simd/shuffled-inl.h"
 #include "cpu/simd/stacked-inl.h"
+#include "cpu/simd/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
@@ -35,6 +37,9 @@ const Kernels* target_kernels() {
       .multiply_stacked = &multiply_stacked,
       .multiply_indexed = &multiply_indexed,
       .multiply_shuffled = &multiply_shuffled,
+      .multiply_depthwise = &multiply_depthwise,
+      .multiply_row = &multiply_row,
+      .line_transforms = line_transforms(std::make_integer_sequence<int, kWinogradSizes>()),
       .decode_band = &decode_band,
       .gather_columns = &gather_columns,
       .load = &load_block,

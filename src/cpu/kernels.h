@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 
+#include "cpu/conv/kernels.h"
+#include "cpu/conv/toom_cook.h"
 #include "cpu/strided.h"
 #include "epilogue/program.h"
 
@@ -197,6 +199,11 @@ struct Kernels {
   void (*multiply_stacked)(const StackedProduct&);
   void (*multiply_indexed)(const IndexedProduct&);
   void (*multiply_shuffled)(const ShuffledProduct&);
+  /// The product's rows are pixels, its columns are channels, and its b has a row for each tap.
+  void (*multiply_depthwise)(const TileProduct&, const DepthwiseStrip& a);
+  void (*multiply_row)(const RowProduct&);
+  /// By stage, and then by size from the least.
+  std::array<std::array<void (*)(const LineTransform&), kWinogradSizes>, 3> line_transforms;
 
   /// Writes the column of each of the band's values times `row_bytes`, in the order of the values,
   /// and up to kBandRows entries more.
@@ -215,6 +222,10 @@ struct Kernels {
   std::array<Operation, kOperations.size()> operations;
   /// Indexed by Reduction; null for none.
   std::array<Reduce, 4> reductions;
+
+  void transform(WinogradStage stage, int results, const LineTransform& lines) const {
+    line_transforms[static_cast<int>(stage)][results - kLeastWinograd](lines);
+  }
 };
 
 /// The kernels of the best instruction set that this processor has.

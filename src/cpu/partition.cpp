@@ -12,24 +12,6 @@ namespace {
 
 using Family = Blocking::Family;
 
-/// How finely the work is worth dividing.
-struct Demand {
-  Demand(double cycles, int max_threads)
-      // Waking a thread and waiting for it takes about 2 us, and starting a task a tenth of that.
-      : threads(static_cast<int>(std::clamp<double>(cycles / 15'000, 1, max_threads))),
-        // The others wait while one thread runs the last task: with 64 each, for 1% of the time.
-        tasks_per_thread(static_cast<int>(std::clamp<double>(cycles / threads / 30'000, 2, 64))) {}
-
-  [[nodiscard]] std::int64_t tasks(int most_per_thread = 64) const {
-    return threads == 1 ? 1 : threads * std::min(tasks_per_thread, most_per_thread);
-  }
-
-  int threads;
-  int tasks_per_thread;
-};
-
-Cut one_by_one(const Cut& cut) { return {cut.parts(), 1, 1}; }
-
 Partition in_stacks(const Problem& problem, const Demand& demand) {
   const Batch batch = Batch::in_long_runs(problem);
   const TinyTile tile(problem);
@@ -40,7 +22,7 @@ Partition in_stacks(const Problem& problem, const Demand& demand) {
   const Cut columns(problem.n, problem.n, 1);
   const Cut depth(problem.k, problem.k, 1);
   return {demand.threads, batch, rows,
-          columns,        depth, {groups, one_by_one(columns), one_by_one(rows)}};
+          columns,        depth, {groups, columns.one_by_one(), rows.one_by_one()}};
 }
 
 Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
@@ -80,7 +62,7 @@ Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocki
   const Cut rows(m, round_up(height, unit), unit);
   const Cut groups(batch.groups(), batch.groups() / demand.tasks(), 1);
   return {demand.threads, batch, rows,
-          columns,        depth, {groups, one_by_one(columns), one_by_one(rows)}};
+          columns,        depth, {groups, columns.one_by_one(), rows.one_by_one()}};
 }
 
 Partition in_bands(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
@@ -103,7 +85,7 @@ Partition in_bands(const Kernels& kernels, const Problem& problem, const Blockin
           rows,
           columns,
           depth,
-          {Cut(1, 1, 1), one_by_one(columns), one_by_one(rows)},
+          {Cut(1, 1, 1), columns.one_by_one(), rows.one_by_one()},
           true};
 }
 
@@ -127,21 +109,27 @@ void bound_partials(const Problem& problem, Partition& parts) {
 
 }  // namespace
 
-Partition partition(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
-                    int max_threads) {
+Partition share_out(const Problem& problem, double cycles, int max_threads,
+                    const std::function<Partition(const Demand&)>& cut) {
   // The tasks decide the order of a reduction's sums, so they are cut for a fixed team. Its 16
   // threads get up to 1024 tasks, which a larger team can share too.
   constexpr int kNominalThreads = 16;
-  const double work = cycles(kernels, problem, blocking);
   const bool reduces = Reductions::any(problem.program);
-  const Demand demand(work, reduces ? kNominalThreads : max_threads);
-  Partition parts = blocking.family == Family::tiny ? in_stacks(problem, demand)
-                    : problem.b.sparse              ? in_bands(kernels, problem, blocking, demand)
-                                                    : in_blocks(kernels, problem, blocking, demand);
+  Partition parts = cut(Demand(cycles, reduces ? kNominalThreads : max_threads));
   if (reduces) bound_partials(problem, parts);
   parts.threads =
-      static_cast<int>(std::min<std::int64_t>(Demand(work, max_threads).threads, parts.tasks()));
+      static_cast<int>(std::min<std::int64_t>(Demand(cycles, max_threads).threads, parts.tasks()));
   return parts;
+}
+
+Partition partition(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+                    int max_threads) {
+  const auto cut = [&](const Demand& demand) {
+    if (blocking.family == Family::tiny) return in_stacks(problem, demand);
+    return problem.b.sparse ? in_bands(kernels, problem, blocking, demand)
+                            : in_blocks(kernels, problem, blocking, demand);
+  };
+  return share_out(problem, cycles(kernels, problem, blocking), max_threads, std::cref(cut));
 }
 
 }  // namespace sateen::detail::cpu

@@ -24,7 +24,7 @@ class FilterCache final : public FilterLayouts {
   [[nodiscard]] void* plain() const { return plain_.get(); }
 
   template <class Fill>
-  const float* find(const FilterView& view, int form, std::size_t bytes, Fill fill) {
+  std::byte* find(const FilterView& view, int form, std::size_t bytes, Fill fill) {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<void>& layout = layouts_[{view, form}];
     if (!layout) {
@@ -33,7 +33,7 @@ class FilterCache final : public FilterLayouts {
       layout = std::move(fresh);
       bytes_ += bytes;
     }
-    return static_cast<const float*>(layout.get());
+    return static_cast<std::byte*>(layout.get());
   }
 
  private:
@@ -78,16 +78,25 @@ void copy_filter(Packed& packed, const TensorView& weight) {
   packed.layouts = cache;
 }
 
-const float* filter_layout(const Problem& problem, int form, std::int64_t floats,
-                           std::int64_t parts,
-                           const std::function<void(std::int64_t, float*)>& fill) {
-  auto& cache = static_cast<FilterCache&>(*problem.conv->layouts);
-  return cache.find(filter_view(problem), form, floats * sizeof(float), [&](float* data) {
-    const auto threads = static_cast<int>(std::min<std::int64_t>(num_threads(), parts));
-    in_parallel(threads, parts, [&](Tasks& tasks) {
-      while (const auto part = tasks.take()) fill(*part, data);
+Matrix filter_layout(const Kernels& kernels, const Problem& problem, int form, std::int64_t rows,
+                     const std::function<void(std::int64_t, Range, float*)>& fill) {
+  const std::int64_t width = panel_width(kernels, problem);
+  const Cut filters(problem.n, width, width);
+  const std::int64_t panels = problem.batch[Convolution::kGroups] * filters.parts();
+  const std::int64_t floats = rows * width;
+  const auto fill_all = [&](float* data) {
+    const auto threads = static_cast<int>(std::min<std::int64_t>(num_threads(), panels));
+    in_parallel(threads, panels, [&](Tasks& tasks) {
+      while (const auto panel = tasks.take()) {
+        fill(*panel / filters.parts(), filters.range(*panel % filters.parts()),
+             data + *panel * floats);
+      }
     });
-  });
+  };
+  auto& cache = static_cast<FilterCache&>(*problem.conv->layouts);
+  std::byte* data =
+      cache.find(filter_view(problem), form, panels * floats * sizeof(float), fill_all);
+  return {data, DType::float32, floats, width, {0, filters.parts() * floats, 0}};
 }
 
 void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t group, Range filters,
@@ -135,22 +144,11 @@ void load_filters(const Kernels& kernels, const Problem& problem, const Block& b
 }
 
 Matrix filter_panels(const Kernels& kernels, const Problem& problem) {
-  const std::int64_t width = panel_width(kernels, problem);
-  const std::int64_t panels = ceil_div(problem.n, width);
-  const std::int64_t parts = problem.batch[Convolution::kGroups] * panels;
-  const std::int64_t floats = problem.k * width;
-  const float* data =
-      filter_layout(problem, kPanelsForm, parts * floats, parts, [&](std::int64_t part, float* to) {
-        const std::int64_t column = part % panels * width;
-        load_filters(kernels, problem,
-                     {part / panels, column, std::min(width, problem.n - column), 0, problem.k},
-                     {to + part * floats, width});
-      });
-  return {reinterpret_cast<std::byte*>(const_cast<float*>(data)),
-          DType::float32,
-          floats,
-          width,
-          {0, panels * floats, 0}};
+  const auto fill = [&](std::int64_t group, Range filters, float* to) {
+    load_filters(kernels, problem, {group, filters.begin, filters.size(), 0, problem.k},
+                 {to, panel_width(kernels, problem)});
+  };
+  return filter_layout(kernels, problem, kPanelsForm, problem.k, fill);
 }
 
 }  // namespace sateen::detail::cpu

@@ -14,11 +14,18 @@ namespace sateen::detail::cpu {
 /// Gives `packed` a contiguous copy of the weight, and room for its layouts.
 void copy_filter(Packed& packed, const TensorView& weight);
 
-/// The `floats` of the problem's packed filter in the layout that `form` names. On first use they
-/// are made by calling `fill(part, data)` for each of `parts`, on any threads.
-const float* filter_layout(const Problem& problem, int form, std::int64_t floats,
-                           std::int64_t parts,
-                           const std::function<void(std::int64_t, float*)>& fill);
+/// The problem's packed filter in the layout that `form` names: for each group, float32 panels of
+/// so many rows. On first use each is made by `fill(group, filters, panel)`, on any thread.
+Matrix filter_layout(const Kernels& kernels, const Problem& problem, int form, std::int64_t rows,
+                     const std::function<void(std::int64_t, Range, float*)>& fill);
+
+/// A layout's panels, from the one that starts with a filter.
+inline Panels packed_panels(const Matrix& layout, std::int64_t group, std::int64_t filter) {
+  const Strided all{layout.data, layout.dtype, layout.column_stride, 1};
+  const std::int64_t offset = group * layout.batch_strides[Convolution::kGroups] +
+                              filter / layout.column_stride * layout.row_stride;
+  return {all.at(0, offset), layout.row_stride * size_of(layout.dtype)};
+}
 
 /// The floats in a row of a panel: fewer than usual if a group has few filters.
 inline std::int64_t panel_width(const Kernels& kernels, const Problem& problem) {

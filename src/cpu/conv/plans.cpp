@@ -5,8 +5,10 @@
 #include "core/support.h"
 #include "cpu/block_worker.h"
 #include "cpu/call.h"
+#include "cpu/conv/estimates.h"
 #include "cpu/conv/filters.h"
 #include "cpu/conv/flat.h"
+#include "cpu/conv/winograd_worker.h"
 #include "cpu/cost.h"
 #include "sateen/runtime.h"
 
@@ -15,22 +17,61 @@ namespace {
 
 /// The dense loop nest, with patches for the rows of a.
 struct Patches {
-  Blocking blocking;
+  Blocking form;
 
-  [[nodiscard]] std::string config() const { return concat("cpu-patches:", blocking.policy); }
-  [[nodiscard]] double cycles(const Kernels& kernels, const Problem& problem) const {
-    return cpu::cycles(kernels, flatten(problem), blocking);
-  }
+  [[nodiscard]] std::string config() const { return concat("cpu-patches:", form.policy); }
+  static const Problem& view(const Problem& problem) { return problem; }
   static Matrix packed_filter(const Kernels& kernels, const Problem& problem) {
     return filter_panels(kernels, problem);
   }
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& /*problem*/,
+                                const Problem& flat) const {
+    return partition(kernels, flat, form, num_threads());
+  }
+  static BlockWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+                            const Partition& parts, Epilogue& epilogue, Arena& arena) {
+    return {kernels, flat, parts, !flat.packed, epilogue, arena, &problem};
+  }
+};
 
-  [[nodiscard]] auto call(const Kernels& kernels, const EpilogueLayout& layout,
-                          const Problem& problem, const Problem& flat) const {
-    return Call(kernels, layout, flat, partition(kernels, flat, blocking, num_threads()),
-                [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
-                  return BlockWorker(kernels, flat, parts, !flat.packed, epilogue, arena, &problem);
-                });
+struct Winograd {
+  WinogradForm form;
+
+  [[nodiscard]] std::string config() const { return form.config(); }
+  static const Problem& view(const Problem& problem) { return problem; }
+  [[nodiscard]] Matrix packed_filter(const Kernels& kernels, const Problem& problem) const {
+    return form.packed_filter(kernels, problem);
+  }
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
+                                const Problem& flat) const {
+    return form.tiling(problem).partition(flat, conv_cycles(kernels, problem, form),
+                                          form.most_tiles(kernels, problem), kernels.panel_columns);
+  }
+  WinogradWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+                        const Partition& parts, Epilogue& epilogue, Arena& arena) const {
+    return {kernels, problem, flat, form, parts, epilogue, arena};
+  }
+};
+
+struct Depthwise {
+  DepthwiseTile form;
+
+  static std::string config() { return "cpu-depthwise:lanes"; }
+  static Problem view(const Problem& problem) { return across_groups(problem); }
+  static Matrix packed_filter(const Kernels& kernels, const Problem& problem) {
+    return filter_panels(kernels, problem);
+  }
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
+                                const Problem& flat) const {
+    // Enough pixels to pay for starting a task, and for reading a raw weight.
+    constexpr std::int64_t kPixels = 512;
+    return form.tiling(problem).partition(flat, conv_cycles(kernels, problem, form),
+                                          ceil_div(kPixels, form.height * form.width),
+                                          kTileColumns);
+  }
+  DepthwiseWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+                         const Partition& parts, Epilogue& epilogue, Arena& arena) const {
+    return {kernels, problem, flat, form, parts, epilogue, arena};
   }
 };
 
@@ -38,14 +79,18 @@ template <class Method>
 class ConvPlan final : public Plan {
  public:
   ConvPlan(const Kernels& kernels, const Method& method, const Problem& problem)
-      : kernels_(kernels), method_(method), epilogue_(problem.program), shape_(problem) {
+      : kernels_(kernels),
+        method_(method),
+        epilogue_(problem.program),
+        shape_(Method::view(problem)) {
     shape_.conv->layouts = nullptr;
   }
 
-  void run(const Problem& problem, const Context& /*context*/) const override {
+  void run(const Problem& given, const Context& /*context*/) const override {
+    const Problem& problem = Method::view(given);
     Problem flat = flatten(problem);
     if (problem.packed) flat.b = method_.packed_filter(kernels_, problem);
-    method_.call(kernels_, epilogue_, problem, flat).run();
+    call(problem, flat).run();
   }
 
   [[nodiscard]] std::vector<std::string> steps() const override {
@@ -57,10 +102,17 @@ class ConvPlan final : public Plan {
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    return method_.call(kernels_, epilogue_, shape_, flatten(shape_)).workspace_bytes();
+    return call(shape_, flatten(shape_)).workspace_bytes();
   }
 
  private:
+  [[nodiscard]] auto call(const Problem& problem, const Problem& flat) const {
+    return Call(kernels_, epilogue_, flat, method_.tasks(kernels_, problem, flat),
+                [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
+                  return method_.worker(kernels_, problem, flat, parts, epilogue, arena);
+                });
+  }
+
   const Kernels& kernels_;
   Method method_;
   EpilogueLayout epilogue_;
@@ -73,10 +125,18 @@ class ConvPlan final : public Plan {
 std::vector<Candidate> conv_candidates(const Kernels& kernels, const Problem& problem) {
   std::vector<Candidate> result;
   const auto add = [&]<class Method>(const Method& method) {
-    result.push_back({method.config(), method.cycles(kernels, problem) / kCyclesPerMicrosecond,
+    const double cycles = conv_cycles(kernels, Method::view(problem), method.form);
+    result.push_back({method.config(), cycles / kCyclesPerMicrosecond,
                       std::make_shared<ConvPlan<Method>>(kernels, method, problem)});
   };
-  for (const Blocking& blocking : l2_blockings(kernels, problem)) add(Patches{blocking});
+  const Convolution& conv = *problem.conv;
+  if (conv.algorithm != ConvAlgorithm::winograd) {
+    for (const Blocking& blocking : l2_blockings(kernels, problem)) add(Patches{blocking});
+    if (const auto tile = DepthwiseTile::of(problem)) add(Depthwise{*tile});
+  }
+  if (conv.algorithm != ConvAlgorithm::gemm && conv.suits_winograd()) {
+    for (const WinogradForm& form : winograd_forms(problem)) add(Winograd{form});
+  }
   return result;
 }
 

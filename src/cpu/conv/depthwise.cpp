@@ -1,0 +1,86 @@
+#include "cpu/conv/depthwise.h"
+
+#include <utility>
+
+#include "cpu/blocking.h"
+#include "cpu/conv/filters.h"
+
+namespace sateen::detail::cpu {
+
+Problem across_groups(Problem problem) {
+  constexpr int kAxis = Convolution::kGroups;
+  std::swap(problem.n, problem.batch[kAxis]);
+  std::swap(problem.b.row_stride, problem.b.batch_strides[kAxis]);
+  problem.a.column_stride = std::exchange(problem.a.batch_strides[kAxis], 0);
+  for (auto* matrices : {&problem.operands, &problem.indices, &problem.outputs}) {
+    for (Matrix& matrix : *matrices) std::swap(matrix.column_stride, matrix.batch_strides[kAxis]);
+  }
+  return problem;
+}
+
+std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
+  const Convolution& conv = *problem.conv;
+  if (conv.channels > 1 || problem.batch[Convolution::kGroups] == 1 || conv.dilates_input()) {
+    return std::nullopt;
+  }
+  const std::int64_t most = block_floats() / kTileColumns;
+  const std::int64_t rows = problem.batch[Convolution::kHeight];
+  for (const std::int64_t side : {4 * kTileRows, 2 * kTileRows, kTileRows}) {
+    const DepthwiseTile tile{Cut(rows, side / 3, 1).size(0), Cut(problem.m, side, 1).size(0)};
+    if (reach(conv.height, tile.height) <= most / reach(conv.width, tile.width)) return tile;
+  }
+  return std::nullopt;
+}
+
+DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Problem& problem,
+                                 const Problem& flat, const DepthwiseTile& tile,
+                                 const Partition& parts, Epilogue& epilogue, Arena& arena)
+    : kernels_(kernels),
+      problem_(problem),
+      flat_(flat),
+      parts_(parts),
+      epilogue_(epilogue),
+      tiling_(tile.tiling(problem)),
+      windows_(kernels, problem, tile.window_pixels(*problem.conv), kTileColumns, arena),
+      sums_{arena.take<float>(kTileSize), kTileColumns},
+      raw_weights_(arena.take<float>(problem.packed ? 0 : problem.k * kTileColumns)) {}
+
+void DepthwiseWorker::run(std::int64_t task) {
+  for_each_cell(parts_, task, [&](std::int64_t group, Range tiles, Range channels) {
+    const Panels b = weights(group, channels);
+    tiling_.for_each_run(tiles, [&](const TileRun& run) { multiply(group, run, channels, b); });
+  });
+}
+
+Panels DepthwiseWorker::weights(std::int64_t group, Range channels) const {
+  if (problem_.packed) return packed_panels(flat_.b, group, channels.begin);
+  load_taps(kernels_, problem_, group, channels, {0, problem_.k}, {0, 1},
+            {raw_weights_, kTileColumns});
+  return {{reinterpret_cast<std::byte*>(raw_weights_), DType::float32, kTileColumns, 1},
+          std::int64_t{kernels_.panel_columns} * size_of(DType::float32)};
+}
+
+void DepthwiseWorker::multiply(std::int64_t group, const TileRun& run, Range channels,
+                               const Panels& b) const {
+  const Convolution& conv = *problem_.conv;
+  const Window window = windows_.read(run.image, group, run.rows, run.columns, channels);
+  const Cut strips(run.columns.size(), kTileRows, 1);
+  TileProduct product;
+  product.columns = static_cast<int>(channels.size());
+  product.b = b;
+  product.sums = sums_;
+  for (std::int64_t y = 0; y < run.rows.size(); ++y) {
+    const std::int64_t pixel = run.pixel + y * problem_.m;
+    for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
+      const Range x = strips.range(strip);
+      product.rows = static_cast<int>(x.size());
+      kernels_.multiply_depthwise(
+          product, {conv, window, y * conv.height.stride, x.begin * conv.width.stride});
+      epilogue_.apply(select_pixels(epilogue_, flat_, parts_, group,
+                                    {pixel + x.begin, pixel + x.end}, channels),
+                      {sums_});
+    }
+  }
+}
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,55 @@
+// Convolutions with one channel in a group. The lanes hold groups.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "cpu/conv/tiling.h"
+#include "cpu/conv/window.h"
+
+namespace sateen::detail::cpu {
+
+/// The same problem with its groups as the columns of x and of the result, and a group's filters
+/// in the place of the groups.
+Problem across_groups(Problem problem);
+
+/// The results that share one window.
+struct DepthwiseTile {
+  std::int64_t height = 0;
+  std::int64_t width = 0;
+
+  /// None unless the problem is depthwise and a small tile's window fits in the cache.
+  static std::optional<DepthwiseTile> of(const Problem& problem);
+
+  [[nodiscard]] std::int64_t window_pixels(const Convolution& conv) const {
+    return reach(conv.height, height) * reach(conv.width, width);
+  }
+  [[nodiscard]] Tiling tiling(const Problem& problem) const { return {problem, height, width, 1}; }
+};
+
+/// One thread's share of a call.
+class DepthwiseWorker {
+ public:
+  /// `problem` is from `across_groups`, and `flat.b` is its packed filter if it has one.
+  DepthwiseWorker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+                  const DepthwiseTile& tile, const Partition& parts, Epilogue& epilogue,
+                  Arena& arena);
+
+  void run(std::int64_t task);
+
+ private:
+  [[nodiscard]] Panels weights(std::int64_t group, Range channels) const;
+  void multiply(std::int64_t group, const TileRun& run, Range channels, const Panels& b) const;
+
+  const Kernels& kernels_;
+  const Problem& problem_;
+  const Problem& flat_;
+  const Partition& parts_;
+  Epilogue& epilogue_;
+  Tiling tiling_;
+  WindowReader windows_;
+  Rows sums_;
+  float* raw_weights_;
+};
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,65 @@
+#include "cpu/conv/estimates.h"
+
+#include <cmath>
+
+#include "cpu/conv/filters.h"
+#include "cpu/conv/flat.h"
+#include "cpu/cost.h"
+
+namespace sateen::detail::cpu {
+namespace {
+
+/// What a vector of x's channels costs beyond a load.
+double widening(const Kernels& kernels, const Problem& problem) {
+  const Matrix& a = problem.a;
+  if (a.column_stride == 1) return a.dtype == DType::float32 ? 0 : 1.5;
+  return a.row_stride == 1 ? 4 : kernels.lanes;
+}
+
+}  // namespace
+
+double conv_cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
+  return cycles(kernels, flatten(problem), blocking);
+}
+
+double conv_cycles(const Kernels& kernels, const Problem& problem, const WinogradForm& form) {
+  const std::int64_t count = form.tiling(problem).count();
+  const double tiles = real(count);
+  const double blocks = real(ceil_div(count, form.most_tiles(kernels, problem)));
+  const double points = real(form.points());
+  const double channels = real(problem.conv->channels);
+  const double inputs = real(ceil_div(problem.conv->channels, kernels.lanes));
+  const double outputs = real(ceil_div(problem.n, kernels.lanes));
+  const double panels = real(ceil_div(problem.n, kernels.panel_columns));
+  const double weights = real(form.weights()) * channels * outputs;
+  const double per_loop = form.half ? kernels.panel_columns / kernels.lanes : kTileRows;
+  const double strips = blocks * std::ceil(tiles / blocks / per_loop);
+
+  double work = tiles * points * channels * outputs / 2;
+  if (form.half) work += strips * weights * 1.2;
+  work += 40 * strips * points * panels * real(WinogradForm::channels(problem).parts());
+  // Both transforms take two passes, whose sums grow with the tile.
+  const double transform = 1.5 + 0.15 * (form.height + form.width);
+  work +=
+      tiles * points * (inputs * (transform + widening(kernels, problem)) + outputs * transform);
+  work += tiles * (form.height + form.width) * 8 * (std::ceil(channels / 64) + panels);
+  work += real(pixels_of(problem)) * real(problem.n) * scattered(problem);
+  if (!problem.packed) work += blocks * (2 * weights + 9 * 5 * channels * outputs);
+
+  // In a model, the first block finds the weights in memory, and the others in L3.
+  const double bytes = (problem.packed ? weights : 9 * channels * outputs) * kernels.lanes * 4;
+  const double memory = bytes / 12 + (blocks - 1) * bytes / 30;
+  return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory);
+}
+
+double conv_cycles(const Kernels& kernels, const Problem& problem, const DepthwiseTile& tile) {
+  const double pixels = real(pixels_of(problem));
+  const double reads = real(tile.tiling(problem).count()) * real(tile.window_pixels(*problem.conv));
+  const double vectors = real(ceil_div(problem.n, kernels.lanes));
+  const double strips = pixels / kTileRows * real(ceil_div(problem.n, kTileColumns));
+  return real(problem.batch[Convolution::kGroups]) *
+         (vectors * (pixels * (real(problem.k) + 4) + reads * widening(kernels, problem)) +
+          100 * strips + pixels * real(problem.n) * scattered(problem));
+}
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,15 @@
+// What each way to run a convolution is expected to cost, in the cycles of cpu/cost.h.
+#pragma once
+
+#include "cpu/blocking.h"
+#include "cpu/conv/depthwise.h"
+#include "cpu/conv/winograd_form.h"
+
+namespace sateen::detail::cpu {
+
+double conv_cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking);
+double conv_cycles(const Kernels& kernels, const Problem& problem, const WinogradForm& form);
+/// For a problem from `across_groups`.
+double conv_cycles(const Kernels& kernels, const Problem& problem, const DepthwiseTile& tile);
+
+}  // namespace sateen::detail::cpu

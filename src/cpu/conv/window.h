@@ -1,0 +1,35 @@
+// Reads rectangles of x with the channels in the lanes.
+#pragma once
+
+#include <cstdint>
+
+#include "core/problem.h"
+#include "cpu/kernels.h"
+#include "cpu/memory.h"
+
+namespace sateen::detail::cpu {
+
+/// One thread's windows. Whole vectors of channels-last float32 are read where they lie, and
+/// anything else is copied. Padding is never stored.
+class WindowReader {
+ public:
+  /// For windows of at most so many pixels and channels, of an input that is not dilated.
+  WindowReader(const Kernels& kernels, const Problem& problem, std::int64_t pixels,
+               std::int64_t channels, Arena& arena);
+
+  /// The window that some rows and columns of the result read. It is valid until the next call.
+  [[nodiscard]] Window read(std::int64_t image, std::int64_t group, Range rows, Range columns,
+                            Range channels) const;
+
+ private:
+  const Kernels& kernels_;
+  const Problem& problem_;
+  float* copy_;
+};
+
+/// The places that so many consecutive results read.
+inline std::int64_t reach(const ConvAxis& axis, std::int64_t results) {
+  return (results - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
+}
+
+}  // namespace sateen::detail::cpu
