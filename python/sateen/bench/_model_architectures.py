@@ -41,7 +41,8 @@ class _VisionBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.out(_attend(*self.qkv(self.norm1(x)).chunk(3, -1)))
-        return x.add(self.mlp(self.norm2(x)))
+        y: Tensor = x + self.mlp(self.norm2(x))
+        return y
 
 
 class _VisionTransformer(nn.Module):
@@ -71,8 +72,8 @@ class _BertBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm1(self.out(_attend(self.q(x), self.k(x), self.v(x))) + x)
-        x = self.norm2(self.mlp(x) + x)
-        return x
+        y: Tensor = self.norm2(self.mlp(x) + x)
+        return y
 
 
 class _Bert(nn.Module):

@@ -37,7 +37,9 @@ class ModelContest:
         if model.pattern is not None:
             sparsify(ours, {PRUNED: model.pattern})
             plain.load_state_dict(ours.state_dict(), strict=False)  # the zeros, without the masks
-        self._expected, self._flops = _reference(plain, x)
+        # cuDNN would use tf32, and would keep its untimed choices of kernels for the peer.
+        with torch.backends.cudnn.flags(enabled=False):
+            self._expected, self._flops = _reference(plain, x)
 
         self._fast = fast = optimize(ours, (x,))
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(x)}
@@ -86,7 +88,7 @@ class ModelContest:
 def _reference(model: torch.nn.Module, x: torch.Tensor) -> tuple[Expected, int]:
     """Eager PyTorch's result in float32, and its count of operations."""
     counter = FlopCounterMode(display=False)
-    with counter, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with counter:
         value = copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x)
     largest = value.abs().max()
     bound = _FLOAT32_TOLERANCE * largest

@@ -30,6 +30,14 @@ class ModelOptions:
     compile_seconds: float = 1800
 
 
+def run_model_suite(suite: ModelSuite, options: ModelOptions) -> SuiteResult:
+    """Raises RuntimeError, once the others have been timed, if a model has failed."""
+    (result,), failed = run_model_suites([suite], options)
+    if failed:
+        raise RuntimeError("; ".join(f"{model}: {reason}" for model, reason in failed.items()))
+    return result
+
+
 def run_model_suites(
     suites: Sequence[ModelSuite], options: ModelOptions
 ) -> tuple[list[SuiteResult], dict[str, str]]:

@@ -17,6 +17,8 @@ from typing import Any, Generic, TypeVar
 Key = TypeVar("Key")
 Task = Callable[[], Iterator[object]]
 
+_EXIT_SECONDS = 5
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -49,9 +51,11 @@ def take_turns(
     finally:
         # Not sooner, since ending a process keeps the GPU and a core busy.
         for worker in workers:
-            worker.process.kill()
+            worker.pipe.close()
+        deadline = time.monotonic() + _EXIT_SECONDS
         for worker in workers:
-            worker.process.join()
+            worker.process.join(max(deadline - time.monotonic(), 0))
+            worker.process.kill()
 
 
 class _Worker(Generic[Key]):
@@ -98,8 +102,8 @@ def _serve(task: Task, pipe: Connection) -> None:
             pipe.send(message)
         pipe.send(_Finished())
         pipe.recv()
-    except EOFError:
-        return  # the parent has gone
+    except (EOFError, BrokenPipeError):
+        return  # the run is over
     except Exception as error:  # each library has exception types of its own
         traceback.print_exc()
         pipe.send(Failure(f"{type(error).__name__}: {error}".splitlines()[0]))
