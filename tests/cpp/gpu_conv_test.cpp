@@ -89,6 +89,13 @@ TEST_F(GpuConv, Depthwise) {
         {.stride = {1, 2}, .padding = {0, 3}, .dilation = {2, 1}, .groups = 5});
 }
 
+TEST_F(GpuConv, NarrowGroups) {
+  check(DType::float32, kChannelsLastAndPacked, {2, 24, 9, 11}, {36, 8, 3, 3},
+        {.stride = {2, 2}, .padding = {1, 1}, .groups = 3});
+  check(DType::bfloat16, kPlanarAndRaw, {2, 20, 5, 6}, {20, 4, 3, 3},
+        {.padding = {1, 1}, .groups = 5});
+}
+
 TEST_F(GpuConv, DilatedInput) {
   check(DType::bfloat16, kChannelsLastAndPacked, {1, 16, 7, 7}, {8, 16, 3, 3},
         {.padding = {{{1, 2}, {1, 2}}}, .input_dilation = {2, 2}, .flip = true});

@@ -108,6 +108,8 @@ Problem Arrangement::apply(Problem p, std::byte* x, std::byte* filter) const {
   }
   p.k = conv.taps() * round_up(conv.channels, form_.channel_multiple);
   if (form_.axes == ConvForm::Axes::depthwise) make_groups_columns(p);
+  if (form_.axes == ConvForm::Axes::all_filters)
+    p.n *= std::exchange(p.batch[Convolution::kGroups], 1);
   if (form_.axes == ConvForm::Axes::pixels && merge_into_rows(p, Convolution::kHeight)) {
     merge_into_rows(p, Convolution::kImages);
   }

@@ -15,6 +15,8 @@ struct ConvForm {
     pixels,
     /// The groups are the columns, and a group's filters take their batch axis.
     depthwise,
+    /// The columns are the filters of all groups, and x keeps its stride from group to group.
+    all_filters,
   };
 
   Axes axes = Axes::pixels;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kThreads = 128;
 
-void add_unit(const Gpu& gpu, const Problem& p, int rows, int width,
+void add_unit(const Gpu& gpu, const Problem& p, int rows, int width, int group_filters,
               std::vector<Schedule>& schedules) {
   const Convolution& conv = *p.conv;
   const auto taps = static_cast<int>(rows > 1 ? conv.width.taps : 1);
@@ -23,41 +23,51 @@ void add_unit(const Gpu& gpu, const Problem& p, int rows, int width,
   s.variant = concat(rows, "x", width);
   s.settings = {{"kRows", rows},
                 {"kTaps", taps},
+                {"kGroupFilters", group_filters},
                 {"kStride", stride},
-                {"kUnroll", conv.height.taps == 3 && taps <= 3 ? 3 : 1},
+                {"kUnroll", conv.taps() == 9 && group_filters == 0 ? 3 : 1},
                 {"kVectorsB", vectors_b}};
   s.ports = choose_ports(p, {.elementwise = true, .run = width});
   s.warp_columns = width;
   const std::int64_t units = divide_into_units(s, p, rows, width);
   // Neighbouring threads follow x through memory.
-  const bool along_rows = is_column_major(p.a);
+  const bool along_rows = group_filters == 0 && is_column_major(p.a);
   s.band = along_rows ? s.unit_rows : 1;
   const std::int64_t blocks = ceil_div(units, kThreads);
   s.launch = {{static_cast<unsigned>(std::min<std::int64_t>(blocks, 1 << 20)), 1, 1}, kThreads};
 
   // Instructions for each thread, of which a multiprocessor issues 128 a cycle.
-  const auto windows = static_cast<double>(conv.taps() / taps);
-  const double loads = (rows - 1) * stride + taps + taps * (vectors_b ? 1 : width);
-  const double thread = 200 + windows * (loads * (width + 4) + taps * rows * width) +
+  const int shared = group_filters > 0 ? width : 1;
+  const auto windows = static_cast<double>(ceil_div(p.k, 1L * taps * shared));
+  const double loads = (rows - 1) * stride + taps + taps * shared * (vectors_b ? 1 : width);
+  const double thread = 200 + windows * (loads * (width + 4) + taps * shared * rows * width) +
                         rows * width * (4 + epilogue_instructions(p));
   const auto share = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
   s.microseconds = 2 + soft_max(std::max(share, 2.0) * thread / 1400, 1.2 * memory_microseconds(p));
   schedules.push_back(std::move(s));
 }
 
+/// Beyond these the windows of four results hardly overlap, or do not fit in registers.
+bool windows_overlap(const ConvAxis& across) {
+  return across.dilation == 1 && across.stride <= 2 && across.taps <= 7;
+}
+
 }  // namespace
+
+void add_narrow_group_schedules(const Gpu& gpu, const Problem& problem, int group_filters,
+                                std::vector<Schedule>& schedules) {
+  add_unit(gpu, problem, 1, 4, group_filters, schedules);
+  if (windows_overlap(problem.conv->width)) add_unit(gpu, problem, 4, 4, group_filters, schedules);
+}
 
 void add_depthwise_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
   const Problem& p = oriented.problem;
-  const ConvAxis& across = p.conv->width;
-  // Beyond these the windows of four results hardly overlap, or do not fit in registers.
-  const bool overlaps = across.dilation == 1 && across.stride <= 2 && across.taps <= 7;
   for (const int rows : {1, 4}) {
-    if (rows > 1 && !overlaps) break;
+    if (rows > 1 && !windows_overlap(p.conv->width)) break;
     for (const int width : {1, 4, 8}) {
       const int bytes = width * size_of(p.a.dtype);
       const bool vectors = bytes <= 16 && p.n % width == 0 && has_aligned_rows(p.a, p.n, bytes);
-      if (width == 1 || vectors) add_unit(gpu, p, rows, width, schedules);
+      if (width == 1 || vectors) add_unit(gpu, p, rows, width, 0, schedules);
     }
   }
 }

@@ -42,10 +42,11 @@ FilterCopy::FilterCopy(const Problem& p, FilterLayout layout) : layout_(layout),
                      conv.height.tap_stride, conv.width.tap_stride},
           .target = {p.n * taps * channels, taps * channels, by_channel ? conv.width.taps : 1,
                      conv.width.taps * channels, by_channel ? 1 : channels}};
-}
-
-std::size_t FilterCopy::bytes() const {
-  return round_up(job_.groups * job_.target.group * size_of(dtype_), 256);
+  if (layout == FilterLayout::filters_last) {
+    const std::int64_t all = job_.groups * p.n;
+    job_.target = {p.n, 1, all, conv.width.taps * channels * all, channels * all};
+  }
+  bytes_ = round_up(job_.groups * p.n * taps * channels * size_of(dtype_), 256);
 }
 
 void FilterCopy::replace(Problem& p, std::byte* address) const {

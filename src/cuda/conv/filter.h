@@ -15,6 +15,8 @@ enum class FilterLayout : std::uint8_t {
   /// Without padding: each row of taps by pixel, or channel by channel.
   pixel_rows,
   channel_rows,
+  /// For each tap and channel, the filters of all groups.
+  filters_last,
   winograd,
 };
 
@@ -24,7 +26,7 @@ class FilterCopy {
 
   [[nodiscard]] FilterLayout layout() const { return layout_; }
   /// A multiple of 256.
-  [[nodiscard]] std::size_t bytes() const;
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
   /// Makes the problem's b the copy at `address`.
   void replace(Problem& problem, std::byte* address) const;
   [[nodiscard]] const Kernel& kernel(const Gpu& gpu) const;
@@ -34,6 +36,7 @@ class FilterCopy {
   FilterLayout layout_;
   DType dtype_;
   kernels::FilterJob job_;
+  std::size_t bytes_;
 };
 
 Source filter_source(DType dtype, bool winograd);

@@ -33,12 +33,24 @@ class Router {
     if (conv_.channels == 1 && p_.batch[Convolution::kGroups] > 1) {
       add({Axes::depthwise}, add_depthwise_schedules);
     } else {
+      add_narrow_groups();
       add_tensor_core_routes();
     }
     return std::move(routes_);
   }
 
  private:
+  /// ResNeXt's groups, of which each would fill only a corner of a tile.
+  void add_narrow_groups() {
+    const auto narrow = [](std::int64_t size) { return size % 4 == 0 && size <= 16; };
+    if (p_.batch[Convolution::kGroups] == 1 || !narrow(conv_.channels) || !narrow(p_.n)) return;
+    const bool x_fits = has_aligned_rows(p_.a, conv_.channels, 4 * size_of(p_.a.dtype));
+    add({Axes::all_filters, 1, !x_fits, FilterLayout::filters_last},
+        [this](const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
+          add_narrow_group_schedules(gpu, oriented.problem, static_cast<int>(p_.n), schedules);
+        });
+  }
+
   void add_tensor_core_routes() {
     const int piece = 16 / size_of(p_.a.dtype);
     if (conv_.channels <= 4) add({.filter = FilterLayout::lines}, add_stem_schedules);
@@ -62,7 +74,7 @@ class Router {
     });
   }
 
-  void add(const ConvForm& form, void (*family)(const Gpu&, Oriented, std::vector<Schedule>&)) {
+  void add(const ConvForm& form, const auto& family) {
     const auto arrangement = std::make_shared<const Arrangement>(p_, form);
     Route route{arrangement, arrangement->apply(p_), {}};
     family(gpu_, {route.arranged, false}, route.schedules);

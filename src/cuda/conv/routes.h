@@ -18,6 +18,8 @@ std::vector<Route> conv_routes(const Gpu& gpu, const Problem& problem);
 // The families that only convolutions have. Each takes the problem as its route arranges it.
 void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 void add_depthwise_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
+void add_narrow_group_schedules(const Gpu& gpu, const Problem& problem, int group_filters,
+                                std::vector<Schedule>& schedules);
 void add_winograd_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 
 }  // namespace sateen::detail::cuda

@@ -55,7 +55,9 @@ void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>
     const std::int64_t blocks = std::min<std::int64_t>(units, 1L * resident * gpu.multiprocessors);
     s.launch = {{static_cast<unsigned>(blocks), 1, 1}, 32 * kWarps, shared};
 
-    const double step = (tile.warp_rows * 4.0 + columns) / 1700;
+    // With groups, a block uses only a few bytes of each sector that it reads.
+    const double gather = p.batch[Convolution::kGroups] > 1 ? 16 : 4;
+    const double step = (tile.warp_rows * gather + columns) / 1700;
     const auto share = static_cast<double>(ceil_div(units, gpu.multiprocessors));
     const auto turns = static_cast<double>(ceil_div(units, blocks));
     s.microseconds = 2 + 0.06 * steps +

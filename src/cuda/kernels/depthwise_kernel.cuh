@@ -1,6 +1,8 @@
-// The kernel for convolutions with one channel in each group. The host has made the groups the
-// columns, so a thread takes kWarpColumns neighbouring groups of kRows neighbouring pixels, and
-// reads each element of their overlapping windows once.
+// The kernel for groups too narrow for a tile. A thread takes kWarpColumns neighbouring columns of
+// kRows neighbouring pixels, and reads each element of their overlapping windows once.
+//
+// With one channel in each group, the host has made the groups the columns. With a few, the columns
+// are the filters of all groups, kGroupFilters to each, and a thread's are all in one.
 #pragma once
 
 #include "element_finisher.cuh"
@@ -17,6 +19,7 @@ class DepthwiseKernel {
   /// The taps of a filter's row that are taken at once: all of them if kRows > 1, else one.
   static constexpr int kTaps = Config::kTaps;
   static constexpr int kWindow = (kRows - 1) * Config::kStride + kTaps;
+  static constexpr bool kSharesChannels = Config::kGroupFilters > 0;
   using Inputs = Run<Config::kInput, kWidth, (kWidth > 1)>;
   using Weights = Run<Config::kInput, kWidth, Config::kVectorsB>;
 
@@ -32,7 +35,10 @@ class DepthwiseKernel {
 #pragma unroll Config::kUnroll
       for (int down = 0; down < int(args.conv.height.taps); ++down) {
         for (int across = 0; across < (kRows > 1 ? 1 : int(args.conv.width.taps)); ++across) {
-          multiply(sums, args, first, {down, across, 0});
+          for (int channel = 0; channel < (kSharesChannels ? int(args.conv.channels) : 1);
+               channel += kWidth) {
+            multiply(sums, args, first, {down, across, channel});
+          }
         }
       }
 
@@ -53,7 +59,9 @@ class DepthwiseKernel {
     const int column = place(args.conv.width, at.row, tap.across);
     const char* x = args.a.data + at.batch[kImageAxis] * args.a.batch_strides[kImageAxis] +
                     row * args.a.batch_strides[kHeightAxis] + column * args.a.row_stride +
-                    at.column * args.a.column_stride;
+                    (kSharesChannels ? tap.channel : at.column) * args.a.column_stride;
+    if constexpr (kSharesChannels)
+      x += at.column / Config::kGroupFilters * args.a.batch_strides[kGroupAxis];
     Inputs window[kWindow] = {};
 #pragma unroll
     for (int i = 0; i < kWindow; ++i) {
@@ -64,12 +72,17 @@ class DepthwiseKernel {
     const char* filter = args.b.data + at.column * args.b.row_stride;
 #pragma unroll
     for (int t = 0; t < kTaps; ++t, ++tap.across) {
-      const auto weights =
-          Weights::load(filter + tap.in_filter(args, at.batch[kGroupAxis]), args.b.row_stride);
 #pragma unroll
-      for (int e = 0; e < kRows * kWidth; ++e) {
-        const int i = e / kWidth, j = e % kWidth;
-        sums[i][j] = fmaf(window[i * Config::kStride + t][j], weights[j], sums[i][j]);
+      for (int c = 0; c < (kSharesChannels ? kWidth : 1); ++c) {
+        const auto weights = Weights::load(filter + tap.in_filter(args, at.batch[kGroupAxis]) +
+                                               (tap.channel + c) * args.b.column_stride,
+                                           args.b.row_stride);
+#pragma unroll
+        for (int e = 0; e < kRows * kWidth; ++e) {
+          const int i = e / kWidth, j = e % kWidth;
+          sums[i][j] = fmaf(window[i * Config::kStride + t][kSharesChannels ? c : j], weights[j],
+                            sums[i][j]);
+        }
       }
     }
   }
