@@ -37,7 +37,7 @@ def frozen_inductor(
             first_call.enter_context(alone())
             return compiled
 
-        first_call.enter_context(torch._inductor.config.patch(settings, freezing=True))
+        first_call.enter_context(torch._inductor.config.patch(settings | {"freezing": True}))
         compiled = torch.compile(model, backend=backend, dynamic=False, fullgraph=True)
         compiled(x)
         if x.is_cuda:
