@@ -17,6 +17,8 @@ from sateen.bench._conv import conv_contest
 from sateen.bench._linear import linear_contest
 from sateen.bench._matmul import matmul_contest
 from sateen.bench._mlp import mlp_contest
+from sateen.bench._model_runner import ModelOptions, run_model_suite
+from sateen.bench._model_suites import ModelSuite
 from sateen.bench._problems import Conv, Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
@@ -60,8 +62,12 @@ def empty_tuning_store() -> Iterator[None]:
                 os.environ[variable] = before
 
 
-def run_suite(suite: Suite, options: Options) -> SuiteResult:
+def run_suite(suite: Suite | ModelSuite, options: Options) -> SuiteResult:
     """Raises WrongResultError if a result of Sateen's is wrong."""
+    if isinstance(suite, ModelSuite):
+        if options.family is not None:
+            raise ValueError("a whole model cannot be held to one family; drop --family")
+        return run_model_suite(suite, ModelOptions(options.tune, options.autotune_peers))
     problems = [(problem, False) for problem in suite.problems]
     if options.neighbours and not suite.brief:
         problems += [(problem.neighbour(), True) for problem in suite.problems]

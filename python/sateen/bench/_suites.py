@@ -6,6 +6,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sateen.bench._model_suites import ModelSuite, model_suites
 from sateen.bench._problems import Conv, Crossover, Linear, Matmul, Mlp, Problem
 
 
@@ -129,9 +130,11 @@ OVERHEADS = "overheads"
 def suite_names(device: str, *, surveys: bool = True) -> list[str]:
     suites = (suite for suite in SUITES if suite.device == device)
     names = (suite.name for suite in suites if surveys or not suite.brief)
-    return [*dict.fromkeys(names), OVERHEADS]
+    return [*dict.fromkeys(names), *(model_suites(device) if surveys else ()), OVERHEADS]
 
 
-def select(names: Sequence[str], device: str) -> list[Suite]:
+def select(names: Sequence[str], device: str) -> list[Suite | ModelSuite]:
     """The named suites of `device`, in the order given."""
-    return [each for name in names for each in SUITES if (each.name, each.device) == (name, device)]
+    known: list[Suite | ModelSuite] = [each for each in SUITES if each.device == device]
+    known += model_suites(device).values()
+    return [each for name in names for each in known if each.name == name]
