@@ -34,7 +34,7 @@ def conv_contest(problem: Conv, setting: Setting) -> Contest:
 
 
 def algorithm_errors(device: str) -> list[AlgorithmError]:
-    """For the first candidate of each kernel family, in each type."""
+    """For each kernel family and each size of Winograd's tile, in each type."""
     errors = []
     for dtype in ("float32", "float16", "bfloat16"):
         setting = Setting(device, getattr(torch, dtype), 1, autotune_peers=False)
@@ -43,8 +43,13 @@ def algorithm_errors(device: str) -> list[AlgorithmError]:
         for algorithm in Crossover.ALGORITHMS:
             call = _call(layer, algorithm=algorithm)
             explain = partial(st.explain, call.func, *call.args, **call.keywords)
-            families = {explain(config=each).kernel: each for each in explain().candidates[::-1]}
-            for family, config in sorted(families.items()):
+            seen = set()
+            for config in explain().candidates:
+                family = explain(config=config).kernel
+                # Only on the CPU does a family have several sizes of Winograd's tile.
+                if family in seen and not (device == "cpu" and algorithm == "winograd"):
+                    continue
+                seen.add(family)
                 error = (call(config=config) - exact).norm() / exact.norm()
                 errors.append(AlgorithmError(family, config, dtype, float(error)))
     return errors

@@ -66,8 +66,17 @@ def _distribution_lines(found: Distribution) -> list[str]:
 
 
 def error_table(errors: list[AlgorithmError]) -> str:
-    rows = (f"  {each.dtype:<10} {each.relative_l2:.1e}  {each.config}" for each in errors)
-    return "\n".join(("relative L2 error of a 3x3 convolution at 256 channels", *rows))
+    """A row for each config, and a column for each type."""
+    found = {(each.config, each.dtype): f"{each.relative_l2:.1e}" for each in errors}
+    types = list(dict.fromkeys(each.dtype for each in errors))
+
+    def row(cells: list[str], config: str) -> str:
+        return "".join(f"{cell:>10}" for cell in cells) + f"  {config}"
+
+    lines = ["relative L2 error of a 3x3 convolution at 256 channels", row(types, "config")]
+    for config in sorted({each.config for each in errors}):
+        lines.append(row([found.get((config, dtype), "-") for dtype in types], config))
+    return "\n".join(lines)
 
 
 def overhead_table(overheads: list[Overhead]) -> str:
