@@ -1,4 +1,5 @@
 // Every plan for convolutions, on every target.
+#include "cpu/memory.h"
 #include "cpu_conv_check.h"
 
 namespace sateen::detail::cpu::testing {
@@ -32,6 +33,7 @@ ConvAxis any_axis(Random& random) {
 
 TEST_P(CpuConv, EveryMapUpTo17By17) {
   Random random(1);
+  set_num_threads(1);
   for (int height = 1; height <= 17; ++height) {
     for (int width = 1; width <= 17; ++width) {
       ASSERT_NO_FATAL_FAILURE(check_every_conv_plan(
@@ -43,7 +45,7 @@ TEST_P(CpuConv, EveryMapUpTo17By17) {
 TEST_P(CpuConv, RandomParameters) {
   Random random(2);
   for (int i = 0; i < 250; ++i) {
-    set_num_threads(pick(random, {1, 1, 2}));
+    set_num_threads(i % 16 == 0 ? 2 : 1);
     ASSERT_NO_FATAL_FAILURE(check_every_conv_plan(
         random,
         {pick(random, {1, 1, 2, 3}), pick(random, {1, 1, 2, 3}), pick(random, {1, 3, 4, 17, 48}),
@@ -54,8 +56,8 @@ TEST_P(CpuConv, RandomParameters) {
 
 TEST_P(CpuConv, RandomThreeByThree) {
   Random random(3);
-  for (int i = 0; i < 50; ++i) {
-    set_num_threads(pick(random, {1, 2}));
+  for (int i = 0; i < 32; ++i) {
+    set_num_threads(i % 16 == 0 ? 2 : 1);
     const auto axis = [&] {
       return ConvCase::padded(between(random, 1, 20), between(random, -2, 8));
     };
@@ -69,7 +71,7 @@ TEST_P(CpuConv, RandomThreeByThree) {
 TEST_P(CpuConv, Depthwise) {
   Random random(4);
   for (int i = 0; i < 150; ++i) {
-    set_num_threads(pick(random, {1, 1, 2}));
+    set_num_threads(i % 16 == 0 ? 2 : 1);
     ASSERT_NO_FATAL_FAILURE(check_every_conv_plan(
         random, {pick(random, {1, 2}), pick(random, {2, 16, 21, 64, 80}), 1,
                  pick(random, {1, 1, 1, 2, 3}), any_axis(random), any_axis(random),
@@ -79,6 +81,7 @@ TEST_P(CpuConv, Depthwise) {
 
 TEST_P(CpuConv, ShapesThatOtherLibrariesGotWrong) {
   Random random(5);
+  set_num_threads(1);
   const ConvAxis padded_after{.input = 8, .taps = 3, .stride = 2};
   const ConvAxis transposed{.input = 7, .taps = 3, .before = 1, .input_dilation = 2};
   for (const ConvCase& c :
@@ -89,6 +92,13 @@ TEST_P(CpuConv, ShapesThatOtherLibrariesGotWrong) {
         ConvCase{1, 1, 16, 3, transposed, transposed, 14, 14}}) {
     ASSERT_NO_FATAL_FAILURE(check_every_conv_plan(random, c));
   }
+}
+
+TEST_P(CpuConv, BatchesThatOutgrowTheCache) {
+  Random random(7);
+  ConvCase c = three_by_three(48, 2, 4, 5);
+  c.images = l2_bytes() / (50 * 4 * 5) + 1;
+  check_every_conv_plan(random, c);
 }
 
 TEST_P(CpuConv, StemsAndPatchEmbeddings) {

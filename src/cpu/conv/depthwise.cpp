@@ -1,5 +1,6 @@
 #include "cpu/conv/depthwise.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "cpu/blocking.h"
@@ -27,9 +28,16 @@ std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
   const std::int64_t rows = problem.batch[Convolution::kHeight];
   for (const std::int64_t side : {4 * kTileRows, 2 * kTileRows, kTileRows}) {
     const DepthwiseTile tile{Cut(rows, side / 3, 1).size(0), Cut(problem.m, side, 1).size(0)};
-    if (reach(conv.height, tile.height) <= most / reach(conv.width, tile.width)) return tile;
+    if (tile.copied_pixels(across_groups(problem)) <= most) return tile;
   }
   return std::nullopt;
+}
+
+std::int64_t DepthwiseTile::copied_pixels(const Problem& problem) const {
+  if (is_channels_last_float32(problem.a) && problem.n % kMaxLanes == 0) return 0;
+  const Convolution& conv = *problem.conv;
+  return std::min(reach(conv.height, height), conv.height.input) *
+         std::min(reach(conv.width, width), conv.width.input);
 }
 
 DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Problem& problem,
@@ -41,7 +49,7 @@ DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Problem& problem,
       parts_(parts),
       epilogue_(epilogue),
       tiling_(tile.tiling(problem)),
-      windows_(kernels, problem, tile.window_pixels(*problem.conv), kTileColumns, arena),
+      windows_(kernels, problem, tile.copied_pixels(problem), kTileColumns, arena),
       sums_{arena.take<float>(kTileSize), kTileColumns},
       raw_weights_(arena.take<float>(problem.packed ? 0 : problem.k * kTileColumns)) {}
 

@@ -18,12 +18,11 @@ struct DepthwiseTile {
   std::int64_t height = 0;
   std::int64_t width = 0;
 
-  /// None unless the problem is depthwise and a small tile's window fits in the cache.
+  /// None unless the problem is depthwise and what a small tile must copy fits in the cache.
   static std::optional<DepthwiseTile> of(const Problem& problem);
 
-  [[nodiscard]] std::int64_t window_pixels(const Convolution& conv) const {
-    return reach(conv.height, height) * reach(conv.width, width);
-  }
+  /// The most pixels of x that a window must copy, for a problem from `across_groups`.
+  [[nodiscard]] std::int64_t copied_pixels(const Problem& problem) const;
   [[nodiscard]] Tiling tiling(const Problem& problem) const { return {problem, height, width, 1}; }
 };
 

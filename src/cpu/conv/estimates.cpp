@@ -37,9 +37,9 @@ double conv_cycles(const Kernels& kernels, const Problem& problem, const Winogra
 
   double work = tiles * points * channels * outputs / 2;
   if (form.half) work += strips * weights * 1.2;
-  work += 40 * strips * points * panels * real(WinogradForm::channels(problem).parts());
+  work += 40 * strips * points * panels * real(form.channels(problem).parts());
   // Both transforms take two passes, whose sums grow with the tile.
-  const double transform = 1.5 + 0.15 * (form.height + form.width);
+  const double transform = 1.5 + 0.14 * form.height + 0.16 * form.width;
   work +=
       tiles * points * (inputs * (transform + widening(kernels, problem)) + outputs * transform);
   work += tiles * (form.height + form.width) * 8 * (std::ceil(channels / 64) + panels);
@@ -54,7 +54,7 @@ double conv_cycles(const Kernels& kernels, const Problem& problem, const Winogra
 
 double conv_cycles(const Kernels& kernels, const Problem& problem, const DepthwiseTile& tile) {
   const double pixels = real(pixels_of(problem));
-  const double reads = real(tile.tiling(problem).count()) * real(tile.window_pixels(*problem.conv));
+  const double reads = real(tile.tiling(problem).count()) * real(tile.copied_pixels(problem));
   const double vectors = real(ceil_div(problem.n, kernels.lanes));
   const double strips = pixels / kTileRows * real(ceil_div(problem.n, kTileColumns));
   return real(problem.batch[Convolution::kGroups]) *

@@ -1,6 +1,7 @@
 #include "cpu/conv/patches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/support.h"
 

@@ -55,6 +55,13 @@ class Tiling {
             (image * rows_ + y) * columns_ + x};
   }
 
+  /// From the first pixel that the tiles cover to the last.
+  [[nodiscard]] Range pixels(Range tiles) const {
+    const TileRun last = run_at(tiles, tiles.size() - 1);
+    return {run_at(tiles, 0).pixel,
+            last.pixel + (last.rows.size() - 1) * columns_ + last.columns.size()};
+  }
+
   template <class Visit>
   void for_each_run(Range tiles, Visit visit) const {
     for (std::int64_t index = 0; index < tiles.size();) {
@@ -92,8 +99,8 @@ void for_each_cell(const Partition& parts, std::int64_t task, Visit visit) {
   }
 }
 
-/// Selects the entry of `flat` that holds some pixels of one row of the result, and returns their
-/// place in it.
+/// Selects the entry of `flat` that holds some pixels, and returns their place in it. A row of the
+/// result always lies in one entry.
 inline Tile select_pixels(Epilogue& epilogue, const Problem& flat, const Partition& parts,
                           std::int64_t group, Range pixels, Range filters) {
   const std::int64_t entry = parts.batch.shared() > 1 ? pixels.begin / flat.m : 0;

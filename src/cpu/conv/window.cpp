@@ -29,7 +29,7 @@ Window WindowReader::read(std::int64_t image, std::int64_t group, Range rows, Ra
 
   Strided from{a.data + offset * size_of(a.dtype), a.dtype, a.row_stride, a.column_stride};
   const std::int64_t width = (channels.size() + kernels_.lanes - 1) & -kernels_.lanes;
-  if (a.dtype == DType::float32 && a.column_stride == 1 && width == channels.size()) {
+  if (is_channels_last_float32(a) && width == channels.size()) {
     return {from.floats(), down, a.row_stride, rows, columns};
   }
   // Whole rows of a small map are one run of pixels, which transposes faster.
@@ -39,6 +39,26 @@ Window WindowReader::read(std::int64_t image, std::int64_t group, Range rows, Ra
                   {copy_ + row * columns.size() * width, width});
   }
   return {copy_, columns.size() * width, width, rows, columns};
+}
+
+Region WindowReader::region(Range pixels) const {
+  const Matrix& a = problem_.a;
+  const Convolution& conv = *problem_.conv;
+  if (a.column_stride != 1 || a.row_stride != conv.channels) return {};
+  const auto last_tap = [](const ConvAxis& axis, std::int64_t result) {
+    return std::clamp<std::int64_t>(result + reach(axis, 1) - 1 - axis.before, 0, axis.input - 1);
+  };
+  const auto address = [&](std::int64_t pixel) {
+    const std::int64_t line = pixel / problem_.m;
+    const std::int64_t rows = problem_.batch[Convolution::kHeight];
+    return a.data + size_of(a.dtype) * (line / rows * a.batch_strides[Convolution::kImages] +
+                                        last_tap(conv.height, line % rows) *
+                                            a.batch_strides[Convolution::kHeight] +
+                                        last_tap(conv.width, pixel % problem_.m) * a.row_stride);
+  };
+  const std::byte* first = address(pixels.begin);
+  const std::int64_t bytes = address(pixels.end - 1) - first;
+  return bytes > 0 && bytes <= l2_bytes() / 2 ? Region{first, 1, bytes, 0} : Region{};
 }
 
 }  // namespace sateen::detail::cpu

@@ -6,6 +6,7 @@
 #include "core/problem.h"
 #include "cpu/kernels.h"
 #include "cpu/memory.h"
+#include "cpu/prefetch.h"
 
 namespace sateen::detail::cpu {
 
@@ -21,11 +22,19 @@ class WindowReader {
   [[nodiscard]] Window read(std::int64_t image, std::int64_t group, Range rows, Range columns,
                             Range channels) const;
 
+  /// About the memory that some pixels of a result with stride 1 are the first to read. It is empty
+  /// unless x is channels-last without gaps, and L2 has room for it.
+  [[nodiscard]] Region region(Range pixels) const;
+
  private:
   const Kernels& kernels_;
   const Problem& problem_;
   float* copy_;
 };
+
+inline bool is_channels_last_float32(const Matrix& x) {
+  return x.dtype == DType::float32 && x.column_stride == 1;
+}
 
 /// The places that so many consecutive results read.
 inline std::int64_t reach(const ConvAxis& axis, std::int64_t results) {

@@ -36,15 +36,17 @@ std::int64_t WinogradForm::most_tiles(const Kernels& kernels, const Problem& pro
   const std::int64_t bytes = points() * size_of(DType::float32);
   // Their sums stay in L2. Their inputs are read in order, so they may spill to L3.
   const std::int64_t by_sums = l2_bytes() / 2 / (bytes * kernels.panel_columns);
-  const std::int64_t by_inputs = 4 * l2_bytes() / (bytes * problem.conv->channels);
+  const std::int64_t by_inputs =
+      4 * l2_bytes() / (bytes * channels(problem).parts() * input_row(problem));
   // A raw weight is transformed again for each block.
   if (!problem.packed) return std::clamp<std::int64_t>(by_inputs, 1, 16 * kTileRows);
   return std::clamp<std::int64_t>(std::min(by_sums, by_inputs), 1, 8 * kTileRows);
 }
 
-Cut WinogradForm::channels(const Problem& problem) {
+Cut WinogradForm::channels(const Problem& problem) const {
   // A raw weight's transformed block must fit in L2 beside the sums.
-  return {problem.conv->channels, problem.packed ? kWinogradDepth : kWinogradDepth / 4, kMaxLanes};
+  return {problem.conv->channels, problem.packed || half ? kWinogradDepth : kWinogradDepth / 4,
+          kMaxLanes};
 }
 
 void WinogradForm::transform_filters(const Kernels& kernels, const Problem& problem,

@@ -31,7 +31,11 @@ struct WinogradForm {
   /// Tiles that are multiplied together.
   [[nodiscard]] std::int64_t most_tiles(const Kernels& kernels, const Problem& problem) const;
   /// The blocks of channels whose products are summed in registers.
-  [[nodiscard]] static Cut channels(const Problem& problem);
+  [[nodiscard]] Cut channels(const Problem& problem) const;
+  /// The floats that a tile's point takes for one of those blocks.
+  [[nodiscard]] std::int64_t input_row(const Problem& problem) const {
+    return half ? kWinogradDepth : round_up(channels(problem).size(0), kMaxLanes);
+  }
 
   /// Writes `weights()` matrices of channels by filters, whose rows are a panel wide.
   void transform_filters(const Kernels& kernels, const Problem& problem, std::int64_t group,

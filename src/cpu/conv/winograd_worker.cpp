@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/conv/filters.h"
+#include "cpu/conv/flat.h"
 
 namespace sateen::detail::cpu {
 namespace {
@@ -28,18 +29,19 @@ WinogradWorker::WinogradWorker(const Kernels& kernels, const Problem& problem, c
       parts_(parts),
       epilogue_(epilogue),
       tiling_(form.tiling(problem)),
-      channels_(WinogradForm::channels(problem)),
+      channels_(form.channels(problem)),
       width_(panel_width(kernels, problem)),
       span_(form.run() * form.width + 2),
       windows_(kernels, problem, (form.height + 2) * span_, kPiece, arena),
-      input_row_(form.half ? kWinogradDepth : round_up(channels_.size(0), kMaxLanes)),
+      input_row_(form.input_row(problem)),
       inputs_(
           take_matrices(arena, channels_.parts() * form.points(), parts.rows.size(0) * input_row_)),
       sums_(take_matrices(arena, form.points(), parts.rows.size(0) * width_)),
       halfway_(arena.take<float>(form.run() * form.points() * kPiece)),
       results_(arena.take<float>(span_ * width_)),
       raw_weights_(
-          arena.take<float>(problem.packed ? 0 : form.weights() * channels_.size(0) * width_)) {}
+          arena.take<float>(problem.packed ? 0 : form.weights() * channels_.size(0) * width_)),
+      outgrows_cache_(pixels_of(problem) > l2_bytes() / (problem.conv->channels + problem.n)) {}
 
 void WinogradWorker::run(std::int64_t task) {
   for_each_cell(parts_, task, [&](std::int64_t group, Range tiles, Range filters) {
@@ -102,6 +104,26 @@ Strided WinogradWorker::weights(Range channels) const {
   return {reinterpret_cast<std::byte*>(raw_weights_), DType::float32, width_, 1};
 }
 
+void WinogradWorker::look_ahead() {
+  const Range pixels = tiling_.pixels(cell_.tiles);
+  coming_results_ = {pixels.begin, ceil_div(pixels.size(), form_.points()), pixels.end};
+  const Range next = {cell_.tiles.end,
+                      std::min(cell_.tiles.end + cell_.tiles.size(), tiling_.count())};
+  next_inputs_ = {};
+  if (cell_.filters.end == problem_.n && next.size() > 0) {
+    next_inputs_ = {windows_.region(tiling_.pixels(next)), form_.points(), 1};
+  }
+}
+
+void WinogradWorker::prefetch_results() {
+  auto& [first, count, end] = coming_results_;
+  const Range pixels = {first, std::min({first + count, end, round_up(first + 1, flat_.m)})};
+  if (pixels.size() <= 0) return;
+  epilogue_.prefetch(select_pixels(epilogue_, flat_, parts_, cell_.group, pixels, cell_.filters),
+                     prefetches_);
+  first = pixels.end;
+}
+
 void WinogradWorker::multiply_points(std::int64_t block) {
   const std::int64_t depth = channels_.size(block);
   const std::int64_t b_bytes = depth * width_ * size_of(DType::float32);
@@ -110,12 +132,16 @@ void WinogradWorker::multiply_points(std::int64_t block) {
   std::byte* b = weights(channels_.range(block)).data;
   float* a = inputs_.data + block * form_.points() * inputs_.stride;
   float* sums = sums_.data;
+  const bool fetches = outgrows_cache_ && block == channels_.parts() - 1;
+  if (fetches) look_ahead();
   for (std::int64_t point = 0; point < form_.points(); ++point) {
     for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
       const Range tiles = strips.range(strip);
       // Weights are stored in the order of their use, so each strip fetches a share of the next.
       prefetches_.clear();
       if (problem_.packed) prefetches_.add(b + b_bytes + strip * share, share);
+      if (fetches && strip == 0) prefetch_results();
+      if (fetches && strip == strips.parts() - 1) next_inputs_.deal(prefetches_);
       kernels_.multiply_outer({.rows = static_cast<int>(tiles.size()),
                                .columns = static_cast<int>(cell_.filters.size()),
                                .depth = depth,

@@ -30,6 +30,9 @@ class WinogradWorker {
   void transform_inputs(const TileRun& run, std::int64_t block, Range channels) const;
   /// The transformed filters for a block of channels.
   [[nodiscard]] Strided weights(Range channels) const;
+  /// Plans to fetch, during the cell's last products, its results and the next cell's inputs.
+  void look_ahead();
+  void prefetch_results();
   void multiply_points(std::int64_t block);
   void multiply_rows(std::int64_t block) const;
   void finish(const TileRun& run) const;
@@ -56,8 +59,15 @@ class WinogradWorker {
   float* halfway_;
   float* results_;
   float* raw_weights_;
+  /// Whether x and the result, in float32, take more than four times L2.
+  bool outgrows_cache_;
   /// `inputs_` holds this cell's tiles.
   Cell cell_;
+  /// The pixels that are still to be fetched, `count` at each point.
+  struct {
+    std::int64_t first, count, end;
+  } coming_results_ = {};
+  Lookahead next_inputs_;
   PrefetchList prefetches_;
 };
 
