@@ -78,5 +78,6 @@ NB_MODULE(_core, module) {
   bind_sparse(module);
   bind_conv_parameters(module);
   bind_operations(module);
+  bind_glue(module);
   bind_tuning(module);
 }

@@ -28,6 +28,7 @@ target_sources(sateen_objects PRIVATE
   driver.cpp
   fma_schedules.cpp
   gather_schedules.cpp
+  glue/max_pool.cpp
   gpu.cpp
   kernel.cpp
   kernel_cache.cpp

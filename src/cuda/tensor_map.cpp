@@ -34,11 +34,10 @@ int promotion_of(const Matrix& matrix) {
 int swizzle_of(TmaBox box) { return std::countr_zero(wide(box.columns * kElementBytes / 16)); }
 
 /// Drivers up to CUDA 13.1 set a bit that makes TMA fault near the end of a tensor under 128 KiB.
-TensorMap mended(TensorMap map, std::int64_t elements) {
+void mend(TensorMap& map, std::int64_t elements) {
   if (driver().version <= 13010 && elements * kElementBytes < (128 << 10)) {
     map.words[1] &= ~(std::uint64_t{1} << 21);
   }
-  return map;
 }
 
 /// How far the first tap of the last patch lies past x's last element.
@@ -79,7 +78,8 @@ TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t 
                                    extent.data(), element_strides.data(), 0, swizzle_of(box),
                                    promotion_of(matrix), 0),
         "describing an array to the GPU");
-  return mended(map, last_entry + (rows - 1) * matrix.row_stride + columns);
+  mend(map, last_entry + (rows - 1) * matrix.row_stride + columns);
+  return map;
 }
 
 bool fits_im2col(const Problem& p) {
@@ -116,7 +116,8 @@ TensorMap make_im2col_map(const Problem& p, std::array<std::int64_t, 2> map, Tma
                                    lower.data(), upper.data(), box.columns, box.rows, steps.data(),
                                    0, swizzle_of(box), promotion_of(p.a), 0),
         "describing an image to the GPU");
-  return mended(result, static_cast<std::int64_t>(span));
+  mend(result, static_cast<std::int64_t>(span));
+  return result;
 }
 
 }  // namespace sateen::detail::cuda

@@ -6,6 +6,7 @@
 
 #include "cuda/compiler.h"
 #include "cuda/conv/routes.h"
+#include "cuda/glue/glue.h"
 #include "cuda/reduction.h"
 #include "cuda/relayout.h"
 #include "cuda/source.h"
@@ -169,6 +170,11 @@ TEST_F(KernelCompile, EveryOperationInBothPrecisions) {
     const Source source = product_source(all_schedules(kTuring, problem).back(), problem);
     EXPECT_FALSE(compile(source.text, kTuring.architecture).cubin.empty());
   }
+}
+
+TEST_F(KernelCompile, Glue) {
+  expect_clean(max_pool_source(DType::bfloat16, 3, 3), kHopper.architecture);
+  expect_clean(max_pool_source(DType::float32, 2, 5), kTuring.architecture);
 }
 
 TEST_F(KernelCompile, Relayout) {

@@ -13,6 +13,7 @@ from sateen.torch._linear import match_linear, name_readers
 from sateen.torch._match import Layer, Match, Refusal
 from sateen.torch._nodes import aten
 from sateen.torch._packing import WeightCache
+from sateen.torch._pooling import take_pooling
 from sateen.torch._slots import assign_slots
 
 # The first that knows a node decides on it.
@@ -68,6 +69,7 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
 
     graph.eliminate_dead_code()
     settle_layouts(graph)
+    take_pooling(graph)
     assign_slots(graph)
     name_readers(graph)
     module.recompile()
