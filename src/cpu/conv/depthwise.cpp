@@ -27,7 +27,8 @@ std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
   const std::int64_t most = block_floats() / kTileColumns;
   const std::int64_t rows = problem.batch[Convolution::kHeight];
   for (const std::int64_t side : {4 * kTileRows, 2 * kTileRows, kTileRows}) {
-    const DepthwiseTile tile{Cut(rows, side / 3, 1).size(0), Cut(problem.m, side, 1).size(0)};
+    const DepthwiseTile tile{Cut(rows, side / 3, 1).size(0),
+                             Cut(problem.m, side, kTileRows).size(0)};
     if (tile.copied_pixels(across_groups(problem)) <= most) return tile;
   }
   return std::nullopt;

@@ -12,6 +12,14 @@ bool lies_within(const ConvAxis& axis, std::int64_t place) {
   return place >= 0 && place + (axis.taps - 1) * axis.dilation < axis.input;
 }
 
+/// The taps that meet x, if the first is at `place`.
+Range taps_within(const ConvAxis& axis, std::int64_t place) {
+  const auto before = [&](std::int64_t limit) {
+    return std::clamp<std::int64_t>(ceil_div(limit - place, axis.dilation), 0, axis.taps);
+  };
+  return {before(0), before(axis.input)};
+}
+
 /// The element of x at a place, or -1 for a zero.
 std::int64_t element_at(const ConvAxis& axis, std::int64_t place) {
   if (axis.input_dilation > 1) {
@@ -41,7 +49,9 @@ void PatchStrip::read(std::int64_t pixel, int rows, const Block& block) {
   std::int64_t offset = pixel / problem_.m / height * a.batch_strides[Convolution::kImages] +
                         block.group * a.batch_strides[Convolution::kGroups];
   std::array<Corner, kTileRows> corners;
-  in_place_ = a.dtype == DType::float32 && !conv_.dilates_input();
+  const bool has_offsets = a.dtype == DType::float32 && !conv_.dilates_input();
+  if (has_offsets) list_offsets(block);
+  in_place_ = has_offsets;
   for (int row = 0; row < rows; ++row) {
     const Corner& corner = corners[row] = {offset, y * conv_.height.stride - conv_.height.before,
                                            x * conv_.width.stride - conv_.width.before};
@@ -56,8 +66,14 @@ void PatchStrip::read(std::int64_t pixel, int rows, const Block& block) {
     y = 0;
     offset += a.batch_strides[Convolution::kImages];
   }
-  if (in_place_) return list_offsets(block);
+  if (in_place_) return;
 
+  const bool in_vectors =
+      conv_.channels > 4 && (a.column_stride == 1 || a.row_stride * conv_.width.stride == 1);
+  if (has_offsets && !in_vectors) {
+    for (int row = 0; row < rows; ++row) gather(corners[row], row, block);
+    return;
+  }
   for (int row = 0, end = 0; row < rows; row = end) {
     for (end = row + 1; end < rows && !conv_.dilates_input(); ++end) {
       if (corners[end].x <= corners[end - 1].x) break;
@@ -106,9 +122,9 @@ void PatchStrip::copy(const Corner& first, int row, int rows, const Block& block
     if (begin < end) {
       const std::int64_t offset = first.offset + y * a.batch_strides[Convolution::kHeight] +
                                   x(begin) * a.row_stride + channel * a.column_stride;
-      copy_channels({a.data + offset * size_of(a.dtype), a.dtype, width.stride * a.row_stride,
+      kernels_.load({a.data + offset * size_of(a.dtype), a.dtype, width.stride * a.row_stride,
                      a.column_stride},
-                    end - begin, count, to(begin));
+                    end - begin, count, {to(begin), copy_.stride});
     }
     if (++s < width.taps) continue;
     s = 0;
@@ -116,16 +132,22 @@ void PatchStrip::copy(const Corner& first, int row, int rows, const Block& block
   }
 }
 
-void PatchStrip::copy_channels(const Strided& from, int rows, std::int64_t channels,
-                               float* to) const {
-  const bool in_vectors = channels > 4 && (from.column_stride == 1 || from.row_stride == 1);
-  if (in_vectors || from.dtype != DType::float32) {
-    return kernels_.load(from, rows, channels, {to, copy_.stride});
-  }
-  for (std::int64_t channel = 0; channel < channels; ++channel) {
-    const float* source = from.floats() + channel * from.column_stride;
-    for (int row = 0; row < rows; ++row) {
-      to[row * copy_.stride + channel] = source[row * from.row_stride];
+void PatchStrip::gather(const Corner& corner, int row, const Block& block) const {
+  const Matrix& a = problem_.a;
+  const Range rows = taps_within(conv_.height, corner.y);
+  const Range columns = taps_within(conv_.width, corner.x);
+  const auto* x = reinterpret_cast<const float*>(a.data);
+  const std::int64_t first =
+      corner.offset + corner.y * a.batch_strides[Convolution::kHeight] + corner.x * a.row_stride;
+  float* const to = copy_.data + row * copy_.stride;
+  std::fill_n(to, block.depth, 0.0f);
+  for (std::int64_t r = rows.begin; r < rows.end; ++r) {
+    const auto k_of = [&](std::int64_t s) {
+      return std::clamp<std::int64_t>((r * conv_.width.taps + s) * conv_.channels - block.k, 0,
+                                      block.depth);
+    };
+    for (std::int64_t k = k_of(columns.begin), end = k_of(columns.end); k < end; ++k) {
+      to[k] = x[first + offsets_[k]];
     }
   }
 }

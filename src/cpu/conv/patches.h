@@ -34,7 +34,9 @@ class PatchStrip {
   void list_offsets(const Block& block);
   /// Copies the patches of pixels that lie side by side, from the strip's row `row`.
   void copy(const Corner& first, int row, int rows, const Block& block) const;
-  void copy_channels(const Strided& from, int rows, std::int64_t channels, float* to) const;
+  /// Copies one float32 patch by its offsets, for channels that are too few or far apart for
+  /// vectors.
+  void gather(const Corner& corner, int row, const Block& block) const;
 
   const Kernels& kernels_;
   const Problem& problem_;
