@@ -96,8 +96,8 @@ class GpuTimer:
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            for _ in range(3):
-                run(0)
+            for i in (0, 0, *range(input_sets)):
+                run(i)
         torch.cuda.synchronize()
 
         self._run = run  # owns the inputs that the graph reads
