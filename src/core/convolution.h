@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "sateen/conv.h"
 
@@ -15,6 +16,8 @@ class FilterLayouts {
  public:
   virtual ~FilterLayouts() = default;
   [[nodiscard]] virtual std::size_t bytes() const = 0;
+  /// A keeper of the same kind that holds nothing yet, for copies that are not to last.
+  [[nodiscard]] virtual std::unique_ptr<FilterLayouts> blank() const = 0;
 };
 
 /// The height or the width. Tap t of result o reads place p = o * stride + t * dilation - before,
@@ -28,7 +31,7 @@ struct ConvAxis {
   std::int64_t dilation = 1;
   /// May be negative.
   std::int64_t before = 0;
-  /// 1 but for rare epilogues, as a dilated input is otherwise split into plain convolutions.
+  /// 1 but in rare cases, as a dilated input is otherwise split into plain convolutions.
   std::int64_t input_dilation = 1;
   /// From one tap of the weight to the next, in elements: negative for a flip.
   std::int64_t tap_stride = 0;

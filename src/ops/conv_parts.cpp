@@ -50,11 +50,20 @@ Problem phase_of(Problem p, bool height, std::int64_t first, std::int64_t period
   return p;
 }
 
+std::int64_t period_of(const ConvAxis& axis) {
+  return axis.input_dilation / std::gcd(axis.stride, axis.input_dilation);
+}
+
+/// Past this most phases have no tap, and their launches cost more than the zeros' products.
+bool has_few_phases(const Convolution& conv) {
+  return period_of(conv.height) * period_of(conv.width) <=
+         std::max<std::int64_t>(64, 4 * conv.taps());
+}
+
 std::vector<Problem> phases_along(std::vector<Problem> problems, bool height) {
   std::vector<Problem> phases;
   for (Problem& p : problems) {
-    const ConvAxis& axis = height ? p.conv->height : p.conv->width;
-    const std::int64_t period = axis.input_dilation / std::gcd(axis.stride, axis.input_dilation);
+    const std::int64_t period = period_of(height ? p.conv->height : p.conv->width);
     for (std::int64_t first = 0; first < std::min(period, results_along(p, height)); ++first) {
       phases.push_back(phase_of(p, height, first, period));
     }
@@ -139,7 +148,8 @@ void drop_product(Problem& p) {
 
 std::vector<Problem> conv_parts(Problem whole, const Packed* matrix) {
   if (whole.conv->height.input == 0 || whole.conv->width.input == 0) whole.k = 0;
-  const bool phased = whole.k > 0 && whole.conv->dilates_input() && has_separable_epilogue(whole);
+  const bool phased = whole.k > 0 && whole.conv->dilates_input() && has_separable_epilogue(whole) &&
+                      has_few_phases(*whole.conv);
   std::vector<Problem> parts;
   parts.push_back(std::move(whole));
   if (phased) {

@@ -134,7 +134,10 @@ std::optional<TuningEntry> tune(const Backend& backend, const Problem& problem, 
                                 Warnings& warnings) {
   const TuningKey key = tuning_key(problem);
   try {
-    const Problem trial = with_scratch_outputs(problem, meter);
+    Problem trial = with_scratch_outputs(problem, meter);
+    // The losers' layouts of a packed filter would otherwise stay as long as it does.
+    const auto layouts = problem.conv && problem.packed ? problem.conv->layouts->blank() : nullptr;
+    if (layouts) trial.conv->layouts = layouts.get();
     std::vector<Entrant> entrants = choose_entrants(backend, problem, trial);
     std::size_t workspace = 0;
     for (const Entrant& entrant : entrants) {

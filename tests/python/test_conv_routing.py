@@ -96,3 +96,18 @@ def test_a_convolution_is_tuned_once_and_only_for_its_own_geometry(device, tmp_p
     for algorithm in ("gemm", "winograd"):
         kernel = layer(padding=1, algorithm=algorithm).explain().kernel
         assert ("winograd" in kernel) == (algorithm == "winograd")
+
+
+def test_a_packed_filter_keeps_few_forms():
+    w = torch.randn(32, 32, 3, 3)
+    packed = st.pack(w)
+    for size in range(4, 40):
+        st.conv2d(torch.ones(1, 32, size, size), packed, padding=1, algorithm="winograd")
+    assert packed.nbytes <= (1 + 3 * 7.2) * w.nbytes
+
+
+def test_a_stride_far_beyond_the_filter_is_one_convolution(device):
+    x, w = torch.ones(1, 1, 2, 2, device=device), torch.ones(1, 1, 1, 1, device=device)
+    assert st.explain(st.conv_transpose2d, x, w, stride=500).launches == 1
+    expected = torch.nn.functional.conv_transpose2d(x.cpu(), w.cpu(), stride=500)
+    assert torch.equal(st.conv_transpose2d(x, w, stride=500).cpu(), expected)

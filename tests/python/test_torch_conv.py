@@ -234,6 +234,16 @@ def test_writes_through_an_earlier_numpy_view_are_picked_up():
     for view in views:
         view[5] = 1
         assert_agrees(fast(x), model, x)
+    views[0][:, :, 1, 0] += 1
+    assert_agrees(fast(x), model, x)
+
+
+def test_writes_through_an_earlier_dlpack_view_of_a_matrix_are_picked_up():
+    model, x = prepared(nn.Linear(8, 8), "cpu"), torch.randn(2, 8)
+    view = torch.from_dlpack(model.weight.detach())
+    fast = optimize(model, (x,))
+    view.mul_(2)
+    assert_agrees(fast(x), model, x)
 
 
 @pytest.mark.gpu

@@ -27,7 +27,9 @@ class Snapshot:
         self._mark = _Mark.put_on(tensor)
         # PyTorch makes a storage fixed in size when it shares it with NumPy.
         private = self._mark is not None and tensor.untyped_storage().resizable()
-        self._diagonal = _Diagonal(tensor) if tensor.is_cpu and not private else None
+        # A DLPack view leaves no such trace, so a linear layer's weight is always sampled.
+        sampled = tensor.is_cpu and (tensor.ndim == 2 or not private)
+        self._diagonal = _Diagonal(tensor) if sampled else None
 
     def is_current(self, tensor: torch.Tensor) -> bool:
         mark, diagonal = self._mark, self._diagonal
@@ -85,10 +87,13 @@ class _Diagonal:
     """
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        steps = np.arange(max(tensor.shape, default=1) if tensor.numel() else 0)
-        self._offsets = np.zeros_like(steps)
-        for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        # A filter counts as a matrix with a column for each channel and tap.
+        rows, columns = tensor.shape[:1].numel(), tensor.shape[1:].numel()
+        steps = np.arange(max(rows, columns) if tensor.numel() else 0)
+        self._offsets = steps % rows * (tensor.stride(0) if tensor.ndim else 0)
+        for size, stride in zip(tensor.shape[1:], tensor.stride()[1:], strict=True):
             self._offsets += steps % size * stride
+            steps = steps // size
         width = tensor.element_size()
         span = (int(self._offsets.max(initial=-1)) + 1) * width
         memory = (ctypes.c_char * span).from_address(address(tensor))

@@ -1,10 +1,12 @@
 #include "cpu/conv/filters.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <new>
+#include <vector>
 
 #include "cpu/memory.h"
 #include "cpu/threads.h"
@@ -15,32 +17,49 @@ namespace {
 
 /// Winograd's forms are positive.
 constexpr int kPanelsForm = 0;
+/// Maps of each size have their own best form, of up to seven times the filter's size.
+constexpr std::size_t kMaxForms = 3;
 
 class FilterCache final : public FilterLayouts {
  public:
   explicit FilterCache(std::size_t bytes) : plain_(allocate(bytes)), bytes_(bytes) {}
 
   [[nodiscard]] std::size_t bytes() const override { return bytes_; }
+  [[nodiscard]] std::unique_ptr<FilterLayouts> blank() const override {
+    return std::make_unique<FilterCache>(0);
+  }
   [[nodiscard]] void* plain() const { return plain_.get(); }
 
   template <class Fill>
-  std::byte* find(const FilterView& view, int form, std::size_t bytes, Fill fill) {
+  std::shared_ptr<void> find(const FilterView& view, int form, std::size_t bytes, Fill fill) {
     const std::scoped_lock lock(mutex_);
-    std::shared_ptr<void>& layout = layouts_[{view, form}];
-    if (!layout) {
-      std::shared_ptr<void> fresh = allocate(bytes);
-      fill(static_cast<float*>(fresh.get()));
-      layout = std::move(fresh);
-      bytes_ += bytes;
+    std::vector<Kept>& kept = layouts_[view];
+    if (const auto found = std::ranges::find(kept, form, &Kept::form); found != kept.end()) {
+      std::rotate(found, found + 1, kept.end());
+      return kept.back().storage;
     }
-    return static_cast<std::byte*>(layout.get());
+    if (kept.size() == kMaxForms) {
+      bytes_ -= kept.front().bytes;
+      kept.erase(kept.begin());
+    }
+    const std::shared_ptr<void> fresh = allocate(bytes);
+    fill(static_cast<float*>(fresh.get()));
+    bytes_ += kept.emplace_back(Kept{form, bytes, fresh}).bytes;
+    return kept.back().storage;
   }
 
  private:
+  struct Kept {
+    int form;
+    std::size_t bytes;
+    std::shared_ptr<void> storage;
+  };
+
   std::shared_ptr<void> plain_;
   std::atomic<std::size_t> bytes_;
   std::mutex mutex_;
-  std::map<std::pair<FilterView, int>, std::shared_ptr<void>> layouts_;
+  /// The latest to be used is last.
+  std::map<FilterView, std::vector<Kept>> layouts_;
 };
 
 template <class T>
@@ -78,8 +97,9 @@ void copy_filter(Packed& packed, const TensorView& weight) {
   packed.layouts = cache;
 }
 
-Matrix filter_layout(const Kernels& kernels, const Problem& problem, int form, std::int64_t rows,
-                     const std::function<void(std::int64_t, Range, float*)>& fill) {
+HeldLayout filter_layout(const Kernels& kernels, const Problem& problem, int form,
+                         std::int64_t rows,
+                         const std::function<void(std::int64_t, Range, float*)>& fill) {
   const std::int64_t width = panel_width(kernels, problem);
   const Cut filters(problem.n, width, width);
   const std::int64_t panels = problem.batch[Convolution::kGroups] * filters.parts();
@@ -94,9 +114,10 @@ Matrix filter_layout(const Kernels& kernels, const Problem& problem, int form, s
     });
   };
   auto& cache = static_cast<FilterCache&>(*problem.conv->layouts);
-  std::byte* data =
-      cache.find(filter_view(problem), form, panels * floats * sizeof(float), fill_all);
-  return {data, DType::float32, floats, width, {0, filters.parts() * floats, 0}};
+  auto storage = cache.find(filter_view(problem), form, panels * floats * sizeof(float), fill_all);
+  auto* const data = static_cast<std::byte*>(storage.get());
+  return {{data, DType::float32, floats, width, {0, filters.parts() * floats, 0}},
+          std::move(storage)};
 }
 
 void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t group, Range filters,
@@ -143,7 +164,7 @@ void load_filters(const Kernels& kernels, const Problem& problem, const Block& b
   }
 }
 
-Matrix filter_panels(const Kernels& kernels, const Problem& problem) {
+HeldLayout filter_panels(const Kernels& kernels, const Problem& problem) {
   const auto fill = [&](std::int64_t group, Range filters, float* to) {
     load_filters(kernels, problem, {group, filters.begin, filters.size(), 0, problem.k},
                  {to, panel_width(kernels, problem)});

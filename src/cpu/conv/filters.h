@@ -14,10 +14,17 @@ namespace sateen::detail::cpu {
 /// Gives `packed` a contiguous copy of the weight, and room for its layouts.
 void copy_filter(Packed& packed, const TensorView& weight);
 
+/// A layout, which lasts as long as this even if its filter drops it meanwhile.
+struct HeldLayout {
+  Matrix matrix;
+  std::shared_ptr<void> storage;
+};
+
 /// The problem's packed filter in the layout that `form` names: for each group, float32 panels of
 /// so many rows. On first use each is made by `fill(group, filters, panel)`, on any thread.
-Matrix filter_layout(const Kernels& kernels, const Problem& problem, int form, std::int64_t rows,
-                     const std::function<void(std::int64_t, Range, float*)>& fill);
+HeldLayout filter_layout(const Kernels& kernels, const Problem& problem, int form,
+                         std::int64_t rows,
+                         const std::function<void(std::int64_t, Range, float*)>& fill);
 
 /// A layout's panels, from the one that starts with a filter.
 inline Panels packed_panels(const Matrix& layout, std::int64_t group, std::int64_t filter) {
@@ -41,6 +48,6 @@ void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t grou
 void load_filters(const Kernels& kernels, const Problem& problem, const Block& block, Rows to);
 
 /// That matrix of a packed filter, as float32 panels.
-Matrix filter_panels(const Kernels& kernels, const Problem& problem);
+HeldLayout filter_panels(const Kernels& kernels, const Problem& problem);
 
 }  // namespace sateen::detail::cpu

@@ -21,7 +21,7 @@ struct Patches {
 
   [[nodiscard]] std::string config() const { return concat("cpu-patches:", form.policy); }
   static const Problem& view(const Problem& problem) { return problem; }
-  static Matrix packed_filter(const Kernels& kernels, const Problem& problem) {
+  static HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) {
     return filter_panels(kernels, problem);
   }
   [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& /*problem*/,
@@ -39,7 +39,7 @@ struct Winograd {
 
   [[nodiscard]] std::string config() const { return form.config(); }
   static const Problem& view(const Problem& problem) { return problem; }
-  [[nodiscard]] Matrix packed_filter(const Kernels& kernels, const Problem& problem) const {
+  [[nodiscard]] HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) const {
     return form.packed_filter(kernels, problem);
   }
   [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
@@ -58,7 +58,7 @@ struct Depthwise {
 
   static std::string config() { return "cpu-depthwise:lanes"; }
   static Problem view(const Problem& problem) { return across_groups(problem); }
-  static Matrix packed_filter(const Kernels& kernels, const Problem& problem) {
+  static HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) {
     return filter_panels(kernels, problem);
   }
   [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
@@ -89,7 +89,9 @@ class ConvPlan final : public Plan {
   void run(const Problem& given, const Context& /*context*/) const override {
     const Problem& problem = Method::view(given);
     Problem flat = flatten(problem);
-    if (problem.packed) flat.b = method_.packed_filter(kernels_, problem);
+    const HeldLayout filter =
+        problem.packed ? method_.packed_filter(kernels_, problem) : HeldLayout{flat.b, {}};
+    flat.b = filter.matrix;
     call(problem, flat).run();
   }
 

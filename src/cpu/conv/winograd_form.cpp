@@ -80,7 +80,7 @@ void WinogradForm::transform_filters(const Kernels& kernels, const Problem& prob
   }
 }
 
-Matrix WinogradForm::packed_filter(const Kernels& kernels, const Problem& problem) const {
+HeldLayout WinogradForm::packed_filter(const Kernels& kernels, const Problem& problem) const {
   const std::int64_t row = panel_width(kernels, problem);
   const int form = height * (kMostWinograd + 1) + (half ? 0 : width);
   return filter_layout(kernels, problem, form, weights() * problem.conv->channels,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/problem.h"
+#include "cpu/conv/filters.h"
 #include "cpu/conv/tiling.h"
 #include "cpu/kernels.h"
 
@@ -41,7 +42,7 @@ struct WinogradForm {
   void transform_filters(const Kernels& kernels, const Problem& problem, std::int64_t group,
                          Range filters, Range channels, float* to) const;
   /// A packed filter's, for each group, panel and block of channels in turn.
-  [[nodiscard]] Matrix packed_filter(const Kernels& kernels, const Problem& problem) const;
+  [[nodiscard]] HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) const;
 };
 
 /// The forms that are accurate enough, and that may be the fastest for some number of images.

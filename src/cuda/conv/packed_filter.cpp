@@ -17,6 +17,9 @@ class GpuLayouts final : public FilterLayouts {
       : plain_(std::move(plain)), bytes_(bytes) {}
 
   [[nodiscard]] std::size_t bytes() const override { return bytes_; }
+  [[nodiscard]] std::unique_ptr<FilterLayouts> blank() const override {
+    return std::make_unique<GpuLayouts>(nullptr, 0);
+  }
 
   std::byte* find(const Gpu& gpu, const Problem& problem, const FilterCopy& copy, void* stream) {
     const std::lock_guard lock(mutex_);
