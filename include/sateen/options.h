@@ -70,6 +70,8 @@ struct Explanation {
   bool tuned = false;
   int launches = 0;
   std::size_t workspace_bytes = 0;
+  /// The cost model's estimate: good for comparing plans on one device, and no more.
+  double microseconds = 0;
 };
 
 }  // namespace sateen

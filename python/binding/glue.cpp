@@ -1,13 +1,40 @@
-// The GPU kernels that only the PyTorch rewrite calls. It has checked their arguments.
+// What only the PyTorch rewrite calls. It has checked the arguments.
 #include "cuda/glue/glue.h"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 
+#include "cuda/layout.h"
 #include "handles.h"
 
 namespace sateen::python {
 
+namespace {
+
+/// A GPU's packed weight is an ordinary matrix whose rows are whole 16-byte pieces.
+std::optional<PackedHandle> borrow(const View& weight) {
+  const TensorView& w = weight.tensor;
+  if (w.rank() != 2 || w.shape[0] < 2 || w.shape[1] < 2 || w.strides[0] != w.shape[1]) return {};
+  const detail::Matrix matrix{static_cast<std::byte*>(w.data), w.dtype, w.strides[0], w.strides[1]};
+  if (!detail::cuda::has_whole_pieces(matrix, w.shape[1])) return {};
+  return PackedHandle{std::make_shared<FrameworkAllocator>(nb::handle(), w.device),
+                      detail::Packed::wrap({w.device, w.shape[0], w.shape[1], matrix, 0, {}})};
+}
+
+bool normalize(const View& x, const View& out, const View* weight, const View* bias, float epsilon,
+               bool centred, std::uintptr_t stream) {
+  const auto tensor_of = [](const View* view) { return view != nullptr ? &view->tensor : nullptr; };
+  return detail::cuda::normalize(x.tensor, out.tensor,
+                                 {tensor_of(weight), tensor_of(bias), epsilon, centred},
+                                 make_context(stream).stream);
+}
+
+}  // namespace
+
 void bind_glue(nb::module_& module) {
+  module.def("borrow", &borrow);
+  module.def("normalize", &normalize, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg(), nb::arg(), nb::arg(), nb::call_guard<nb::gil_scoped_release>());
   using Pair = std::array<int, 2>;
   module.def("max_pool", [](const View& x, const View& out, Pair size, Pair stride, Pair padding,
                             std::uintptr_t stream) {

@@ -137,7 +137,8 @@ void bind_operations(nb::module_& module) {
       .def_ro("steps", &Explanation::steps)
       .def_ro("tuned", &Explanation::tuned)
       .def_ro("launches", &Explanation::launches)
-      .def_ro("workspace_bytes", &Explanation::workspace_bytes);
+      .def_ro("workspace_bytes", &Explanation::workspace_bytes)
+      .def_ro("microseconds", &Explanation::microseconds);
   bind_pack(module);
   bind_linear(module);
   bind_matmul(module);

@@ -90,6 +90,7 @@ class Explanation:
     tuned: bool
     launches: int
     workspace_bytes: int
+    microseconds: float
 
 _LinearInputs: TypeAlias = tuple[View | Sparse, View | Packed | Sparse, View | None]
 
@@ -195,6 +196,17 @@ class Float32Precision(enum.Enum):
 
 def system_info() -> SystemInfo: ...
 def kernel_counts() -> KernelCounts: ...
+def borrow(weight: View, /) -> Packed | None: ...
+def normalize(
+    x: View,
+    out: View,
+    weight: View | None,
+    bias: View | None,
+    epsilon: float,
+    centred: bool,
+    stream: int,
+    /,
+) -> bool: ...
 def max_pool(
     x: View,
     out: View,

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sateen import _core
 from sateen._call import Call
@@ -38,6 +38,8 @@ class Explanation:
     """Whether the choice comes from the tuning store."""
     launches: int
     workspace_bytes: int
+    microseconds: float = field(default=0.0, compare=False)
+    """The cost model's estimate: good for comparing plans on one device, and no more."""
 
 
 def explain(operation: Callable[..., object], /, *args: object, **kwargs: object) -> Explanation:

@@ -29,6 +29,7 @@ target_sources(sateen_objects PRIVATE
   fma_schedules.cpp
   gather_schedules.cpp
   glue/max_pool.cpp
+  glue/normalize.cpp
   gpu.cpp
   kernel.cpp
   kernel_cache.cpp

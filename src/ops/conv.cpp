@@ -60,6 +60,7 @@ class ConvCall {
       }
       whole.steps.insert(whole.steps.end(), own.steps.begin(), own.steps.end());
       whole.launches += own.launches;
+      whole.microseconds += own.microseconds;
       whole.workspace_bytes = std::max(whole.workspace_bytes, own.workspace_bytes);
     }
     return whole;

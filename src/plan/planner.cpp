@@ -109,6 +109,7 @@ Explanation explain_plan(std::string_view operation, const Problem& problem,
   explanation.steps = chosen.plan->steps();
   explanation.launches = static_cast<int>(explanation.steps.size());
   explanation.workspace_bytes = chosen.plan->workspace_bytes();
+  explanation.microseconds = chosen.microseconds;
   return explanation;
 }
 

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 
 #include "cuda/kernel.h"
 #include "sateen/tensor.h"
@@ -22,5 +21,19 @@ struct PoolWindow {
 /// x and out are [N, C, H, W] and channels-last. The padding counts as minus infinity.
 bool max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window, void* stream);
 Source max_pool_source(DType dtype, int height, int width);
+
+struct Normalization {
+  /// Vectors of the features; either may be null.
+  const TensorView* weight;
+  const TensorView* bias;
+  float epsilon;
+  /// LayerNorm, or else RMSNorm.
+  bool centred;
+};
+
+/// x and out are [rows, features]. If out is feature-major, each of its features is written up to a
+/// multiple of 8 rows.
+bool normalize(const TensorView& x, const TensorView& out, const Normalization& norm, void* stream);
+Source normalize_source(DType dtype, int lanes, int pieces, bool centred, bool turned);
 
 }  // namespace sateen::detail::cuda

@@ -38,7 +38,7 @@ class GatheredTile {
     for (int i = 0; i < 4; ++i) columns[i] = block_ + __byte_perm(next_, 0, 0x4440 + i);
     block_ += kGroups * int(args_.sparse.block_columns);
     if (k / kStep + 4 < int(args_.sparse.steps)) {
-      asm volatile("prefetch.global.L1 [%0];" ::"l"(kept_ + 16 * kGroups));
+      prefetch_to_l1(kept_ + 16 * kGroups);
     }
     if (k / kStep + 1 < int(args_.sparse.steps)) kept_ += 4 * kGroups;
     asm volatile("ld.global" SATEEN_WIDE_FETCH ".b32 %0, [%1];" : "=r"(next_) : "l"(kept_));

@@ -28,6 +28,10 @@ SATEEN_INLINE void prefetch_line(const char* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+SATEEN_INLINE void prefetch_to_l1(const char* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
 #if __CUDA_ARCH__ >= 800
 #define SATEEN_WIDE_FETCH ".L2::256B"
 #else
