@@ -173,7 +173,7 @@ TEST_F(KernelCompile, EveryOperationInBothPrecisions) {
 }
 
 TEST_F(KernelCompile, Glue) {
-  expect_clean(normalize_source(DType::bfloat16, 16, 6, true, true), kHopper.architecture);
+  expect_clean(normalize_source(DType::bfloat16, 32, 6, true, true), kHopper.architecture);
   expect_clean(normalize_source(DType::float16, 32, 32, false, false), kAmpere.architecture);
   expect_clean(normalize_source(DType::float32, 8, 3, true, false), kTuring.architecture);
   expect_clean(max_pool_source(DType::bfloat16, 3, 3), kHopper.architecture);

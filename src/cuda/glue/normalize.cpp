@@ -32,18 +32,17 @@ const char* address_of(const TensorView* view) {
 /// With many rows, fewer lanes to a row keep more bytes in flight; with few, more lanes finish
 /// sooner.
 int lanes_for(std::int64_t rows, std::int64_t pieces, bool turned) {
-  const int wanted = turned ? kMaxTurnedPieces : (rows > 2048 ? 4 : 1);
+  const int wanted = turned || rows > 2048 ? 4 : 1;
   int lanes = 8;
   while (lanes < 32 && pieces > 1L * lanes * wanted) lanes *= 2;
-  return turned && pieces > 32 ? std::max(lanes, 16) : lanes;
+  return lanes;
 }
 
 }  // namespace
 
 Source normalize_source(DType dtype, int lanes, int pieces, bool centred, bool turned) {
-  // Two blocks that turn their rows overlap each other's reading and writing.
   return job_source(
-      "normalize", "norm_kernel.cuh", "NormJob", turned ? 1024 : threads_for(lanes, false),
+      "normalize", "norm_kernel.cuh", "NormJob", threads_for(lanes, turned),
       concat("Type::", dtype, ", ", lanes, ", ", pieces, ", ", centred, ", ", turned));
 }
 

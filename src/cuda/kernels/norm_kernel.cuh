@@ -69,19 +69,17 @@ SATEEN_INLINE void normalize(const NormJob& job) {
   }
 
   const auto mean_of = [&](auto term) {
-    float sums[kWidth] = {};
+    float sums[2] = {};
 #pragma unroll
     for (int e = 0; e < kPieces * kWidth; ++e) {
-      if (exists(e / kWidth)) sums[e % kWidth] += term(x[e / kWidth][e % kWidth]);
+      if (exists(e / kWidth)) sums[e % 2] += term(x[e / kWidth][e % kWidth]);
     }
-#pragma unroll
-    for (int j = 1; j < kWidth; ++j) sums[0] += sums[j];
-      // Each pass unpacks the row again, which takes half the registers of keeping it as floats.
-      // Adding a zero that the compiler cannot know is what makes it do so.
+    // Each pass unpacks the row again, which takes half the registers of keeping it as floats.
+    // Adding a zero that the compiler cannot know is what makes it do so.
 #pragma unroll
     for (int e = 0; kWidth > 4 && kPieces > 3 && e < 4 * kPieces; ++e)
       x[e / 4].words[e % 4] += job.rows >> 31;
-    return sum_over_lanes<kLanes>(sums[0]) * share;
+    return sum_over_lanes<kLanes>(sums[0] + sums[1]) * share;
   };
   const float mean = kCentred ? mean_of([](float v) { return v; }) : 0.0f;
   const float scale =
