@@ -3,12 +3,20 @@
 import contextlib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 
 from sateen import _core
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class _OpenBlocks(threading.local):
+    count = 0
+
+
+_blocks = _OpenBlocks()
 
 
 @contextlib.contextmanager
@@ -20,7 +28,16 @@ def tuning() -> Iterator[None]:
     tuned while a CUDA graph is being captured. Blocks may nest.
     """
     with contextlib.closing(_core.TuningScope()):
-        yield
+        _blocks.count += 1
+        try:
+            yield
+        finally:
+            _blocks.count -= 1
+
+
+def is_tuning() -> bool:
+    """Whether this thread is in a `tuning` block."""
+    return _blocks.count > 0
 
 
 def _warn(message: bytes) -> None:

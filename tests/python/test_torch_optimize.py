@@ -76,7 +76,7 @@ def test_gpt2_with_its_cache(device):
     assert_all_taken(fast, 5)
     assert "tanh" in report(fast).layers[2].fused
     with pytest.raises(AttributeError, match="original model"):
-        fast.generate(ids)
+        fast.get_input_embeddings()
 
 
 def test_empty_and_single_inputs(model, x):
@@ -206,7 +206,7 @@ def test_report_groups_repeated_layers(x):
     model = nn.Sequential(*(nn.Linear(16, 16) for _ in range(3))).to(x.device).eval()
     _, row, total = str(report(optimize(model, (x,)))).splitlines()
     assert row.split()[:2] == ["*", "3"]
-    assert total == "3 of 3 layers run in Sateen"
+    assert total == "3 of 3 layers run in Sateen: 100.0% of the traced multiply-adds"
 
 
 def test_wrong_arguments():

@@ -1,7 +1,9 @@
 """Prunes PyTorch models, and runs their linear layers, convolutions and epilogues in Sateen."""
 
+from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
 from sateen.torch._optimize import optimize, report
 from sateen.torch._pruning_report import PrunedLayer, PruningReport
+from sateen.torch._registration import register as _register
 from sateen.torch._report import LayerReport, Report
 from sateen.torch._saving import restore_sparsity
 from sateen.torch._sparsify import sparsify
@@ -16,3 +18,5 @@ __all__ = [
     "restore_sparsity",
     "sparsify",
 ]
+
+_register()

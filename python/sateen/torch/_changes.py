@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+from collections.abc import Sequence
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 _native: Any = torch._C
+storage_address = _native._data_address  # asking for it does not count as a write
 
 
 class Snapshot:
@@ -37,6 +41,21 @@ class Snapshot:
             _state(tensor) == self._state
             and (mark is None or (mark.is_latest and _native._is_cow_tensor(tensor)))
             and (diagonal is None or diagonal.is_current())
+        )
+
+
+class Watch:
+    """Checks many snapshots with no Python loop, for tensors on a GPU that have not moved."""
+
+    def __init__(self, snapshots: Sequence[Snapshot]) -> None:
+        self._versions = [each._state[0] for each in snapshots]
+        self._marks = [each._mark for each in snapshots]
+
+    def is_current(self, tensors: Sequence[torch.Tensor]) -> bool:
+        return (
+            list(map(attrgetter("_version"), tensors)) == self._versions
+            and all(map(_native._is_cow_tensor, compress(tensors, self._marks)))
+            and all(map(attrgetter("is_latest"), filter(None, self._marks)))
         )
 
 

@@ -51,6 +51,7 @@ def spelled(pattern: torch.Tensor) -> str:
 class Sparsity(torch.nn.Module):
     """A layer's pattern, which is saved, and its mask, which is read from the zeros on loading."""
 
+    revision = 0  # advances whenever any weight becomes sparse
     pattern: torch.Tensor
     mask: torch.Tensor
 
@@ -73,6 +74,7 @@ class Sparsity(torch.nn.Module):
         """Makes `weight` the tensor whose mask is held."""
         self._weight = weakref.ref(weight)
         _HELD[id(weight)] = self
+        Sparsity.revision += 1
         hooks = (weight._backward_hooks or {}).values()
         hooked = any(isinstance(hook, _GradientMask) for hook in hooks)
         if hooked or weight.is_inference() or not weight.is_floating_point():

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
+import operator
 import types
 import warnings
 import weakref
@@ -13,19 +15,22 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sateen.torch._backend import NEEDS_GRADIENTS, Backend
-from sateen.torch._report import LayerReport, Report
-from sateen.torch._rewrite import Site
+from sateen.torch._backend import NEEDS_GRADIENTS, Backend, CallLog
+from sateen.torch._describe import describe
+from sateen.torch._generation import generating
+from sateen.torch._inspection import timing, tuning_with_progress
+from sateen.torch._report import Report
 from sateen.torch._saving import held_patterns, recorded_patterns
 
+Inputs = tuple[Any, ...] | Mapping[str, Any]
+
 _TRAINING = "the model is in training mode; call its eval()"
-_NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
-_PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
 _serial_numbers = itertools.count()
+_is_in_training = operator.attrgetter("training")
 
 
 def optimize(
-    model: torch.nn.Module, example_inputs: tuple[Any, ...] | Mapping[str, Any]
+    model: torch.nn.Module, example_inputs: Inputs, *, tune: bool = False, cuda_graphs: bool = True
 ) -> torch.nn.Module:
     """Returns a module that is called like `model` and runs its matrix layers in Sateen.
 
@@ -37,24 +42,15 @@ def optimize(
         model: Any module, in evaluation mode.
         example_inputs: A tuple of arguments or a dict of keywords. The model is run on them once,
             so that the first real call is fast and `report` has something to show.
+        tune: Whether to tune each layer for the example's sizes, with a progress bar.
+        cuda_graphs: Whether calls on a GPU whose shapes recur are replayed as CUDA graphs.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
             f"optimize: model is a {type(model).__name__}; it must be a torch.nn.Module"
         )
-    args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = {}
-    if isinstance(example_inputs, tuple):
-        args = example_inputs
-    elif isinstance(example_inputs, Mapping):
-        kwargs = dict(example_inputs)
-    else:
-        raise TypeError(
-            f"optimize: example_inputs is a {type(example_inputs).__name__}; it must be a tuple of "
-            "arguments, such as (x,), or a dict of keywords"
-        )
-
-    fast = OptimizedModel(model.model if isinstance(model, OptimizedModel) else model)
+    args, kwargs = _copied(example_inputs, "optimize: example_inputs")
+    fast = OptimizedModel(model.model if isinstance(model, OptimizedModel) else model, cuda_graphs)
     if recorded_patterns(fast.model) and not held_patterns(fast.model):
         warnings.warn(
             "optimize: this model was saved pruned, but runs dense until restore_sparsity(model)",
@@ -64,82 +60,88 @@ def optimize(
         # Running the example would move the statistics of batch normalisation.
         fast.backend.fall_back(_TRAINING)
         return fast
-    with torch.no_grad():
-        args, kwargs = tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+    with torch.no_grad(), tuning_with_progress() if tune else contextlib.nullcontext():
         fast(*args, **kwargs)
     return fast
 
 
-def report(fast: torch.nn.Module) -> Report:
-    """Says for each layer of the latest call which kernel ran and what was fused, or why not."""
+def report(fast: torch.nn.Module, *, timed_on: Inputs | None = None) -> Report:
+    """Says for each layer of the latest call which kernel ran and what was fused, or why not.
+
+    Args:
+        fast: What `optimize` returned.
+        timed_on: Inputs, in the form of `example_inputs`. The model is called on them, and the
+            report is of that call, with the time of each layer that ran in Sateen.
+    """
     if not isinstance(fast, OptimizedModel):
         raise TypeError(f"report: got a {type(fast).__name__}; pass what optimize returned")
-    names = {
-        id(tensor): name.removesuffix(".weight")
-        for name, tensor in (
-            *fast.model.named_buffers(),
-            *fast.model.named_parameters(remove_duplicate=False),
+    with torch.no_grad(), timing() as times:
+        if timed_on is not None and not fast.is_training():
+            args, kwargs = _copied(timed_on, "report: timed_on")
+            fast(*args, **kwargs)
+    return describe(fast.model, fast.backend.log or CallLog(), times)
+
+
+def _copied(inputs: Inputs, name: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Arguments and keywords that the model may write to."""
+    if not isinstance(inputs, tuple | Mapping):
+        raise TypeError(
+            f"{name} is a {type(inputs).__name__}; it must be a tuple of arguments, such as (x,), "
+            "or a dict of keywords"
         )
-    }
-    layers = []
-    traced: set[int] = set()
-    for (_, weights), sites in fast.backend.ran.items():
-        traced.update(weights)
-        for site, weight in zip(sites, weights, strict=True):
-            layers.append(_describe(site, names.get(weight, site.name)))
-    for name, module in fast.model.named_modules():
-        # A parametrised weight is computed, and traced from the parameters that it is made of.
-        if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, module.parameters())):
-            reason = fast.backend.fallback or _NOT_TRACED
-            layers.append(LayerReport(name or "weight", reason=reason))
-    return Report(tuple(layers))
-
-
-def _describe(site: Site, name: str) -> LayerReport:
-    layer = site.layer
-    if layer is None:
-        return LayerReport(name, reason=site.reason)
-    return LayerReport(
-        name,
-        layer.kernel,
-        layer.config,
-        site.fused,
-        tuned=layer.tuned,
-        gain=layer.gain,
-        pattern=layer.pattern,
-    )
+    given = (inputs, {}) if isinstance(inputs, tuple) else ((), dict(inputs))
+    with torch.no_grad():
+        args, kwargs = tree_map_only(torch.Tensor, torch.clone, given)
+    return args, kwargs
 
 
 class OptimizedModel(torch.nn.Module):
     """Sends each call through the rewritten graphs if it can, else through the model itself."""
 
-    def __init__(self, model: torch.nn.Module) -> None:
+    def __init__(self, model: torch.nn.Module, cuda_graphs: bool = True) -> None:
         super().__init__()
         self.model = model
         self.training = model.training
         self.backend = Backend()
+        self.backend.log = CallLog()
+        self._cuda_graphs = cuda_graphs
         self._parts = tuple(model.modules())
-        self._compiled = torch.compile(_private_caller(model), backend=self.backend)
-        weakref.finalize(self, self.backend.weights.clear)
+        self._compiled: dict[torch.nn.Module, Callable[..., Any]] = {}
+        weakref.finalize(self, self.backend.reset)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        self.backend.begin_call()
+        self.backend.log = CallLog()
+        return self._call(self.model, args, kwargs)
+
+    def _generate(self, *args: Any, **kwargs: Any) -> Any:
+        """The model's `generate`, whose steps count as one call."""
+        self.backend.log = CallLog()
+        return generating(self.model, self._call)(*args, **kwargs)
+
+    def _call(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls the model or a part of it."""
         if self.is_training():
             self.backend.fall_back(_TRAINING)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
         else:
+            if module not in self._compiled:
+                self._compiled[module] = torch.compile(
+                    _private_caller(module),
+                    backend=self.backend,
+                    options={"cuda_graphs": self._cuda_graphs},
+                )
             # By default, hooks that are registered after tracing would be ignored.
             with torch._dynamo.config.patch(skip_nnmodule_hook_guards=False):
-                return self._compiled(*args, **kwargs)
-        return self.model(*args, **kwargs)
+                return self._compiled[module](*args, **kwargs)
+        return module(*args, **kwargs)
 
     def is_training(self) -> bool:
         # Walking the module tree takes longer than a small layer, so it is done only to confirm.
-        if not any(module.training for module in self._parts):
+        if not any(map(_is_in_training, self._parts)):
             return False
         self._parts = tuple(self.model.modules())
-        return any(module.training for module in self._parts)
+        return any(map(_is_in_training, self._parts))
 
     def _needs_gradients(self, *inputs: Any) -> bool:
         tensors = itertools.chain(self.model.parameters(), tree_leaves(inputs))
@@ -151,13 +153,17 @@ class OptimizedModel(torch.nn.Module):
             return super().__getattr__(name)
         except AttributeError:
             attribute = getattr(super().__getattr__("model"), name)
+        if name == "generate":
+            return self._generate
         if inspect.ismethod(attribute):
-            raise AttributeError(f"only forward is optimised; call {name} on the original model")
+            raise AttributeError(
+                f"only forward and generate are optimised; call {name} on the original model"
+            )
         return attribute
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy traces its own copy of the model."""
-        return OptimizedModel, (self.model,)
+        return OptimizedModel, (self.model, self._cuda_graphs)
 
 
 def _private_caller(model: torch.nn.Module) -> Callable[..., Any]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -51,6 +53,15 @@ class _Entry(NamedTuple):
     on_free: object  # weak references that drop this entry with any of its sources
 
 
+class Loan(NamedTuple):
+    made: Any
+    sources: Sequence[torch.Tensor]
+    snapshots: tuple[Snapshot, ...]
+
+
+_loans: ContextVar[list[Loan] | None] = ContextVar("loans", default=None)
+
+
 class WeightCache:
     """One entry per set of source tensors, shared by all graphs of a model."""
 
@@ -69,14 +80,14 @@ class WeightCache:
         if sparsity is None and not (
             weight.is_cpu and isinstance(weight, torch.nn.Parameter) and can_watch(weight)
         ):
-            self._drop(_key(sources, transposed))
+            self.release(sources, transposed)
             in_place: torch.Tensor = aligned(weight.T if transposed else weight)
             return in_place
 
         copy: _Matrix | None = self.current(sources, transposed)
         if copy is None or copy.sparsity is not sparsity:
             prepared = (
-                _compress(weight, sparsity)
+                compressed(weight, sparsity)
                 if sparsity
                 else pack(weight.T if transposed else weight)
             )
@@ -88,7 +99,9 @@ class WeightCache:
         entry = self._entries.get(_key(sources, use))
         if entry is None or not all(map(Snapshot.is_current, entry.snapshots, sources)):
             return None
-        if _is_capturing(sources[0]):
+        if (loans := _loans.get()) is not None:
+            loans.append(Loan(entry.made, sources, entry.snapshots))
+        elif _is_capturing(sources[0]):
             self._captured[id(entry.made)] = entry.made
         return entry.made
 
@@ -100,6 +113,20 @@ class WeightCache:
             on_free = [weakref.ref(each, partial(self._drop, key)) for each in sources]
             self._entries[key] = _Entry(made, tuple(map(Snapshot, sources)), on_free)
         return made
+
+    @contextlib.contextmanager
+    def lending(self) -> Iterator[list[Loan]]:
+        """Lists what this thread reads, for a CUDA graph whose owner keeps and checks it."""
+        loans: list[Loan] = []
+        token = _loans.set(loans)
+        try:
+            yield loans
+        finally:
+            _loans.reset(token)
+
+    def release(self, sources: Sequence[torch.Tensor], use: Hashable) -> None:
+        """Frees what was kept for this use of `sources`, if anything was."""
+        self._drop(_key(sources, use))
 
     def clear(self) -> None:
         self._entries.clear()
@@ -118,7 +145,7 @@ def _is_capturing(tensor: torch.Tensor) -> bool:
     return tensor.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
-def _compress(weight: torch.Tensor, sparsity: Sparsity) -> st.SparseTensor:
+def compressed(weight: torch.Tensor, sparsity: Sparsity) -> st.SparseTensor:
     try:
         return compress(weight, sparsity.transposed, sparsity.name)
     except ValueError as error:

@@ -24,6 +24,7 @@ class LayerReport:
         gain: How many times faster than the cost model's choice it ran when it was tuned; None if
             the store does not say.
         pattern: The pattern of a layer that ran on a sparse kernel; else None.
+        microseconds: Its time in the call, if `report` was asked to measure and it ran in Sateen.
     """
 
     name: str
@@ -34,6 +35,7 @@ class LayerReport:
     tuned: bool = False
     gain: float | None = None
     pattern: str | None = None
+    microseconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,14 @@ class Report:
 
     Attributes:
         layers: In the order in which they ran, followed by the modules that were not traced.
+        share: The part of the traced products' and convolutions' multiply-adds that ran in Sateen,
+            from 0 to 1; None if there were none.
+        replays: How many of the call's graphs were replayed as CUDA graphs.
     """
 
     layers: tuple[LayerReport, ...]
+    share: float | None = None
+    replays: int = 0
 
     def __str__(self) -> str:
         headings = ("kernel", "fused, or why not")
@@ -53,7 +60,10 @@ class Report:
         else:
             table = tabulate(self.layers, headings, _outcome)
         taken = sum(layer.kernel is not None for layer in self.layers)
-        return f"{table}\n{taken} of {len(self.layers)} layers run in Sateen"
+        total = f"{taken} of {len(self.layers)} layers run in Sateen"
+        if self.share is not None:
+            total += f": {self.share:.1%} of the traced multiply-adds"
+        return f"{table}\n{total}"
 
 
 def _outcome(layer: LayerReport) -> tuple[str, str]:
@@ -76,12 +86,18 @@ def tabulate(
 ) -> str:
     """Aligned columns, in which layers that differ only in an index share a row."""
     groups: dict[LayerReport, list[str]] = defaultdict(list)
+    times: dict[LayerReport, float] = defaultdict(float)
     for layer in layers:
-        groups[replace(layer, name=without_indices(layer.name))].append(layer.name)
+        group = replace(layer, name=without_indices(layer.name), microseconds=None)
+        groups[group].append(layer.name)
+        times[group] += layer.microseconds or 0
     rows = [("layer", "count", *headings)] + [
         (layer.name if len(set(names)) > 1 else names[0], str(len(names)), *cells(layer))
         for layer, names in groups.items()
     ]
+    if any(times.values()):
+        column = ["total us", *(f"{each:.1f}" if each else "" for each in times.values())]
+        rows = [(*row[:2], cell, *row[2:]) for row, cell in zip(rows, column, strict=True)]
     return align(rows)
 
 

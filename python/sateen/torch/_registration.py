@@ -1,0 +1,14 @@
+"""Makes `torch.compile(model, backend="sateen")` work."""
+
+import torch
+
+from sateen.torch._backend import Backend
+
+# torch.compile does not say which model a graph is from, so all share one back end.
+backend = Backend()
+
+
+def register() -> None:
+    """For a source tree. An installed package has an entry point, which PyTorch registers."""
+    if "sateen" not in torch.compiler.list_backends():
+        torch._dynamo.register_backend(backend, name="sateen")
