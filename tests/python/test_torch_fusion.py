@@ -79,6 +79,7 @@ FUSIONS = {
     "written-out gelu": (lambda m, x, r: gelu_new(m.fc(x)), "mul pow mul add mul tanh add mul"),
     "residual": (lambda m, x, r: r + m.dropout(m.fc(x)) * m.scale, "mul add"),
     "reversed arithmetic": (lambda m, x, r: r / (2 - m.fc(x).sigmoid()), "sigmoid rsub div"),
+    "alpha": (lambda m, x, r: torch.sub(r, torch.add(m.fc(x), r, alpha=2), alpha=3), "add sub"),
     "column": (lambda m, x, r: r[..., :1] - m.fc(x), "sub"),
     "clamps": (lambda m, x, r: F.relu6(m.fc(x).clamp(max=r)), "clamp hardtanh"),
     "where": (lambda m, x, r: torch.where((y := m.fc(x)) > 0, y, r), "gt where"),
@@ -102,7 +103,6 @@ FUSIONS = {
         lambda m, x, r: (m.fc(x) + r[0]).view(5, 2, 24) * r[:, 0],
         "add",
     ),
-    "alpha": (lambda m, x, r: torch.add(m.fc(x), r, alpha=2), ""),
     "floor division": (lambda m, x, r: torch.div(m.fc(x), 0.5, rounding_mode="floor"), ""),
     "integer operand": (lambda m, x, r: m.fc(x) + r.long(), ""),
     "boolean result": (lambda m, x, r: m.fc(x).relu() > r, "relu"),
@@ -133,8 +133,8 @@ def test_cast_to_float32(dtype, device):
 
 def test_gated_pair(device):
     layers = run(lambda m, x, r: F.silu(m.fc(x)) * m.other(x), device)
-    assert layers["fc"].fused == ("bias", "silu", "mul")
-    assert layers["other"].kernel
+    assert layers["fc"].fused == ("bias", "silu", "mul", "merged")
+    assert layers["other"].fused == ("merged",)
 
 
 def test_addmm_with_a_transposed_weight(device):
@@ -157,13 +157,12 @@ def test_computed_weight(device):
     ("body", "dtype", "reason"),
     [
         (lambda m, x, r: m.fc(x), torch.float64, "float64"),
-        (lambda m, x, r: x.mT @ r, torch.float32, "batched"),
-        (lambda m, x, r: torch.addmm(m.scale, x[0], m.matrix, beta=2), torch.float32, "beta"),
-        (lambda m, x, r: torch.addmm(r[0], x[0], m.matrix), torch.float32, "addend"),
+        (lambda m, x, r: torch.baddbmm(r[:, :1], x.mT, r), torch.float64, "float64"),
+        (lambda m, x, r: F.scaled_dot_product_attention(x, x, r), torch.float32, "attention"),
     ],
 )
 def test_what_stays_with_pytorch_has_a_reason(body, dtype, reason, device):
-    first, *unused = run(body, device, dtype).values()
+    first, *others = run(body, device, dtype).values()
     assert first.kernel is None
     assert reason in first.reason
-    assert all("unused" in layer.reason for layer in unused)
+    assert all(reason in layer.reason or "unused" in layer.reason for layer in others)
