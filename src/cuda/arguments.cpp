@@ -25,8 +25,7 @@ std::intptr_t end_of(const Matrix& factor, std::int64_t rows, const Problem& p) 
 
 /// Whether what the kernel takes for the weight was written before its predecessor began.
 bool has_constant_weight(const Schedule& schedule, const Problem& p) {
-  if (p.a.sparse)
-    return p.a.sparse->constant && (schedule.swapped || gathers(p) || schedule.family != "wgmma");
+  if (p.a.sparse) return p.a.sparse->constant && (schedule.swapped || gathers(p));
   return p.packed && !schedule.feeds[schedule.swapped ? 0 : 1].relayout;
 }
 

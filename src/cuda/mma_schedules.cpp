@@ -56,8 +56,8 @@ int tile_bytes(const Problem& p, int rows, const Feed& feed, bool shifted) {
 }
 
 /// Fitted on an H200. `gathers` is the 16-row fragments that a block reads from shifted tiles.
-double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s,
-                int gathers) {
+double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s, int gathers,
+                bool spans) {
   const int warps = s.launch.threads / 32;
   const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
   // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
@@ -71,8 +71,9 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
   const auto steps =
       static_cast<double>(p.a.sparse ? steps_of(p) : ceil_div(p.k * size_of(p.a.dtype), 128));
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
-  const auto waves =
-      static_cast<double>(ceil_div(blocks, gpu.shared_bytes / s.launch.shared_bytes));
+  // Blocks that gather from spans are bound by shared memory, and so do not hide each other's time.
+  const int together = spans ? 1 : gpu.shared_bytes / s.launch.shared_bytes;
+  const auto waves = static_cast<double>(ceil_div(blocks, together));
   const double alone = 1 + finish +
                        steps * std::max(0.8 / (tile.stages - 1), step * (gathers > 0 ? 1.4 : 1) *
                                                                      std::max(1.15, 4.6 / warps));
@@ -81,31 +82,45 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
                   memory_microseconds(p));
 }
 
+struct Feeds {
+  std::array<Feed, 2> feeds;
+  std::array<bool, 2> shifted = {};
+};
+
+/// Empty if the tile cannot read the problem in that way.
+std::optional<Feeds> feeds_for(Oriented oriented, const Tile& tile, Reading reading) {
+  const Problem& p = oriented.problem;
+  if (reading == Reading::span) {
+    const bool fits = p.a.sparse->pattern.m <= kMaxSpanM && has_whole_pieces(p.b, p.k) &&
+                      shares_gather(p, tile.warp_rows);
+    return fits ? std::optional(Feeds{}) : std::nullopt;
+  }
+  if (gathers(p)) {
+    const auto feed = gathered_feed(p);
+    if (!feed || !shares_gather(p, tile.warps_down * tile.warp_rows)) return std::nullopt;
+    return Feeds{{Feed{}, *feed}};
+  }
+
+  Feeds f{{p.a.sparse ? Feed{} : choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)}};
+  // A packed weight's rows are already padded with zeros.
+  if (p.packed) f.feeds[oriented.swapped ? 0 : 1].relayout = false;
+  if (reading == Reading::plain) return f;
+  f.shifted = {can_shift(p.a, f.feeds[0]), can_shift(p.b, f.feeds[1])};
+  // The largest tile has no registers left for shifts.
+  if ((!f.shifted[0] && !f.shifted[1]) || tile.warp_rows > 32) return std::nullopt;
+  for (int side = 0; side < 2; ++side) f.feeds[side].relayout &= !f.shifted[side];
+  return f;
+}
+
 void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading reading,
               std::vector<Schedule>& schedules) {
   const Problem& p = oriented.problem;
-  const bool in_place = reading == Reading::shifted;
+  const auto found = feeds_for(oriented, tile, reading);
+  if (!found) return;
+  const auto [shift_a, shift_b] = found->shifted;
   const int span_m = reading == Reading::span ? p.a.sparse->pattern.m : 0;
   Schedule s;
-  s.feeds = {choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)};
-  // A packed weight's rows are already padded with zeros.
-  if (p.packed) s.feeds[oriented.swapped ? 0 : 1].relayout = false;
-  if (p.a.sparse) s.feeds[0] = {};
-  if (span_m > 0) {
-    if (span_m > kMaxSpanM || !fits_copies(p.b, p.k, p.batch) || !shares_gather(p, tile.warp_rows))
-      return;
-    s.feeds[1] = {};
-  } else if (gathers(p)) {
-    const auto feed = gathered_feed(p);
-    if (!feed || !shares_gather(p, tile.warps_down * tile.warp_rows)) return;
-    s.feeds[1] = *feed;
-  }
-  const bool shift_a = in_place && can_shift(p.a, s.feeds[0]);
-  const bool shift_b = in_place && can_shift(p.b, s.feeds[1]);
-  if (in_place && !shift_a && !shift_b) return;
-  s.feeds[0].relayout &= !shift_a;
-  s.feeds[1].relayout &= !shift_b;
-
+  s.feeds = found->feeds;
   s.warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
   const int warps = tile.warps_down * tile.warps_across;
   const int rows = tile.warps_down * tile.warp_rows;
@@ -116,15 +131,14 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
                                  : p.parts * tile_bytes(p, columns, s.feeds[1], shift_b);
   const int shared = tile.stages * (a_bytes + b_bytes);
   const std::int64_t units = divide_into_units(s, p, rows, columns);
-  // The largest tile has no registers left for shifts.
-  if (shared > gpu.shared_bytes || (p.a.sparse && s.wide_indices) ||
-      units >= std::int64_t{1} << 31 || (in_place && tile.warp_rows > 32))
+  if (shared > gpu.shared_bytes || (p.a.sparse && s.wide_indices) || units >= std::int64_t{1} << 31)
     return;
 
   s.family = "mma";
   s.variant =
       concat(rows, "x", tile.warps_across * tile.warp_columns, tile.warps_deep > 1 ? "-deep" : "",
-             in_place ? "-inplace" : "", span_m > 0 ? concat("-span", tile.warp_rows) : "");
+             reading == Reading::shifted ? "-inplace" : "",
+             span_m > 0 ? concat("-span", tile.warp_rows) : "");
   s.swapped = oriented.swapped;
   s.settings = {{"kWarpsDown", tile.warps_down},
                 {"kWarpsAcross", tile.warps_across},
@@ -141,7 +155,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
   s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps * tile.warps_deep, shared};
   const int gathered_rows =
       (shift_a ? tile.warp_rows : 0) + (shift_b ? p.parts * s.warp_columns : 0);
-  s.microseconds = estimate(gpu, p, tile, s, warps * gathered_rows / 16);
+  s.microseconds = estimate(gpu, p, tile, s, warps * gathered_rows / 16, span_m > 0);
   schedules.push_back(std::move(s));
 }
 

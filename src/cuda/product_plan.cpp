@@ -39,7 +39,8 @@ void ProductPlan::run(const Problem& problem, const Context& context) const {
     launch_product(product, schedule_, problem, context.stream);
     return;
   }
-  prepare(problem);
+  // A reduction's kernel may fail to compile, which must happen before anything is written.
+  for (const PartialResults& reduction : reductions_) reduction.kernel(gpu_);
   Problem prepared = schedule_.swapped ? swapped(problem) : problem;
   const Workspace workspace(workspace_bytes(), context);
   std::byte* free = relayout(prepared, workspace.data(), context.stream);

@@ -31,7 +31,9 @@ constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
                                     paired(64, 16, true)};
 
 // Each of these is the fastest on some shapes, by a margin that only a measurement can show.
-constexpr std::array kReserveTiles = {WgmmaTile{256, 128, Cluster::across},
+constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
+                                      paired(64, 96),
+                                      WgmmaTile{256, 128, Cluster::across},
                                       ping_pong(128, 160),
                                       WgmmaTile{128, 128},
                                       WgmmaTile{128, 96},
@@ -150,7 +152,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
   // A block of three warpgroups starts with 168 registers a thread.
-  const bool rebalance = tile.warpgroups() > 1 && (tile.accumulators() > 64 || gathers(p));
+  const bool rebalance = tile.warpgroups() == 2 && (tile.accumulators() > 64 || gathers(p));
   s.launch.threads = 128 * tile.warpgroups() + (rebalance || gathers(p) ? 128 : 32);
   s.launch.shared_bytes = stages * per_stage + staging + split_barriers;
   s.settings = {{"kWarpgroups", tile.warpgroups()},

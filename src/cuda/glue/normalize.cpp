@@ -13,7 +13,10 @@ using kernels::NormJob;
 constexpr int kMaxPieces = 32;
 constexpr int kMaxTurnedPieces = 6;
 
-int threads_for(int lanes, bool turned) { return turned ? NormJob::kTurnedRows * lanes : 128; }
+/// Up to here the rows do not fill the card.
+constexpr int kFewRows = 2048;
+
+int most_threads(int lanes, bool turned) { return turned ? NormJob::kTurnedRows * lanes : 256; }
 
 Matrix matrix_of(const TensorView& view) {
   return {static_cast<std::byte*>(view.data), view.dtype, view.shape[0] > 1 ? view.strides[0] : 0,
@@ -32,7 +35,7 @@ const char* address_of(const TensorView* view) {
 /// With many rows, fewer lanes to a row keep more bytes in flight; with few, more lanes finish
 /// sooner.
 int lanes_for(std::int64_t rows, std::int64_t pieces, bool turned) {
-  const int wanted = turned || rows > 2048 ? 4 : 1;
+  const int wanted = turned || rows > kFewRows ? 4 : 1;
   int lanes = 8;
   while (lanes < 32 && pieces > 1L * lanes * wanted) lanes *= 2;
   return lanes;
@@ -42,7 +45,7 @@ int lanes_for(std::int64_t rows, std::int64_t pieces, bool turned) {
 
 Source normalize_source(DType dtype, int lanes, int pieces, bool centred, bool turned) {
   return job_source(
-      "normalize", "norm_kernel.cuh", "NormJob", threads_for(lanes, turned),
+      "normalize", "norm_kernel.cuh", "NormJob", most_threads(lanes, turned),
       concat("Type::", dtype, ", ", lanes, ", ", pieces, ", ", centred, ", ", turned));
 }
 
@@ -77,7 +80,7 @@ bool normalize(const TensorView& x, const TensorView& out, const Normalization& 
               static_cast<int>(rows),
               static_cast<int>(pieces),
               norm.epsilon};
-  const int threads = threads_for(lanes, turned);
+  const int threads = turned || rows > kFewRows ? most_threads(lanes, turned) : 128;
   const ContextScope scope(device.index);
   std::array<void*, 1> arguments = {&job};
   load_once<normalize_source>(device, x.dtype, lanes, static_cast<int>(each), norm.centred, turned)
