@@ -27,6 +27,8 @@ Inputs = tuple[Any, ...] | Mapping[str, Any]
 _TRAINING = "the model is in training mode; call its eval()"
 _serial_numbers = itertools.count()
 _is_in_training = operator.attrgetter("training")
+# By default, hooks that are registered after tracing would be ignored. `patch` takes far longer.
+_guard_hooks = torch._dynamo.config._make_closure_patcher(skip_nnmodule_hook_guards=False)
 
 
 def optimize(
@@ -131,9 +133,11 @@ class OptimizedModel(torch.nn.Module):
                     backend=self.backend,
                     options={"cuda_graphs": self._cuda_graphs},
                 )
-            # By default, hooks that are registered after tracing would be ignored.
-            with torch._dynamo.config.patch(skip_nnmodule_hook_guards=False):
+            revert = _guard_hooks()
+            try:
                 return self._compiled[module](*args, **kwargs)
+            finally:
+                revert()
         return module(*args, **kwargs)
 
     def is_training(self) -> bool:
