@@ -256,8 +256,9 @@ def test_idle_graphs_make_room(fake):
 
 
 def test_a_failed_capture_is_not_tried_again(fake):
-    fake.error, is_replayed = torch.OutOfMemoryError(), replayer(fake)
-    assert not is_replayed(1)
+    fake.error, is_replayed = torch.OutOfMemoryError("no room"), replayer(fake)
+    with pytest.warns(UserWarning, match="without a CUDA graph: no room"):
+        assert not is_replayed(1)
     fake.error = None
     assert not is_replayed(1)
     assert is_replayed(2)

@@ -30,7 +30,9 @@ def _is_all_true(mask: object) -> bool:
     assert isinstance(mask, Node)
     if mask.target in _SELECTIONS:
         return _is_all_true(mask.args[0])
-    return mask.target is operator.ge and mask.args[1] == 0 and _is_not_negative(mask.args[0])
+    if mask.target is not operator.ge or mask.args[1] != 0:
+        return False
+    return _is_not_negative(mask.args[0])
 
 
 def _is_not_negative(node: object) -> bool:

@@ -16,7 +16,7 @@ from sateen.torch._attention_masks import drop_full_masks
 from sateen.torch._capturable import capture_device
 from sateen.torch._inspection import inspector
 from sateen.torch._packing import WeightCache
-from sateen.torch._replay import CaptureStore, Replayer
+from sateen.torch._replay import CaptureStore, Replayer, is_weight
 from sateen.torch._rewrite import rewrite
 
 NEEDS_GRADIENTS = "the call needs gradients; call the model under torch.no_grad()"
@@ -28,10 +28,15 @@ class RewrittenGraph:
         traced = multiply_adds(module.graph)
         self.sites = rewrite(module, weights)
         self._counts = traced - multiply_adds(module.graph), traced
-        self._weight_inputs = [site.weight_input for site in self.sites]
+        self._weight_inputs: list[int | None] | None = None
 
     def weights_in(self, inputs: Sequence[Any]) -> tuple[int, ...]:
-        """The id of each site's weight."""
+        """The id of each site's weight; 0 for one that is not the model's own."""
+        if self._weight_inputs is None:
+            positions = (site.weight_input for site in self.sites)
+            self._weight_inputs = [
+                each if each is not None and is_weight(inputs[each]) else None for each in positions
+            ]
         return tuple([0 if each is None else id(inputs[each]) for each in self._weight_inputs])
 
     def sizes_in(self, inputs: Sequence[Any]) -> tuple[int, ...]:
@@ -73,8 +78,8 @@ class Backend:
             self._warned.add(reason)
             warnings.warn(f"Sateen leaves this model to PyTorch while {reason}", stacklevel=2)
 
-    def reset(self) -> None:
-        """Frees all that was made from the weights. torch.compiler.reset() calls it by name."""
+    def release(self) -> None:
+        """Frees all that was made from the weights."""
         self._captures.clear()
         self._weights.clear()
         self._warned.clear()

@@ -17,6 +17,10 @@ from sateen.torch._masks import Sparsity
 from sateen.torch._packing import WeightCache
 
 
+class UncapturableError(Exception):
+    """A call is of a kind that is not replayed."""
+
+
 class Recorder:
     """All that replaying asks of CUDA."""
 
@@ -73,10 +77,7 @@ def _without_collection() -> Iterator[None]:
 
 
 class Capture:
-    """Serves one stream. It reads weights where they lie, and copies the `fed` inputs in.
-
-    Raises RuntimeError if the call cannot be captured.
-    """
+    """Serves one stream. It reads weights where they lie, and copies the `fed` inputs in."""
 
     def __init__(
         self,
@@ -103,10 +104,8 @@ class Capture:
             for source, snapshot in zip(loan.sources, loan.snapshots, strict=True)
         }
         self._watched = [position for position, each in enumerate(own) if id(each) in snapshots]
-        if len(self._watched) < len(snapshots) or not self._buffers.keys().isdisjoint(
-            self._watched
-        ):
-            raise RuntimeError("a copy is kept of a tensor that is not one of the weights")
+        if len(self._watched) < len(snapshots) or set(self._watched) & set(fed):
+            raise UncapturableError("a copy is kept of a tensor that is not one of the weights")
         self._watch = Watch([snapshots[id(own[position])] for position in self._watched])
 
     def replay(self, inputs: Sequence[Any]) -> list[Any] | None:
@@ -134,7 +133,7 @@ class _Results:
             if not isinstance(each, torch.Tensor):
                 continue
             if each.numel() and storage_address(each) in borrowed:
-                raise RuntimeError("a result is a view of an input")
+                raise UncapturableError("a result is a view of an input")
             key = storage_address(each), each.dtype
             length = each.untyped_storage().nbytes() // each.element_size()
             self._storages[key] = each.as_strided((length,), (1,), 0)

@@ -13,12 +13,13 @@ import torch
 from torch.fx import GraphModule, Interpreter, Node
 
 import sateen as st
-from sateen.torch._match import layer_of
-from sateen.torch._nodes import value
+from sateen.torch._match import Layer, layer_of
 
 # Runs a graph on its inputs. The key tells apart the uses of a graph that serves several blocks.
 Inspector = Callable[[GraphModule, Sequence[Any], Hashable], Any]
 inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
+# Makes one call of a layer on a device.
+_Around = Callable[[Layer, torch.device, Callable[[], Any]], Any]
 
 _PASSES = 5
 _QUEUEING_CYCLES = 2_000_000  # a millisecond, in which the host queues a layer behind this wait
@@ -31,7 +32,7 @@ def tuning_with_progress() -> Iterator[None]:
     except ImportError:
         raise ImportError("optimize: tune=True needs tqdm; install sateen[models]") from None
 
-    def tune(_: Node, run: Callable[[], Any]) -> Any:
+    def tune(_layer: Layer, _device: torch.device, run: Callable[[], Any]) -> Any:
         result = run()
         bar.update()
         return result
@@ -50,29 +51,29 @@ def timing() -> Iterator[dict[Hashable, float]]:
     totals: dict[Hashable, float] = defaultdict(float)
 
     def run_graph(module: GraphModule, inputs: Sequence[Any], key: Hashable) -> Any:
-        samples: dict[Node, list[float]] = defaultdict(list)
+        samples: dict[Layer, list[float]] = defaultdict(list)
 
-        def measure(node: Node, run: Callable[[], Any]) -> Any:
-            result, microseconds = _timed(run, value(node))
-            samples[node].append(microseconds)
+        def measure(layer: Layer, device: torch.device, run: Callable[[], Any]) -> Any:
+            result, microseconds = _timed(run, device)
+            samples[layer].append(microseconds)
             return result
 
         for _ in range(_PASSES):
             results = _Stepper(module, measure).run(*inputs)
-        for node, each in samples.items():
-            totals[key, layer_of(node)] += min(each)
+        for layer, each in samples.items():
+            totals[key, layer] += min(each)
         return results
 
     with _using(run_graph):
         yield totals
 
 
-def _timed(run: Callable[[], Any], traced: torch.Tensor) -> tuple[Any, float]:
-    if not traced.is_cuda:
+def _timed(run: Callable[[], Any], device: torch.device) -> tuple[Any, float]:
+    if device.type != "cuda":
         began = time.perf_counter()
         return run(), (time.perf_counter() - began) * 1e6
-    with torch.cuda.device(traced.device):
-        start, end = (torch.Event(traced.device, enable_timing=True) for _ in range(2))
+    with torch.cuda.device(device):
+        start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
         torch.cuda._sleep(_QUEUEING_CYCLES)  # type: ignore[no-untyped-call]
         start.record()
         result = run()
@@ -93,7 +94,7 @@ def _using(run_graph: Inspector) -> Iterator[None]:
 class _Stepper(Interpreter):
     """Hands the call of each layer to `around`."""
 
-    def __init__(self, module: GraphModule, around: Callable[[Node, Callable[[], Any]], Any]):
+    def __init__(self, module: GraphModule, around: _Around) -> None:
         super().__init__(module)
         self.extra_traceback = False
         self._around = around
@@ -103,4 +104,5 @@ class _Stepper(Interpreter):
         if layer is None:
             return super().run_node(n)
         args, kwargs = self.fetch_args_kwargs_from_env(n)
-        return self._around(n, lambda: layer.run(*args, **kwargs))
+        x: Any = args[0]
+        return self._around(layer, x.device, lambda: layer.run(*args, **kwargs))

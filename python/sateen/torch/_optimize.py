@@ -10,6 +10,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,6 +26,8 @@ from sateen.torch._saving import held_patterns, recorded_patterns
 Inputs = tuple[Any, ...] | Mapping[str, Any]
 
 _TRAINING = "the model is in training mode; call its eval()"
+# Generation needs graphs for the prompt and for later steps, and again for each kind of cache.
+_GENERATION_LIMIT_FACTOR = 4
 _serial_numbers = itertools.count()
 _is_in_training = operator.attrgetter("training")
 # By default, hooks that are registered after tracing would be ignored. `patch` takes far longer.
@@ -108,34 +111,38 @@ class OptimizedModel(torch.nn.Module):
         self.backend.log = CallLog()
         self._cuda_graphs = cuda_graphs
         self._parts = tuple(model.modules())
-        self._compiled: dict[torch.nn.Module, Callable[..., Any]] = {}
-        weakref.finalize(self, self.backend.reset)
+        self._compiled: dict[tuple[str, torch.nn.Module], Callable[..., Any]] = {}
+        weakref.finalize(self, self.backend.release)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         self.backend.log = CallLog()
-        return self._call(self.model, args, kwargs)
+        return self._call("forward", self.model, args, kwargs)
 
     def _generate(self, *args: Any, **kwargs: Any) -> Any:
         """The model's `generate`, whose steps count as one call."""
         self.backend.log = CallLog()
-        return generating(self.model, self._call)(*args, **kwargs)
+        limit = _GENERATION_LIMIT_FACTOR * torch._dynamo.config.recompile_limit
+        with torch._dynamo.config.patch(recompile_limit=limit):
+            return generating(self.model, partial(self._call, "generate"))(*args, **kwargs)
 
-    def _call(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Calls the model or a part of it."""
+    def _call(
+        self, method: str, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Calls the model or a part of it. Each `method` has graphs, and a limit, of its own."""
         if self.is_training():
             self.backend.fall_back(_TRAINING)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
         else:
-            if module not in self._compiled:
-                self._compiled[module] = torch.compile(
+            if (method, module) not in self._compiled:
+                self._compiled[method, module] = torch.compile(
                     _private_caller(module),
                     backend=self.backend,
                     options={"cuda_graphs": self._cuda_graphs},
                 )
             revert = _guard_hooks()
             try:
-                return self._compiled[module](*args, **kwargs)
+                return self._compiled[method, module](*args, **kwargs)
             finally:
                 revert()
         return module(*args, **kwargs)

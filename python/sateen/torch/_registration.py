@@ -4,8 +4,14 @@ import torch
 
 from sateen.torch._backend import Backend
 
-# torch.compile does not say which model a graph is from, so all share one back end.
-backend = Backend()
+
+class _SharedBackend(Backend):
+    """torch.compile does not say which model a graph is from, so all share one back end."""
+
+    reset = Backend.release  # called by torch.compiler.reset()
+
+
+backend = _SharedBackend()
 
 
 def register() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -13,7 +14,7 @@ import torch
 from torch._dynamo.utils import get_static_address_type
 
 from sateen._tuning import is_tuning
-from sateen.torch._capture import Capture, Recorder
+from sateen.torch._capture import Capture, Recorder, UncapturableError
 from sateen.torch._changes import storage_address
 from sateen.torch._packing import WeightCache
 
@@ -89,10 +90,13 @@ class CaptureStore:
         return len(sizes) >= _MAX_GRAPHS or sum(sizes) + _MAX_GRAPH_BYTES > _MAX_BYTES
 
     def _add(self, key: Hashable, capture: Callable[[], Capture], weights: Sequence[Any]) -> None:
+        made = None
         try:
             made = capture()
-        except RuntimeError:  # the call has just run plainly, and can go on doing so
-            made = None
+        except UncapturableError:
+            pass
+        except RuntimeError as error:  # the call has just run plainly, and can go on doing so
+            warnings.warn(f"Sateen runs this call without a CUDA graph: {error}", stacklevel=2)
         if made is None or made.nbytes > _MAX_GRAPH_BYTES:
             self._refused.add(key)
             return
@@ -142,13 +146,18 @@ class Replayer:
         return results, False
 
 
+def is_weight(given: object) -> bool:
+    """Whether a graph's input is a parameter or a buffer, which torch.compile has marked."""
+    return isinstance(given, torch.nn.Parameter) or bool(get_static_address_type(given))
+
+
 def _roles(inputs: Sequence[Any]) -> tuple[list[int], list[int], list[int]]:
-    """The positions of parameters and buffers, of other tensors, and of numbers."""
+    """The positions of weights, of other tensors, and of numbers."""
     held, fed, numbers = [], [], []
     for position, each in enumerate(inputs):
         if not isinstance(each, torch.Tensor):
             numbers.append(position)
-        elif isinstance(each, torch.nn.Parameter) or get_static_address_type(each):
+        elif is_weight(each):
             held.append(position)
         else:
             fed.append(position)
