@@ -200,14 +200,21 @@ def test_a_graph_with_a_cpu_tensor_runs_plainly():
     "function",
     [
         lambda y, x: (y, x[1:]),
+        lambda y, x: y + x[1].as_strided((16,), (1,), 0),
         lambda y, x: torch.linalg.inv(y[:, :3] + 9 * torch.eye(3)),
         lambda y, x: y.index_put((x > 0,), torch.zeros(())),
     ],
-    ids=["view of an input", "waits", "mask as index"],
+    ids=["view of an input", "offset into an input", "waits", "mask as index"],
 )
 def test_what_cannot_be_captured_runs_plainly(fake, function):
     model, x = Function(function).eval(), torch.randn(3, 16)
     assert not settles_to_replay(optimize(model, (x,)), model, x)
+
+
+def test_pooling_a_channels_last_map_is_replayed(fake):
+    model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.AdaptiveAvgPool2d(1)).eval()
+    x = torch.randn(1, 8, 6, 6).contiguous(memory_format=torch.channels_last)
+    assert settles_to_replay(optimize(model, (x,)), model, x)
 
 
 def test_writes_to_an_input_still_happen(fake):

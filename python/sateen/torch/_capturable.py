@@ -5,21 +5,23 @@ PyTorch does not recover cleanly from a failed capture, so whatever is in doubt 
 
 from __future__ import annotations
 
+import operator
+
 import torch
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
-from sateen.torch._nodes import aten, value
+from sateen.torch._nodes import aten, source, value
 
 # Operators of other libraries may do work on the host, which a replay would skip.
 _NAMESPACES = ("aten", "prims", "sateen")
 _READS_DATA = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-# By how their names begin: they wait for the GPU, copy from the host, or read an input's offset.
+# By how their names begin: they wait for the GPU, or copy from the host.
 _UNCAPTURABLE = (
     *("linalg_eig", "linalg_inv", "linalg_ldl", "linalg_lu", "linalg_matrix_exp", "linalg_pinv"),
     *("linalg_cholesky", "linalg_qr", "linalg_solve", "_linalg", "cholesky", "lu_", "_fft"),
     *("_assert_scalar", "_print", "_ctc", "_cudnn", "_embedding_bag", "embedding_renorm"),
-    *("histc", "isin", "masked_scatter", "multinomial", "_sparse", "as_strided"),
+    *("histc", "isin", "masked_scatter", "multinomial", "_sparse"),
 )
 
 
@@ -43,6 +45,8 @@ def _is_capturable(node: Node) -> bool:
     if target is aten.index_put.default:
         accumulates = any(node.args[3:]) or torch.are_deterministic_algorithms_enabled()
         return not (accumulates or _has_mask(node.args[1]))
+    if target is aten.as_strided.default:
+        return not _views_input(node)  # it may reach beyond what a copy of the input holds
     if target in (aten.masked_fill.Tensor, aten.index_fill.int_Tensor):
         return False  # they read their value on the host
     return (
@@ -50,6 +54,12 @@ def _is_capturable(node: Node) -> bool:
         and _READS_DATA.isdisjoint(target.tags)
         and not target.__name__.startswith(_UNCAPTURABLE)
     )
+
+
+def _views_input(node: Node) -> bool:
+    while getattr(node.target, "is_view", False) or node.target is operator.getitem:
+        node = source(node)
+    return node.op == "placeholder"
 
 
 def _has_mask(indices: object) -> bool:
