@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node
 
 import sateen as st
+from sateen._expr import as_expr
 from sateen.torch._nodes import FLOATS, RESHAPES, arguments_of, aten, source, type_name, value
 
 
@@ -25,6 +26,10 @@ def identity(x: Any) -> Any:
     return x
 
 
+def _scaled(x: Any, factor: Any) -> Any:
+    return x if factor == 1 else as_expr(x) * factor
+
+
 def _clamp(x: Any, low: Any, high: Any) -> Any:
     x = x if low is None else st.maximum(x, low)
     return x if high is None else st.minimum(x, high)
@@ -32,9 +37,9 @@ def _clamp(x: Any, low: Any, high: Any) -> Any:
 
 # Each function takes the operator's arguments in the order of its schema, defaults filled in.
 _ARITHMETIC: dict[Any, Callable[..., Any]] = {
-    aten.add: operator.add,
-    aten.sub: operator.sub,
-    aten.rsub: lambda x, other: other - x,
+    aten.add: lambda x, other, alpha: x + _scaled(other, alpha),
+    aten.sub: lambda x, other, alpha: x - _scaled(other, alpha),
+    aten.rsub: lambda x, other, alpha: other - _scaled(x, alpha),
     aten.mul: operator.mul,
     aten.div: operator.truediv,
     aten.pow: operator.pow,
@@ -71,7 +76,7 @@ _COMPARISONS: dict[Any, Callable[..., Any]] = {
 # Dropout in inference is traced as a clone.
 _COPIES = (aten.clone.default, aten.alias.default, *RESHAPES)
 # Arguments that are taken only at these values.
-_NEUTRAL = {"alpha": 1, "rounding_mode": None}
+_NEUTRAL = {"rounding_mode": None}
 
 
 def translate(node: Node) -> Operation | None:

@@ -8,6 +8,7 @@ put back before any other operator, and for the graph's results.
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable, Iterable
 
 import torch
 from torch.fx import Graph, Node
@@ -16,6 +17,7 @@ from sateen.torch._batch_norm import BATCH_NORMS
 from sateen.torch._conv_layer import ConvLayer
 from sateen.torch._match import layer_of
 from sateen.torch._nodes import RESHAPES, aten, source, value
+from sateen.torch._norm import is_norm
 from sateen.torch._strides import axis_order_of, has_axis_order, with_axis_order
 
 _VIEWS = {
@@ -39,40 +41,61 @@ _ANY_STRIDES = {
 
 def settle_layouts(graph: Graph) -> None:
     """Call it once the layers are in the graph."""
-    strict = _strict_readers(graph)
-    relaid: set[Node] = set()  # their strides may not be the traced ones
-    for node in list(graph.nodes):
+    strict = _strict_readers(graph, _takes_any_strides)
+    relaid = set()
+    for node in graph.nodes:
         layer = layer_of(node)
         if isinstance(layer, ConvLayer):
             if strict.issuperset(node.users):
                 layer.axis_order = axis_order_of(value(node))
-            if has_axis_order(value(node), layer.axis_order):
+            if not has_axis_order(value(node), layer.axis_order):
+                relaid.add(node)
+        elif _is_ours(node) and not has_axis_order(value(node), range(value(node).ndim)):
+            relaid.add(node)
+    _contain(graph, relaid, strict)
+
+
+def settle_slices(graph: Graph, slices: Iterable[Node]) -> None:
+    """For results that have become slices of a wider one, which attention reads as they are."""
+    strict = _strict_readers(graph, lambda node: _takes_any_strides(node) or _is_attention(node))
+    _contain(graph, set(slices), strict)
+
+
+def _contain(graph: Graph, relaid: set[Node], strict: set[Node]) -> None:
+    """Follows the results whose strides may not be the traced ones up to their strict readers."""
+    for node in list(graph.nodes):
+        if node not in relaid:
+            ends_here = node in strict or _is_ours(node) or node.target is with_axis_order
+            if ends_here or relaid.isdisjoint(node.all_input_nodes):
                 continue
-        elif layer is not None:
-            if has_axis_order(value(node), range(value(node).ndim)):
-                continue
-        elif node in strict or relaid.isdisjoint(node.all_input_nodes):
-            continue
-        elif node.target in RESHAPES:
-            node.target = aten.reshape.default
-        elif _is_contiguous_copy(node) and strict.isdisjoint(node.users):
-            # No one who could tell sees whether it is a copy.
-            node.target, node.kwargs = aten.contiguous.default, {}
+            if node.target in RESHAPES:
+                node.target = aten.reshape.default
+            elif _is_contiguous_copy(node) and strict.isdisjoint(node.users):
+                # No one who could tell sees whether it is a copy.
+                node.target, node.kwargs = aten.contiguous.default, {}
         if isinstance(value(node), torch.Tensor | tuple | list):
             relaid.add(node)
             _restore_for(strict.intersection(node.users), node)
 
 
-def _strict_readers(graph: Graph) -> set[Node]:
+def _strict_readers(graph: Graph, is_lenient: Callable[[Node], bool]) -> set[Node]:
     """The nodes that need their inputs as they were traced.
 
     A view that one of them reads is one too, so that results which share memory still do.
     """
     strict: set[Node] = set()
     for node in reversed(graph.nodes):
-        if not (strict.isdisjoint(node.users) if _is_view(node) else _takes_any_strides(node)):
+        if not (strict.isdisjoint(node.users) if _is_view(node) else is_lenient(node)):
             strict.add(node)
     return strict
+
+
+def _is_ours(node: Node) -> bool:
+    return layer_of(node) is not None or is_norm(node)
+
+
+def _is_attention(node: Node) -> bool:
+    return getattr(_packet(node), "__name__", "").startswith("_scaled_dot_product_")
 
 
 def _is_view(node: Node) -> bool:
@@ -82,8 +105,10 @@ def _is_view(node: Node) -> bool:
 
 
 def _takes_any_strides(node: Node) -> bool:
-    # The only method calls are those that prepare a linear layer's input.
-    if layer_of(node) or node.op == "call_method" or node.target is operator.getitem:
+    # The only method calls are those that prepare a product's operands.
+    if _is_ours(node) or node.op == "call_method":
+        return True
+    if node.target in (operator.getitem, with_axis_order):
         return True
     tags = getattr(node.target, "tags", ())
     return _packet(node) in _ANY_STRIDES or torch.Tag.pointwise in tags

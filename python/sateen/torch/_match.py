@@ -27,6 +27,8 @@ class Layer:
         self.tuned = False
         self.gain: float | None = None
         self.pattern: str | None = None
+        self.remark: str | None = None  # what else the report should say of the latest call
+        self.merged_into: Layer | None = None  # the layer that did its work in the latest call
 
     def _is_new(self, situation: object) -> bool:
         """Whether the plan may be another than last time. Ask after the call, which may tune."""

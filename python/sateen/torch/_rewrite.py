@@ -5,20 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 
 from sateen.torch._conv import match_convolution
-from sateen.torch._layout import settle_layouts
-from sateen.torch._linear import match_linear, name_readers
+from sateen.torch._layout import settle_layouts, settle_slices
+from sateen.torch._linear import match_linear
 from sateen.torch._match import Layer, Match, Refusal
+from sateen.torch._matmul import match_matmul
+from sateen.torch._merge import merge_gates, merge_siblings
 from sateen.torch._nodes import aten
+from sateen.torch._norm import take_norms
 from sateen.torch._packing import WeightCache
 from sateen.torch._pooling import take_pooling
+from sateen.torch._readers import allow_early_reads, name_readers
+from sateen.torch._simplify import simplify
 from sateen.torch._slots import assign_slots
 
 # The first that knows a node decides on it.
 _MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
     match_linear,
+    match_matmul,
     match_convolution,
 )
 
@@ -29,9 +35,20 @@ class Site:
 
     name: str  # shown if the weight has none
     weight_input: int | None  # the graph input that is its weight, or that its weight is made from
-    layer: Layer | None = None
-    fused: tuple[str, ...] = ()
+    own: Layer | None = None
+    work: tuple[str, ...] = ()  # what the layer does beside multiplying
     reason: str | None = None
+
+    @property
+    def layer(self) -> Layer | None:
+        """The layer that computed it in the latest call, which merged products share."""
+        return self.own and (self.own.merged_into or self.own)
+
+    @property
+    def fused(self) -> tuple[str, ...]:
+        """`work`, and the layer's remark on its latest call."""
+        remark = self.layer and self.layer.remark
+        return (*self.work, remark) if remark else self.work
 
 
 def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
@@ -41,6 +58,23 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
     move down to the last operation fused with it.
     """
     graph = module.graph
+    simplify(graph)
+    take_norms(graph)
+    sites = _take_products(graph, weights)
+    graph.eliminate_dead_code()
+    settle_layouts(graph)
+    take_pooling(graph)
+    assign_slots(graph)
+    name_readers(graph)
+    allow_early_reads(graph)
+    merge_gates(graph, weights)
+    settle_slices(graph, merge_siblings(graph, weights))
+    graph.eliminate_dead_code()
+    module.recompile()
+    return sites
+
+
+def _take_products(graph: Graph, weights: WeightCache) -> list[Site]:
     order = {node: position for position, node in enumerate(graph.nodes)}
     inputs = {node: position for position, node in enumerate(graph.find_nodes(op="placeholder"))}
     sites = []
@@ -66,13 +100,6 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
             graph.erase_node(replaced)
         names = [operation.name for operation in fusion.operations.values() if operation.name]
         sites.append(Site(name, weight_input, layer, (*match.fused, *names)))
-
-    graph.eliminate_dead_code()
-    settle_layouts(graph)
-    take_pooling(graph)
-    assign_slots(graph)
-    name_readers(graph)
-    module.recompile()
     return sites
 
 
