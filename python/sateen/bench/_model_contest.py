@@ -41,10 +41,11 @@ class ModelContest:
         with torch.backends.cudnn.flags(enabled=False):
             self._expected, self._flops = _reference(plain, x)
 
-        self._fast = fast = optimize(ours, (x,))
+        # The timer captures every contender in a graph of its own.
+        self._fast = fast = optimize(ours, (x,), cuda_graphs=False)
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(x)}
         if model.pattern is not None:
-            dense = optimize(copy.deepcopy(plain), (x,))
+            dense = optimize(copy.deepcopy(plain), (x,), cuda_graphs=False)
             self.runs[_DENSE] = lambda _: dense(x)
         if tune:
             with alone(), st.tuning():
