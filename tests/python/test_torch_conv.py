@@ -186,7 +186,7 @@ def test_patches_come_out_token_major_with_no_copy(device):
 
     model = Net(body, embed=nn.Conv2d(3, 32, 8, 8), head=nn.Linear(32, 8)).to(device).eval()
     x = torch.randn(2, 3, 32, 24, device=device)
-    fast = optimize(model, (x,))
+    fast = optimize(model, (x,), cuda_graphs=False)  # a replay copies its input
     assert_agrees(fast(x), model, x)
     assert copies_made_by(fast, x) == 0
 

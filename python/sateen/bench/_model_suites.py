@@ -56,11 +56,17 @@ def _resnets(batch: int) -> tuple[Model, ...]:
 
 
 _BATCHED = _transformers(64, 8, 512)
+_SPARSE_DEITS = tuple(
+    Model(f"deit-{size}", batch, pattern="128:2:8")
+    for size in ("tiny", "small", "base")
+    for batch in (1, 8, 32)
+)
 
 MODEL_SUITES = (
     ModelSuite("models-1", _GPU, _transformers(1, 1, 128) + _resnets(1)),
     ModelSuite("models-batched", _GPU, _BATCHED + _resnets(32)),
     ModelSuite("models-sparse", _GPU, tuple(replace(each, pattern="128:2:8") for each in _BATCHED)),
+    ModelSuite("deit-sparse", _GPU, _SPARSE_DEITS),
     ModelSuite("resnet", _GPU, tuple(Model("resnet-50", 2**power) for power in range(7))),
     ModelSuite("models", _CPU, (*_resnets(1), Model("vit-base", 1), Model("bert-base", 1, 128))),
 )
