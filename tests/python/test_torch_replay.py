@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import sateen as st
 from sateen.torch import _capture, _replay, optimize, report, sparsify
+from sateen.torch._changes import Snapshot, Watch
 from sateen.torch._packing import WeightCache
 
 
@@ -111,6 +112,16 @@ def test_changed_and_moved_weights_are_picked_up(device):
     for change in changes:
         change()
         assert settles_to_replay(fast, model, x)
+
+
+def test_new_memory_is_not_taken_for_a_weights_freed_memory():
+    """It may come to have the same address, and be marked for another copy of the weight."""
+    weight = nn.Parameter(torch.ones(8))
+    watch = Watch([Snapshot(weight)])
+    assert watch.is_current([weight])
+    weight.data = torch.zeros(8)
+    assert Watch([Snapshot(weight)]).is_current([weight])
+    assert not watch.is_current([weight])
 
 
 def test_layers_pruned_later_run_sparse(device):

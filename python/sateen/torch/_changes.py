@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import weakref
 from collections.abc import Sequence
 from itertools import compress
 from operator import attrgetter
@@ -76,8 +77,13 @@ class _Mark:
     # By storage, so that putting a mark back cannot hide a write from an older snapshot.
     _latest: Any = WeakIdKeyDictionary()
 
-    def __init__(self) -> None:
+    def __init__(self, storage: torch.UntypedStorage) -> None:
         self.is_latest = True
+        # The tensor's next storage may come to have this one's address, and a mark of its own.
+        self._on_free = weakref.ref(storage, self._expire)
+
+    def _expire(self, *_: object) -> None:
+        self.is_latest = False
 
     @classmethod
     def put_on(cls, tensor: torch.Tensor) -> _Mark | None:
@@ -90,10 +96,10 @@ class _Mark:
         if mark is not None:
             if _native._is_cow_tensor(tensor):
                 return mark
-            mark.is_latest = False
+            mark._expire()
         with contextlib.suppress(RuntimeError):
             torch._lazy_clone(tensor.detach())
-            mark = cls._latest[storage] = cls()
+            mark = cls._latest[storage] = cls(storage)
             return mark
         return None
 
