@@ -12,7 +12,7 @@ from transformers.models.t5.modeling_t5 import T5LayerNorm
 
 import sateen as st
 from sateen.bench._model_architectures import _BertBlock, _VisionBlock
-from sateen.torch import _gpu_kernels, _handover, optimize, report, sparsify
+from sateen.torch import _gpu_kernels, _handover, _linear_layer, optimize, report, sparsify
 
 COPIES = {"aten::copy_", "aten::cat", "aten::repeat", "aten::add", "aten::mul"}
 
@@ -251,3 +251,16 @@ def test_batched_products_of_varying_sizes(device):
     for a in inputs:
         assert_agrees(fast, model, a, b)
     assert all(layer.kernel for layer in report(fast).layers[:3])
+
+
+def test_the_layer_that_merging_leaves_first_does_not_read_early(monkeypatch):
+    def body(m, x):
+        gate, up = m.q(x), m.k(x)
+        return m.v(x.cos()), F.silu(gate) * up, m.last(x.sin())
+
+    early = []
+    monkeypatch.setattr(_handover, "_DEVICES", ("cpu", "cuda"))
+    monkeypatch.setattr(_linear_layer, "borrowed", early.append)
+    model = Layers(body, last=nn.Linear(32, 32))
+    checked(model, torch.randn(5, 32))
+    assert set(map(id, early)) == {id(model.last.weight)}

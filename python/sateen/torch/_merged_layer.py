@@ -30,7 +30,7 @@ class _Stack(NamedTuple):
     sparsities: list[Sparsity | None]
 
 
-class _MergedLayer(Layer):
+class MergedLayer(Layer):
     _takes_sparse: bool
 
     def __init__(
@@ -38,14 +38,14 @@ class _MergedLayer(Layer):
     ) -> None:
         super().__init__()
         self._cache = cache
-        self._parts = parts
+        self.parts = parts
         self._whole = whole
         self._transposed = parts[0].transposed
         self.remark = "merged"
 
     def _merge(self, weights: _Weights, biases: _Biases) -> _Stack | None:
         stack = self._stack(weights, biases)
-        for part in self._parts:
+        for part in self.parts:
             part.merged_into = None if stack is None else self
         return stack
 
@@ -86,7 +86,7 @@ class _MergedLayer(Layer):
         return result
 
 
-class SiblingLayers(_MergedLayer):
+class SiblingLayers(MergedLayer):
     """Such as Q, K and V. The results are slices of one tensor."""
 
     _takes_sparse = True
@@ -98,12 +98,12 @@ class SiblingLayers(_MergedLayer):
     def run(self, x: torch.Tensor, weights: _Weights, biases: _Biases) -> Any:
         stack = self._merge(weights, biases)
         if stack is None:
-            layers = zip(self._parts, weights, biases, strict=True)
+            layers = zip(self.parts, weights, biases, strict=True)
             return [part.run(x, weight, bias) for part, weight, bias in layers]
         return self._multiply(x, stack).split_with_sizes(stack.rows, -1)
 
 
-class GatedLayer(_MergedLayer):
+class GatedLayer(MergedLayer):
     """A layer whose epilogue reads another's result, such as gate and up."""
 
     _takes_sparse = False  # `chunk` takes two passes there
@@ -137,7 +137,7 @@ class GatedLayer(_MergedLayer):
         stack = self._merge(weights, biases)
         if stack is not None:
             return self._multiply(x, stack, operands, readers)
-        outer, inner = self._parts
+        outer, inner = self.parts
         second, place = inner.run(x, weights[1], biases[1]), self._place
         operands = (*operands[:place], second, *operands[place:])
         return outer.run(x, weights[0], biases[0], *operands, readers=readers)

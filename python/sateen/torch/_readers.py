@@ -7,6 +7,7 @@ from torch.fx import Graph, Node
 from sateen.torch._handover import hands_over
 from sateen.torch._linear_layer import linear_layer_of
 from sateen.torch._match import layer_of
+from sateen.torch._merged_layer import MergedLayer
 from sateen.torch._nodes import aten, source, value
 from sateen.torch._norm import is_norm
 
@@ -24,9 +25,17 @@ def name_readers(graph: Graph) -> None:
 
 
 def allow_early_reads(graph: Graph) -> None:
-    """A weight that is an input of the graph is complete once the graph's first layer has run."""
+    """A weight that is an input of the graph is complete once the graph's first layer has run.
+
+    Call it after merging, which can change which layer that is.
+    """
     for node in list(filter(layer_of, graph.nodes))[1:]:
-        if (layer := linear_layer_of(node)) and hands_over(value(node).device):
+        if not hands_over(value(node).device):
+            continue
+        if isinstance(merged := layer_of(node), MergedLayer):
+            for part in merged.parts:  # their weights are inputs, or they would not have merged
+                part.reads_early = not part.transposed
+        elif layer := linear_layer_of(node):
             layer.reads_early = source(node, 1).op == "placeholder" and not layer.transposed
 
 

@@ -66,10 +66,10 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
     take_pooling(graph)
     assign_slots(graph)
     name_readers(graph)
-    allow_early_reads(graph)
     merge_gates(graph, weights)
     settle_slices(graph, merge_siblings(graph, weights))
     graph.eliminate_dead_code()
+    allow_early_reads(graph)
     module.recompile()
     return sites
 
