@@ -8,6 +8,7 @@
 
 #include "binding.h"
 #include "core/support.h"
+#include "cpu/memory.h"
 
 namespace sateen::python {
 namespace {
@@ -95,6 +96,11 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
       .def_prop_ro("gpu", [](const View& view) { return gpu_of(view.tensor.device); });
 
+  // For a new result, whose 4 KB pages can take longer to fault in than the product takes.
+  module.def("prefer_huge_pages", [](const View& view) {
+    const TensorView& tensor = view.tensor;
+    detail::cpu::prefer_huge_pages(tensor.data, tensor.shape.product() * size_of(tensor.dtype));
+  });
   module.def("from_dlpack", &from_dlpack);
   module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none(), nb::arg());

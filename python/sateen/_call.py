@@ -86,8 +86,7 @@ class Call:
         # A plain call takes microseconds, so it is spared the work of the general case.
         plain = epilogue is None and out_dtype is None
         if plain and out is None:
-            self._result = self._empty(shape, None, innermost)
-            views = self._adapter.view(self._result, operation, "the result")
+            self._result, views = self._empty(shape, None, innermost)
         elif plain and not isinstance(out, (tuple, SparseTensor)):
             self._result, self._written = out, (out,)
             views = self.view("out", out)
@@ -107,10 +106,18 @@ class Call:
         """Plans the operation, and runs nothing."""
         return function(*self._arguments)
 
-    def _empty(self, shape: tuple[int, ...], dtype: str | None, innermost: int) -> Array:
+    def _empty(
+        self, shape: tuple[int, ...], dtype: str | None, innermost: int
+    ) -> tuple[Array, _core.View]:
+        adapter = self._adapter
         if innermost == -1:
-            return self._adapter.empty(self._like, shape, dtype)
-        return self._adapter.empty_permuted(self._like, shape, dtype, len(shape) + innermost)
+            array = adapter.empty(self._like, shape, dtype)
+        else:
+            array = adapter.empty_permuted(self._like, shape, dtype, len(shape) + innermost)
+        view = adapter.view(array, self._operation, "the result")
+        if self._gpu is None:
+            _core.prefer_huge_pages(view)
+        return array, view
 
     def _outputs(
         self,
@@ -158,8 +165,7 @@ class Call:
             return tensor, tensor._handle
         if out is None:
             default = "float32" if isinstance(result, Reduced) else None
-            array = self._empty(shape, dtype or default, innermost)
-            return array, adapter.view(array, operation, "the result")
+            return self._empty(shape, dtype or default, innermost)
         view: _Target
         if isinstance(out, SparseTensor):
             view = out._borrow(operation, adapter, gpu, self._stream)

@@ -36,14 +36,19 @@ std::int64_t reported_l2_bytes() {
 
 }  // namespace
 
-std::shared_ptr<void> allocate(std::size_t bytes) {
-  const bool huge = bytes >= kHugePage;
-  const std::align_val_t alignment{huge ? kHugePage : 128};
-  void* data = ::operator new(bytes, alignment);
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
-  // Hardware prefetchers stop at each page, and scattered small pages fill L2's sets unevenly.
-  if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (std::align(kHugePage, kHugePage, data, bytes) != nullptr) {
+    madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
 #endif
+}
+
+std::shared_ptr<void> allocate(std::size_t bytes) {
+  const std::align_val_t alignment{bytes >= kHugePage ? kHugePage : 128};
+  void* data = ::operator new(bytes, alignment);
+  // Hardware prefetchers stop at each page, and scattered small pages fill L2's sets unevenly.
+  prefer_huge_pages(data, bytes);
   return {data, [alignment](void* pointer) { ::operator delete(pointer, alignment); }};
 }
 

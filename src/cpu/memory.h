@@ -10,6 +10,9 @@ namespace sateen::detail::cpu {
 /// Uninitialised memory, aligned to a cache line at least. Throws std::bad_alloc.
 std::shared_ptr<void> allocate(std::size_t bytes);
 
+/// Asks for huge pages wherever whole ones fit in a range that has not been touched yet.
+void prefer_huge_pages(void* data, std::size_t bytes);
+
 /// Memory that belongs to the calling thread until its next call. It is kept, because fresh pages
 /// cost about as much as a small layer.
 std::byte* workspace(std::size_t bytes);

@@ -36,7 +36,7 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
       a_lines * (p.a.sparse ? 9.0 / 16 : line_cost(p, p.a, s.feeds[0])) / tile.cluster_columns() +
       b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
   // A gather is bound by its four warps. Two blocks on a multiprocessor fill each other's gaps.
-  const double lines = b_lines + a_lines * 9 / 16 / tile.cluster_columns();
+  const double lines = b_lines + a_lines * 9 / 32;
   const double gather = gathers(p) ? 0.0019 * lines * std::pow(crowding, 0.65) : 0;
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400,
                   gather);

@@ -49,17 +49,16 @@ constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
 
 // A sparse operand is the rows. Wide tiles do best: a row costs half as much to bring in as a
 // column.
-constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across},
-                                     WgmmaTile{128, 256, Cluster::across},
-                                     WgmmaTile{128, 256, Cluster::down},
-                                     ping_pong(128, 192, Cluster::across),
-                                     ping_pong(128, 128),
-                                     paired(64, 128),
-                                     paired(64, 64),
-                                     paired(64, 16)};
-constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192},  WgmmaTile{128, 256, Cluster::none},
-                                            ping_pong(128, 192), WgmmaTile{128, 128},
-                                            WgmmaTile{64, 128},  paired(64, 32)};
+constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across}, ping_pong(128, 128),
+                                     paired(64, 128), paired(64, 64), paired(64, 16)};
+constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192}, WgmmaTile{128, 128},
+                                            WgmmaTile{64, 128}, paired(64, 32)};
+// Multicast pays for 2:4. Where blocks gather, tying two together costs up to a tenth more than it
+// saves.
+constexpr std::array kSharingSparseTiles = {WgmmaTile{128, 256, Cluster::across},
+                                            WgmmaTile{128, 256, Cluster::down},
+                                            ping_pong(128, 192, Cluster::across)};
+constexpr std::array kLoneSparseTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(128, 192)};
 
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
@@ -217,6 +216,8 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
   }
   if (best.problem.a.sparse) {
     for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
+    for (const WgmmaTile& tile : kSharingSparseTiles) add(tile, gathers(best.problem));
+    for (const WgmmaTile& tile : kLoneSparseTiles) add(tile, !gathers(best.problem));
     for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);
     return;
   }

@@ -22,18 +22,18 @@ SATEEN_INLINE const char* line_start(const CopyJob& job, int first_axis, Index l
   return from + i64(line) * job.strides[axis];
 }
 
-/// Each thread turns 8x8 elements in its registers. A warp reads 64 bytes and writes 128 at a
+/// Each thread turns 8x8 elements in its registers. A warp reads 128 bytes and writes 64 at a
 /// stretch, so no shared memory is needed to keep both sides in whole sectors.
 template <class Index>
 SATEEN_INLINE void transpose(const CopyJob& job) {
   const Index eights = job.sizes[0] / 8;
-  const Index runs = (job.pieces_per_line + 7) / 8;
-  const Index count = Index(job.pieces) / Index(job.pieces_per_line) * runs;
+  const Index runs = (job.pieces_per_line + 3) / 4;
+  const Index count = Index(job.pieces) / Index(job.pieces_per_line) / 2 * runs;
   for (Index at = Index(blockIdx.x) * blockDim.x + threadIdx.x; at < count;
        at += Index(gridDim.x) * blockDim.x) {
-    const Index eight = at / 8 % eights;
-    const Index entry = at / 8 / eights / runs;
-    const i64 piece = at / 8 / eights % runs * 8 + at % 8;
+    const Index eight = at / 4 % eights;
+    const Index entry = at / 4 / eights / runs;
+    const i64 piece = at / 4 / eights % runs * 4 + at % 4;
     const char* from = line_start(job, 1, entry) + 16 * i64(eight) + 8 * piece * job.element_stride;
     wait_for_predecessor();
     if (piece >= job.pieces_per_line) continue;
