@@ -42,6 +42,8 @@ class Mirrored {
     return view;
   }
 
+  void read_from_gpu() const { copy(host_.data(), device_.get()); }
+
   void fill_gpu_with_nan() const {
     copy(device_.get(), std::vector<char>(host_.size(), -1).data());
   }

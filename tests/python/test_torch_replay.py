@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torchvision
 import transformers
 from torch import nn
 from torch.testing import assert_close
@@ -280,3 +281,15 @@ def test_a_failed_capture_is_not_tried_again(fake):
     fake.error = None
     assert not is_replayed(1)
     assert is_replayed(2)
+
+
+@pytest.mark.gpu
+def test_a_resnet_is_replayed():
+    model = torchvision.models.resnet18().to("cuda", torch.bfloat16).eval()
+    x = torch.randn(1, 3, 64, 64, device="cuda", dtype=torch.bfloat16)
+    fast = optimize(model, (x,))
+    first = fast(x)
+    for _ in range(4):
+        latest = fast(x)
+    assert report(fast).replays == 1
+    assert torch.equal(latest, first)
