@@ -16,8 +16,7 @@ __all__ = ["main"]
 _COMMANDS = (_run, _tune, _prune, _bench, _bench_models, _info)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command line. Returns 0, 1 for a wrong result, or 2 if the command could not run."""
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="sateen", description="Fused matrix layers for NVIDIA GPUs and CPUs."
     )
@@ -25,7 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
     for command in _COMMANDS:
         command.register(commands.add_parser)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line. Returns 0, 1 for a wrong result, or 2 if the command could not run."""
+    arguments = _parser().parse_args(argv)
     try:
         return int(arguments.execute(arguments))
     except (CommandError, st.DeviceError) as error:
