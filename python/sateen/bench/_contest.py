@@ -21,6 +21,25 @@ Call = partial[Any]
 # One for each of Sateen's layers; None leaves the choice to the planner.
 Configs = tuple[str, ...] | None
 
+# Of the largest output. Another order of float32 sums moves a deep model's by 1e-6 to 1e-5.
+_FLOAT32_TOLERANCE = 1e-4
+
+
+def model_tolerance(
+    output: torch.Tensor, dtype: torch.dtype, counterpart: Callable[[], torch.Tensor]
+) -> float:
+    """How far a model that runs in `dtype` may be from PyTorch's `output`.
+
+    For a 16-bit type, one of `output` and `counterpart()` is computed in it, and one in float32.
+    """
+    largest = float(output.abs().max())
+    if dtype == torch.float32:
+        return _FLOAT32_TOLERANCE * largest
+    # How far rounding moves the output depends on the model, so PyTorch's own is measured.
+    # With only a few outputs it can be small by chance, hence a few ulps on top.
+    noise = float((output - counterpart()).abs().max())
+    return 3 * noise + 4 * torch.finfo(dtype).eps * largest
+
 
 @dataclass(frozen=True)
 class Converted:

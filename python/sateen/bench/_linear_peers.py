@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 
-from sateen.bench._contest import Run
+from sateen.bench._contest import Entries, Run
 from sateen.bench._onnx import onnx_model, onnx_session
 
 
@@ -34,20 +34,20 @@ def compile_afresh(
     return torch.compile(function, dynamic=False, fullgraph=True, mode=mode)
 
 
-def gpu_peers(sets: list[Inputs], *, autotune: bool) -> dict[str, Callable[[], Run]]:
+def gpu_peers(sets: list[Inputs], *, autotune: bool) -> Entries:
     layouts = {"W[N,K]": sets, "W[K,N]": [each.with_transposed_storage() for each in sets]}
     if sets[0].gate is None:
         return {f"cuBLAS {name}": partial(_eager, each) for name, each in layouts.items()}
 
     compiled = compile_afresh(_layer, autotune=autotune)
-    peers: dict[str, Callable[[], Run]] = {}
+    peers: Entries = {}
     for name, each in layouts.items():
         peers[f"eager {name}"] = partial(_eager, each)
         peers[f"torch.compile {name}"] = partial(_apply, compiled, each)
     return peers
 
 
-def cpu_peers(inputs: Inputs) -> dict[str, Callable[[], Run]]:
+def cpu_peers(inputs: Inputs) -> Entries:
     transposed = inputs.with_transposed_storage()
     return {
         "ONNX Runtime": partial(_onnx_runtime, inputs),

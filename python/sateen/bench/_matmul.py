@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 
 import sateen as st
-from sateen.bench._contest import Contest, Expected, Run, Setting
+from sateen.bench._contest import Contest, Entries, Expected, Run, Setting
 from sateen.bench._problems import Matmul
 
 
@@ -32,7 +31,7 @@ def matmul_contest(problem: Matmul, setting: Setting) -> Contest:
         a, b = sets[i]
         return Expected.of_product(a.double() @ b.double(), k, setting.dtype)
 
-    peers: dict[str, Callable[[], Run]] = {"torch.matmul": torch_peer}
+    peers: Entries = {"torch.matmul": torch_peer}
     if setting.device == "cpu":
         peers["numpy.matmul"] = numpy_peer
     return Contest([partial(st.matmul, a, b) for a, b in sets], peers, expected)

@@ -9,7 +9,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import sateen as st
-from sateen.bench._contest import Expected, Run
+from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_input
 from sateen.bench._model_peers import Alone, frozen_inductor, onnx_runtime
 from sateen.bench._model_suites import Model, Venue
@@ -19,8 +19,6 @@ from sateen.torch import optimize, report, sparsify
 
 _SATEEN = "Sateen"
 _DENSE = "Sateen dense"
-# Of the largest output. Another order of float32 sums moves a deep model's by 1e-6 to 1e-5.
-_FLOAT32_TOLERANCE = 1e-4
 
 
 class ModelContest:
@@ -91,10 +89,5 @@ def _reference(model: torch.nn.Module, x: torch.Tensor) -> tuple[Expected, int]:
     counter = FlopCounterMode(display=False)
     with counter:
         value = copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x)
-    largest = value.abs().max()
-    bound = _FLOAT32_TOLERANCE * largest
-    dtype = next(model.parameters()).dtype
-    if dtype != torch.float32:
-        # How far rounding moves the output depends on the model, so PyTorch's own is measured.
-        bound = 3 * (model(x) - value).abs().max() + 4 * torch.finfo(dtype).eps * largest
-    return Expected(value, bound.expand_as(value)), counter.get_total_flops()
+    bound = model_tolerance(value, next(model.parameters()).dtype, lambda: model(x))
+    return Expected(value, torch.full_like(value, bound)), counter.get_total_flops()

@@ -11,7 +11,8 @@ from pathlib import Path
 from sateen.bench._results import Results, WrongResultError
 from sateen.bench._suites import OVERHEADS, select, suite_names
 from sateen.bench._table import error_table, overhead_table, suite_table
-from sateen.cli._device import add_device_option, choose_device
+from sateen.cli._benchmarking import add_bench_arguments, check_suites, start_results
+from sateen.cli._device import choose_device
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_writable, write_atomically
 
@@ -20,14 +21,9 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("bench", help="time Sateen beside other libraries")
-    listing = "; ".join(f"{each}: {', '.join(suite_names(each))}" for each in ("cuda", "cpu"))
-    parser.add_argument(
-        "suites",
-        nargs="*",
-        metavar="SUITE",
-        help=f"default: all but random, vnm-sweep and conv-crossover ({listing})",
+    add_bench_arguments(
+        parser, suite_names, "all but random, vnm-sweep, conv-crossover and the whole models"
     )
-    add_device_option(parser)
     parser.add_argument(
         "--neighbours", action="store_true", help="also measure a shape near each listed one"
     )
@@ -41,7 +37,6 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     choice.add_argument(
         "--family", metavar="NAME", help="time the first candidate of a kernel family, such as mma"
     )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write every time as JSON")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios (PNG, SVG, PDF)")
     parser.set_defaults(execute=_execute)
 
@@ -50,11 +45,8 @@ def _execute(arguments: argparse.Namespace) -> int:
     require("bench", "torch", "tqdm")
     _check_destinations(arguments)
     device = choose_device(arguments.device)
-    known = suite_names(device)
     names = list(dict.fromkeys(arguments.suites)) or suite_names(device, surveys=False)
-    for name in names:
-        if name not in known:
-            raise CommandError(f"{device} has no suite '{name}'; choose from {', '.join(known)}")
+    check_suites(names, suite_names(device), device)
     for suite in select(names, device):
         if suite.survey and arguments.family:
             raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
@@ -97,15 +89,13 @@ def _surviving_failure(name: str, results: Results) -> Iterator[None]:
 def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
     """Prints each table as soon as it is known."""
     from sateen.bench._conv import algorithm_errors
-    from sateen.bench._machine import describe_machine
     from sateen.bench._overheads import measure_overheads
     from sateen.bench._runner import Options, empty_tuning_store, run_suite
 
     options = Options(
         arguments.neighbours, arguments.autotune_peers, arguments.tune, arguments.family
     )
-    results = Results(describe_machine(device))
-    print("; ".join(f"{key}: {value}" for key, value in results.machine.items()), flush=True)
+    results = start_results(device)
     with empty_tuning_store():
         for suite in select(names, device):
             with _surviving_failure(suite.name, results):

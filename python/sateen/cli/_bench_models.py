@@ -5,22 +5,19 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite, model_suites
-from sateen.bench._results import Results
 from sateen.bench._table import suite_table
-from sateen.cli._device import add_device_option, choose_device
+from sateen.cli._benchmarking import add_bench_arguments, check_suites, start_results
+from sateen.cli._device import choose_device
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_writable, write_atomically
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("bench-models", help="time several suites of whole models in one go")
-    listing = "; ".join(f"{each}: {', '.join(model_suites(each))}" for each in ("cuda", "cpu"))
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all ({listing})")
-    add_device_option(parser)
+    add_bench_arguments(parser, model_suites, "all")
     parser.add_argument("--only", metavar="TEXT", default="", help="only models named with TEXT")
     parser.add_argument("--tune", action="store_true", help="tune each layer before timing")
     parser.add_argument("--profile", action="store_true", help="also print the longest kernels")
@@ -31,13 +28,11 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         metavar="SECONDS",
         help="give up on models that have not compiled by then, and time the others",
     )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="write every time as JSON")
     parser.set_defaults(execute=_execute)
 
 
 def _execute(arguments: argparse.Namespace) -> int:
     require("bench", "torch", "tqdm")
-    from sateen.bench._machine import describe_machine
     from sateen.bench._runner import empty_tuning_store
 
     if not 0 < arguments.timeout < 1e6:
@@ -47,8 +42,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     device = choose_device(arguments.device)
     suites = _select(arguments.suites, arguments.only, device)
 
-    results = Results(describe_machine(device))
-    print("; ".join(f"{key}: {value}" for key, value in results.machine.items()), flush=True)
+    results = start_results(device)
     options = ModelOptions(
         tune=arguments.tune, profile=arguments.profile, compile_seconds=arguments.timeout
     )
@@ -63,9 +57,8 @@ def _execute(arguments: argparse.Namespace) -> int:
 
 def _select(names: list[str], text: str, device: str) -> list[ModelSuite]:
     known, suites = model_suites(device), []
+    check_suites(names, known, device)
     for name in dict.fromkeys(names or known):
-        if name not in known:
-            raise CommandError(f"{device} has no suite '{name}'; choose from {', '.join(known)}")
         if models := tuple(each for each in known[name].models if text in str(each)):
             suites.append(replace(known[name], models=models))
     if not suites:

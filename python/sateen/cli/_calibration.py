@@ -24,7 +24,7 @@ _BATCH_SIZE = 8
 
 def read_calibration(checkpoint: Checkpoint, path: Path, limit: int) -> tuple[list[Sample], str]:
     """Batches of at most `limit` passages or images from all over the data, and a description."""
-    read = _images if checkpoint.main_input == "pixel_values" else _passages
+    read = _images if checkpoint.takes_images else _passages
     samples, description = read(checkpoint, path, limit)
     by_shape: dict[torch.Size, list[dict[str, torch.Tensor]]] = {}
     for each in samples:

@@ -38,6 +38,10 @@ class Checkpoint:
         self.task = task_for(self.config)
         self.main_input = self._main_input()
 
+    @property
+    def takes_images(self) -> bool:
+        return self.main_input == "pixel_values"
+
     def default_dtype(self, device: str) -> str:
         if device == "cpu":
             return "float32"

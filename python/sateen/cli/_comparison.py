@@ -7,14 +7,12 @@ from dataclasses import dataclass
 
 import torch
 
+from sateen.bench._contest import model_tolerance
 from sateen.bench._timing import interleave, median_seconds
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._errors import CommandError
 from sateen.cli._tasks import Sample
 from sateen.torch import Report, optimize, report
-
-# Of the largest output. Another order of float32 sums moves a deep model's by 1e-6 to 1e-5.
-_FLOAT32_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -46,14 +44,9 @@ def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str
     if not expected.isfinite().all():
         raise CommandError(f"PyTorch's own {dtype_name} output is not finite; try another --dtype")
 
-    largest = float(expected.abs().max())
-    allowed = _FLOAT32_TOLERANCE * largest
-    if dtype != torch.float32:
-        # How far rounding moves the output depends on the model, so PyTorch's own is measured.
-        # With only a few outputs it can be small by chance, hence a few ulps on top.
-        precise = output_of(checkpoint.load(torch.float32), sample.tensors)
-        noise = float((expected - precise).abs().max())
-        allowed = 3 * noise + 4 * torch.finfo(dtype).eps * largest
+    allowed = model_tolerance(
+        expected, dtype, lambda: output_of(checkpoint.load(torch.float32), sample.tensors)
+    )
 
     fast = optimize(model, inputs)
     output = output_of(fast, inputs)

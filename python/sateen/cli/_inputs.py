@@ -15,7 +15,7 @@ from sateen.cli._tasks import FILL_MASK, MASK, NEXT_TOKEN, Sample
 
 
 def prepare_input(checkpoint: Checkpoint, given: str | None) -> Sample:
-    if checkpoint.main_input == "pixel_values":
+    if checkpoint.takes_images:
         return image_sample(checkpoint, given)
     return _text(checkpoint, checkpoint.task.sample_text if given is None else given)
 

@@ -24,8 +24,9 @@ def prune_model(
     output: Path,
 ) -> PruningReport:
     """Prunes in float32, and saves in the checkpoint's own type."""
-    takes_images = checkpoint.main_input == "pixel_values"
-    preprocessor = checkpoint.image_processor() if takes_images else checkpoint.tokenizer()
+    preprocessor = (
+        checkpoint.image_processor() if checkpoint.takes_images else checkpoint.tokenizer()
+    )
     model = checkpoint.load_whole()
     with checkpoint.running():
         batches = None if samples is None else [each.on(device, torch.float32) for each in samples]
