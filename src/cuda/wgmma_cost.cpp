@@ -36,7 +36,7 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
       a_lines * (p.a.sparse ? 9.0 / 16 : line_cost(p, p.a, s.feeds[0])) / tile.cluster_columns() +
       b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
   // A gather is bound by its four warps. Two blocks on a multiprocessor fill each other's gaps.
-  const double lines = b_lines + a_lines * 9 / 32;
+  const double lines = b_lines + a_lines * 9 / 16;
   const double gather = gathers(p) ? 0.0019 * lines * std::pow(crowding, 0.65) : 0;
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400,
                   gather);
@@ -47,7 +47,9 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
                                std::min<std::int64_t>(round_up(p.n, 16), s.warp_columns));
   const Access store = s.ports[0].access;
   // Past 128 accumulators, few registers are left with which to overlap the elements' arithmetic.
-  double per_element = 3.9 + epilogue_instructions(p) * (tile.accumulators() > 128 ? 12.5 : 5.5);
+  // Where blocks gather, that is not what they wait for.
+  const bool crowded = tile.accumulators() > 128 && !gathers(p);
+  double per_element = 3.9 + epilogue_instructions(p) * (crowded ? 12.5 : 5.5);
   if (store == Access::strided || store == Access::staged_elements) per_element += 92;
   if (s.warp_columns % 64 != 0) per_element += 21;
   // A sparse result's many small stores stall cooperating warpgroups.

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <future>
@@ -92,7 +93,11 @@ class NeedsGpu : public testing::Test {
     };
     const Device gpu = Device::cuda();
     run(Device::cpu(), on(Device::cpu()), "");
-    const std::vector<std::string> configs = explain(gpu, on(gpu)).candidates;
+    std::vector<std::string> configs = explain(gpu, on(gpu)).candidates;
+    // Racecheck takes minutes over them all.
+    if (const char* only = std::getenv("SATEEN_TEST_CONFIGS")) {  // NOLINT(concurrency-mt-unsafe)
+      std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(only); });
+    }
 
     // A first pass from several threads compiles the kernels side by side.
     std::atomic<std::size_t> next = 0;

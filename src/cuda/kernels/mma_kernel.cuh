@@ -61,13 +61,16 @@ class MmaKernel {
     // In gathered columns, if a is sparse.
     const Index length = Config::kGathers ? args.sparse.steps * kStep : args.k;
     Index copied = 0;
+    // A constant sparse weight's first steps are copied while the predecessor still runs.
+    const Index early =
+        Config::kSparseA && args.constant_weight ? min(length, Index((kStages - 1) * kStep)) : 0;
     const auto copy_next = [&](int stage) {
       if (const int k_left = remaining(length, copied); k_left > 0) {
         const u32 to = shared + stage * kStageBytes;
         const int columns = remaining(args.n, at.column);
         i64 skip = copied * args.b.column_stride;
         if constexpr (Config::kSparseA) {
-          Cells::copy(to, args, at.row, copied / kStep);
+          if (copied >= early) Cells::copy(to, args, at.row, copied / kStep);
         } else if constexpr (Config::kConv) {
           skip = a.copy(to, args, copied);
         } else {
@@ -87,6 +90,11 @@ class MmaKernel {
       copied += kStep;
     };
 
+    if constexpr (Config::kSparseA) {
+#pragma unroll 1
+      for (int step = 0; step * kStep < early; ++step)
+        Cells::copy(shared + step * kStageBytes, args, at.row, step);
+    }
     wait_for_predecessor();
 #pragma unroll 1
     for (int stage = 0; stage < kStages - 1; ++stage) copy_next(stage);
