@@ -11,7 +11,8 @@ from sateen import _core
 from sateen._arrays.adapter import Adapter, Array, unsupported_type
 
 
-def _needs_gradient(operation: str, name: str) -> ValueError:
+def gradient_error(operation: str, name: str) -> ValueError:
+    """The error for a tensor that needs a gradient."""
     return ValueError(
         f"{operation}: {name} requires a gradient, which Sateen does not compute; call it under "
         "torch.no_grad() or torch.inference_mode(), or pass the tensor's .detach()"
@@ -48,7 +49,7 @@ class _TorchAdapter(Adapter):
 
     def view(self, array: Array, operation: str, name: str) -> _core.View:
         if array.requires_grad and torch.is_grad_enabled():
-            raise _needs_gradient(operation, name)
+            raise gradient_error(operation, name)
         if array.is_neg():
             raise ValueError(
                 f"{operation}: {name} is a lazily negated view; pass its .resolve_neg()"
@@ -84,7 +85,7 @@ class _TorchAdapter(Adapter):
         if array.ndim != 0 or not array.is_cpu or array.is_complex():
             return None
         if array.requires_grad and torch.is_grad_enabled():
-            raise _needs_gradient(operation, name)
+            raise gradient_error(operation, name)
         return float(array.item())
 
     def mark_written(self, array: Array) -> None:

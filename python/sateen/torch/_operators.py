@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 import sateen as st
+from sateen._arrays.torch_adapter import gradient_error
 from sateen.torch._operator_shapes import Convolution, linear_result, matmul_result
 
 _ACTIVATIONS: dict[str, Callable[[st.Expr], st.Expr]] = {
@@ -79,11 +80,7 @@ class _Operator:
         if torch.is_grad_enabled() or forward_ad._current_level >= 0:
             for name, value in (*zip(self._names, arguments, strict=False), *keywords.items()):
                 if isinstance(value, Tensor) and _needs_gradient(value):
-                    raise ValueError(
-                        f"{self._name}: {name} requires a gradient, which Sateen does not compute; "
-                        "call it under torch.no_grad() or torch.inference_mode(), or pass the "
-                        "tensor's .detach()"
-                    )
+                    raise gradient_error(self._name, name)
         with torch._C._AutoDispatchBelowAutograd():
             below = keys & torch._C._after_autograd_keyset
             return self._overload.redispatch(below, *arguments, **keywords)
