@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <new>
 #include <system_error>
 
 #include "binding.h"
@@ -22,6 +23,8 @@ void bind_errors(nb::module_& module) {
       std::rethrow_exception(thrown);
     } catch (const TypeError& error) {
       PyErr_SetString(PyExc_TypeError, error.what());
+    } catch (const std::bad_alloc&) {
+      PyErr_SetString(PyExc_MemoryError, "sateen: the host is out of memory; pass smaller arrays");
     } catch (const std::system_error& error) {
       // From the number, OSError picks a subclass such as FileNotFoundError.
       const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
