@@ -14,6 +14,9 @@ from sateen.torch._handover import Reader, empty_feature_major, prefer_feature_m
 from sateen.torch._match import Layer, layer_of
 from sateen.torch._packing import WeightCache, aligned
 
+# Each token count is a situation, and forgetting one costs only two estimates.
+_MAX_SITUATIONS = 1024
+
 
 class LinearLayer(Layer):
     def __init__(
@@ -79,10 +82,13 @@ class LinearLayer(Layer):
         self.remark = None
         situation = (x.numel(), x.stride(), weight.shape, self.pattern, out is None)
         if rival is not None:
-            if situation not in self._dense_wins:
+            dense_wins = self._dense_wins.get(situation)
+            if dense_wins is None:
+                if len(self._dense_wins) >= _MAX_SITUATIONS:
+                    self._dense_wins.clear()
                 dense, sparse = plan(rival, out), plan(weight, out)
-                self._dense_wins[situation] = dense.microseconds < sparse.microseconds
-            if self._dense_wins[situation]:
+                dense_wins = self._dense_wins[situation] = dense.microseconds < sparse.microseconds
+            if dense_wins:
                 weight, self.pattern, self.remark = rival, None, f"faster than {self.pattern}"
 
         result = st.linear(x, weight, bias, epilogue=epilogue, out=out, out_dtype=dtype)
