@@ -2,9 +2,12 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <fstream>
 #include <future>
+#include <random>
 
 #include "core/files.h"
 #include "cuda/relayout.h"
@@ -48,9 +51,14 @@ TEST_F(KernelCache, ReplacesADamagedEntry) {
   const std::string expected = cubin();
   const fs::path path = files().at(0);
   const std::string whole = detail::read_file(path).value_or("");
-  std::string flipped = whole;
-  flipped.at(whole.size() / 2) ^= 1;
-  for (const std::string& damaged : {std::string(), whole.substr(0, 100), flipped}) {
+  std::vector<std::string> mutants = {"", whole.substr(0, 100), whole + '\0'};
+  std::mt19937 random(1);
+  // Ever nearer to the end, which is the checksum.
+  for (std::size_t tail = whole.size(); tail > 0; tail /= 3) {
+    char& byte = mutants.emplace_back(whole).at(whole.size() - 1 - random() % tail);
+    byte = static_cast<char>(byte ^ (1 << random() % 8));
+  }
+  for (const std::string& damaged : mutants) {
     std::ofstream(path, std::ios::binary) << damaged;
     EXPECT_EQ(cubin(), expected);
     EXPECT_EQ(detail::read_file(path), whole);
@@ -62,6 +70,29 @@ TEST_F(KernelCache, EightWritersLeaveOneWholeEntry) {
   for (auto& writer : writers) writer = std::async(std::launch::async, [] { return cubin(); });
   for (auto& writer : writers) EXPECT_EQ(writer.get(), cubin());
   EXPECT_EQ(files().size(), 1);
+}
+
+TEST_F(KernelCache, AWriteThatIsCutShortLosesNothing) {
+  const std::string kept = cubin();
+  // At the byte that takes a file past its limit, the write fails or the system kills the process.
+  const auto compile_with_little_room = [](void (*action)(int)) {
+    const rlimit no_core{0, 0};
+    const rlimit little_room{1000, 1000};
+    setrlimit(RLIMIT_CORE, &no_core);
+    setrlimit(RLIMIT_FSIZE, &little_room);
+    std::signal(SIGXFSZ, action);
+    _exit(cubin(90).starts_with("\177ELF") ? 0 : 1);
+  };
+  EXPECT_EXIT(compile_with_little_room(SIG_IGN), testing::ExitedWithCode(0), "");
+  EXPECT_EQ(files().size(), 1);
+  EXPECT_EXIT(compile_with_little_room(SIG_DFL), testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_EQ(files().size(), 2);
+  EXPECT_EQ(system_info().cached_kernels, 1);
+
+  const auto before = kernel_counts();
+  EXPECT_EQ(cubin(), kept);
+  EXPECT_THAT(cubin(90), testing::StartsWith("\177ELF"));
+  EXPECT_EQ(kernel_counts().compiled - before.compiled, 1);
 }
 
 TEST_F(KernelCache, WorksWhereItCannotWrite) {
