@@ -25,7 +25,7 @@ HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
 const Kernels* target_kernels() {
-#define SATEEN_MAP(name, arity) &map<arity, operations::name>,
+#define SATEEN_MAP(name, arity, ...) &map<arity, operations::name>,
   static const Kernels table = {
       .name = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET),
       .lanes = kLanes,

@@ -20,12 +20,6 @@ double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, c
   return bytes;
 }
 
-bool is_costly(Op op) {
-  constexpr std::array kCostly = {Op::power,   Op::gelu, Op::gelu_tanh, Op::silu,
-                                  Op::sigmoid, Op::tanh, Op::exp,       Op::log};
-  return std::ranges::find(kCostly, op) != kCostly.end();
-}
-
 /// Patches overlap, so each result adds only what its stride uncovers.
 double bytes_of_patches(const Problem& p) {
   const Convolution& conv = *p.conv;
@@ -49,7 +43,7 @@ double memory_microseconds(const Problem& p) { return bytes_moved(p) / kBytesPer
 double epilogue_instructions(const Problem& p) {
   double instructions = -1;
   for (const Instruction& instruction : p.program.code) {
-    if (info(instruction.op).arity > 0) instructions += is_costly(instruction.op) ? 10 : 1;
+    instructions += info(instruction.op).instructions;
   }
   for (const Matrix& operand : p.operands) {
     if (operand.row_stride != 0 && operand.column_stride != 0) instructions += 3;

@@ -5,37 +5,37 @@
 #include <cstdint>
 #include <string_view>
 
-// X(name, number of arguments)
-#define SATEEN_OPERATIONS(X) \
-  X(add, 2)                  \
-  X(subtract, 2)             \
-  X(multiply, 2)             \
-  X(divide, 2)               \
-  X(power, 2)                \
-  X(negative, 1)             \
-  X(less, 2)                 \
-  X(less_equal, 2)           \
-  X(equal, 2)                \
-  X(not_equal, 2)            \
-  X(logical_and, 2)          \
-  X(logical_or, 2)           \
-  X(logical_not, 1)          \
-  X(where, 3)                \
-  X(minimum, 2)              \
-  X(maximum, 2)              \
-  X(abs, 1)                  \
-  X(relu, 1)                 \
-  X(leaky_relu, 2)           \
-  X(gelu, 1)                 \
-  X(gelu_tanh, 1)            \
-  X(silu, 1)                 \
-  X(sigmoid, 1)              \
-  X(tanh, 1)                 \
-  X(hardswish, 1)            \
-  X(exp, 1)                  \
-  X(log, 1)                  \
-  X(sqrt, 1)                 \
-  X(rsqrt, 1)
+// X(name, arity, instructions, smooth): see OpInfo.
+#define SATEEN_OPERATIONS(X)  \
+  X(add, 2, 1, true)          \
+  X(subtract, 2, 1, true)     \
+  X(multiply, 2, 1, true)     \
+  X(divide, 2, 1, false)      \
+  X(power, 2, 10, false)      \
+  X(negative, 1, 1, true)     \
+  X(less, 2, 1, false)        \
+  X(less_equal, 2, 1, false)  \
+  X(equal, 2, 1, false)       \
+  X(not_equal, 2, 1, false)   \
+  X(logical_and, 2, 1, false) \
+  X(logical_or, 2, 1, false)  \
+  X(logical_not, 1, 1, false) \
+  X(where, 3, 1, false)       \
+  X(minimum, 2, 1, false)     \
+  X(maximum, 2, 1, false)     \
+  X(abs, 1, 1, true)          \
+  X(relu, 1, 1, true)         \
+  X(leaky_relu, 2, 1, true)   \
+  X(gelu, 1, 10, true)        \
+  X(gelu_tanh, 1, 10, true)   \
+  X(silu, 1, 10, true)        \
+  X(sigmoid, 1, 10, false)    \
+  X(tanh, 1, 10, false)       \
+  X(hardswish, 1, 1, true)    \
+  X(exp, 1, 10, false)        \
+  X(log, 1, 10, false)        \
+  X(sqrt, 1, 1, false)        \
+  X(rsqrt, 1, 1, false)
 
 namespace sateen::detail {
 
@@ -44,7 +44,7 @@ enum class Op : std::uint16_t {
   operand,
   scalar,
   index,
-#define SATEEN_ENUMERATE(name, arity) name,
+#define SATEEN_ENUMERATE(name, ...) name,
   SATEEN_OPERATIONS(SATEEN_ENUMERATE)
 #undef SATEEN_ENUMERATE
 };
@@ -53,9 +53,13 @@ struct OpInfo {
   std::string_view name;
   /// Zero for the leaves.
   int arity;
+  /// Roughly, on a GPU.
+  int instructions = 0;
+  /// It has no step, pole or saturation.
+  bool smooth = true;
 };
 
-#define SATEEN_DESCRIBE(name, arity) OpInfo{#name, arity},
+#define SATEEN_DESCRIBE(name, ...) OpInfo{#name, __VA_ARGS__},
 inline constexpr std::array kOperations = {OpInfo{"product", 0}, OpInfo{"operand", 0},
                                            OpInfo{"scalar", 0}, OpInfo{"index", 0},
                                            SATEEN_OPERATIONS(SATEEN_DESCRIBE)};

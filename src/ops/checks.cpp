@@ -66,6 +66,15 @@ void check_writable(std::string_view operation, std::string_view name, const Ten
   }
 }
 
+void check_bias(std::string_view operation, const TensorView& bias, const Dims& weight,
+                std::int64_t features) {
+  check_floating(operation, "bias", bias);
+  if (bias.shape != Dims{features}) {
+    refuse(operation, "bias has shape ", bias.shape, " and weight ", weight,
+           "; bias must have shape ", Dims{features}, ", so add anything else in the epilogue");
+  }
+}
+
 void check_same_device(std::string_view operation, std::string_view name, Device device,
                        std::string_view first_name, Device first_device) {
   if (device != first_device) {

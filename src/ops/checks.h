@@ -29,6 +29,10 @@ void check_result_shape(std::string_view operation, std::string_view name, const
 /// Each element of a checked view can be given a value of its own.
 void check_writable(std::string_view operation, std::string_view name, const TensorView& view);
 
+/// `bias` is a floating-point vector with one entry for each of the weight's `features`.
+void check_bias(std::string_view operation, const TensorView& bias, const Dims& weight,
+                std::int64_t features);
+
 void check_same_device(std::string_view operation, std::string_view name, Device device,
                        std::string_view first_name, Device first_device);
 void check_same_type(std::string_view operation, std::string_view name, DType dtype,

@@ -68,12 +68,7 @@ class ConvCall {
 
  private:
   void take_bias(const TensorView& bias) {
-    const std::int64_t filters = g_.groups * g_.filters;
-    check_floating(g_.operation, "bias", bias);
-    if (bias.shape != Dims{filters}) {
-      refuse(g_.operation, "bias has shape ", bias.shape, " and weight ", weight_->shape,
-             "; bias must have shape ", Dims{filters}, ", so add anything else in the epilogue");
-    }
+    check_bias(g_.operation, bias, weight_->shape, g_.groups * g_.filters);
     bias_ = bias;
     for (int axis = g_.channel_axis() + 1; axis < g_.shape.size(); ++axis) {
       bias_.shape.push_back(1);

@@ -55,14 +55,7 @@ detail::Contraction describe(const TensorView& x, const Weight& weight,
 
   detail::check_same_device(kName, "weight", w.device, "x", x.device);
   detail::check_same_type(kName, "weight", w.dtype, "x", x.dtype);
-  if (bias) {
-    detail::check_floating(kName, "bias", *bias);
-    detail::check_same_device(kName, "bias", bias->device, "x", x.device);
-    if (bias->shape != Dims{w.shape[0]}) {
-      refuse(kName, "bias has shape ", bias->shape, " and weight ", w.shape,
-             "; bias must have shape ", Dims{w.shape[0]}, ", so add anything else in the epilogue");
-    }
-  }
+  if (bias) detail::check_bias(kName, *bias, w.shape, w.shape[0]);
   return c;
 }
 

@@ -67,12 +67,8 @@ std::vector<Extent> stretches(const Problem& problem, const Matrix& output, Exte
 /// Whether a small change in the product is always a small one beside the largest result. Steps,
 /// poles and saturation break that.
 bool is_smooth(const Program& program) {
-  constexpr std::array kSmooth = {Op::add,  Op::subtract,  Op::multiply,   Op::negative,
-                                  Op::abs,  Op::relu,      Op::leaky_relu, Op::gelu,
-                                  Op::silu, Op::gelu_tanh, Op::hardswish};
-  return std::ranges::all_of(program.code, [&](const Instruction& instruction) {
-    return info(instruction.op).arity == 0 || std::ranges::count(kSmooth, instruction.op) > 0;
-  });
+  return std::ranges::all_of(program.code,
+                             [](const Instruction& each) { return info(each.op).smooth; });
 }
 
 /// The largest magnitude or the median one, leaving out zeros, infinities and NaN.
