@@ -59,7 +59,7 @@ void bind_epilogue(nb::module_& module) {
   nb::dict table;
   for (std::size_t row = 0; row < detail::kOperations.size(); ++row) {
     const auto op = static_cast<detail::Op>(row);
-    const auto& [name, arity] = detail::info(op);
+    const auto& [name, arity, instructions, smooth] = detail::info(op);
     const nb::str key(name.data(), name.size());
     if (arity == 1) table[key] = nb::cpp_function(applying<Expr>(op));
     if (arity == 2) table[key] = nb::cpp_function(applying<Expr, Expr>(op));
