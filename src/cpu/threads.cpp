@@ -1,6 +1,7 @@
 #include "cpu/threads.h"
 
 #include <omp.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cfenv>
@@ -17,6 +18,13 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> chosen_threads = 0;
+
+#ifndef KMP_VERSION_MAJOR
+// GCC's OpenMP, unlike LLVM's, would wait in a forked child for threads that only the parent has.
+// They are ended first, and each process starts its own when it next needs them.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
 
 }  // namespace
 

@@ -1,8 +1,5 @@
 #include "plan/devices.h"
 
-#include <omp.h>
-#include <pthread.h>
-
 #include "cpu/backend.h"
 #include "cpu/meter.h"
 #include "cuda/backend.h"
@@ -15,13 +12,6 @@ namespace {
 
 constexpr const char* kCpuPrefix = "cpu: ";
 constexpr const char* kGpuPrefix = "cuda: ";
-
-#ifndef KMP_VERSION_MAJOR
-// GCC's OpenMP, unlike LLVM's, would wait in a forked child for threads that only the parent has.
-// They are ended first, and each process starts its own when it next needs them.
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
-#endif
 
 bool is_cpu(Device device) { return device.kind == Device::Kind::cpu; }
 
