@@ -65,6 +65,7 @@ class SparseStage {
             "r"(word)
             : "memory");
       }
+      __syncwarp();  // One lane releases the stage, from which all have read their positions.
     }
   };
   /// Two steps are in flight, each with registers of its own.
