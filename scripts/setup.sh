@@ -32,6 +32,8 @@ assert sys.version_info >= (3, 11) and os.path.exists(sysconfig.get_path("includ
 provided() {
   case $1 in
     g++) command -v "$CXX" ;;
+    g++-aarch64-linux-gnu) command -v aarch64-linux-gnu-g++ ;;
+    qemu-user) command -v qemu-aarch64 ;;
     ninja-build) command -v ninja ;;
     python3-dev | python3-venv) find_python ;;
     libhwy-dev) has_header hwy/base.h ;;

@@ -1,8 +1,11 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+set(SATEEN_TESTS_EXCLUDE "^$" CACHE STRING "Matches the names of the test files to leave out")
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+list(FILTER sources EXCLUDE REGEX "${SATEEN_TESTS_EXCLUDE}")
+list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_executable(sateen_tests ${sources})
 target_link_libraries(sateen_tests PRIVATE sateen_objects GTest::gmock GTest::gtest_main)
 sateen_unite_folders(sateen_tests "/gpu_[a-z_]+\\.cpp$")
-gtest_discover_tests(sateen_tests DISCOVERY_MODE PRE_TEST)
+gtest_discover_tests(sateen_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
