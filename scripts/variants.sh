@@ -1,26 +1,27 @@
 # shellcheck shell=bash
 # Stages of scripts/test that build the C++ tests in another way, each in a folder of its own.
 
-# test_variant NAME "COMPILER FLAGS" CMAKE_ARGUMENT...
-# -O1 halves the build's time. The GPU's kernels are NVRTC's work, whatever compiles the library.
-test_variant() {
+# build_variant NAME "COMPILER FLAGS" CMAKE_ARGUMENT...
+# The GPU's kernels are NVRTC's work, whatever compiles the library, so their tests are left out.
+build_variant() {
   cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DSATEEN_TESTS=ON -DCMAKE_UNITY_BUILD=ON \
     -DSATEEN_TESTS_EXCLUDE='^(gpu|kernel_compile)_' -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_CXX_FLAGS="-O1 $2" "${@:3}"
   cmake --build "build/$1" --target sateen_tests
-  run_ctest "build/$1"
 }
 
 # Instrumented kernels are slow to compile, so this has only the machine's best Highway target.
 stage_sanitizers() {
   local checks=address,undefined,float-cast-overflow
-  UBSAN_OPTIONS=print_stacktrace=1 test_variant sanitizers \
+  build_variant sanitizers \
     "-g1 -fsanitize=$checks -fno-sanitize-recover=all -march=native -DHWY_COMPILE_ONLY_STATIC"
+  UBSAN_OPTIONS=print_stacktrace=1 run_ctest build/sanitizers
 }
 
 stage_clang() {
   install_system_packages clang
-  test_variant clang "" -DCMAKE_CXX_COMPILER=clang++ -DSATEEN_WERROR=ON
+  build_variant clang "" -DCMAKE_CXX_COMPILER=clang++ -DSATEEN_WERROR=ON
+  run_ctest build/clang
 }
 
 # unpack_arm64 FOLDER PACKAGE... leaves the system's own packages and architectures as they are.
@@ -39,6 +40,9 @@ stage_neon() {
   local libraries=$PWD/build/arm64
   install_system_packages g++-aarch64-linux-gnu qemu-user
   unpack_arm64 "$libraries" libhwy1 libhwy-dev libgtest-dev libgmock-dev
-  test_variant neon "" -DCMAKE_TOOLCHAIN_FILE=cmake/Aarch64.cmake -DSATEEN_WERROR=ON \
+  build_variant neon "" -DCMAKE_TOOLCHAIN_FILE=cmake/Aarch64.cmake -DSATEEN_WERROR=ON \
     -DCMAKE_PREFIX_PATH="$libraries/usr"
+  # The host's NVRTC cannot be loaded, and each of the largest problems takes minutes to emulate.
+  local large='65535|EitherSide|EveryMap|OtherLibraries|SeveralBlocks|ManyTiny|LongSums|MergedTasks'
+  run_ctest build/neon --exclude-regex "^(KernelCache|Compiler)\.|$large"
 }
