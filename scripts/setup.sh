@@ -16,6 +16,19 @@ export CXX=${CXX:-c++}
 say() { printf '\n== %s (%d:%02d)\n' "$1" $((SECONDS / 60)) $((SECONDS % 60)) >&2; }
 fail() { printf 'sateen: %s\n' "$1" >&2 && exit 1; }
 
+# Starts a command in a process group of its own, so that a failure elsewhere can end all of it.
+in_background() {
+  set -m
+  "$@" </dev/null &
+  set +m
+  trap end_background EXIT
+}
+
+end_background() {
+  local job
+  for job in $(jobs -pr); do kill -- "-$job" 2>/dev/null || true; done
+}
+
 has_header() { "$CXX" -E -x c++ -include "$1" /dev/null &>/dev/null; }
 
 find_python() {
@@ -100,13 +113,8 @@ start_setup() {
   fi
   export PATH=$venv/bin:$PATH
   install_requirements build cuda
-
-  # In a process group of its own, so that a failure elsewhere can end pip too.
-  set -m
-  install_requirements "$@" </dev/null &
+  in_background install_requirements "$@"
   download=$!
-  set +m
-  trap 'kill -- "-$download" 2>/dev/null || true' EXIT
 }
 
 finish_setup() {
@@ -120,7 +128,6 @@ finish_setup() {
     say "Waiting for the Python packages"
   fi
   wait "$download" || fail "pip could not install the Python packages; its message is above"
-  trap - EXIT
   if [[ ! -e $stamp ]]; then
     python -m pip install --quiet --no-deps --force-reinstall "$wheels"/*.whl >&2
     mv "$stamp.new" "$stamp"
