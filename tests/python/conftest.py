@@ -36,6 +36,12 @@ def _seed():
 
 
 @pytest.fixture
+def inference():
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
 def run_python():
     """Runs code in a new process, with more environment variables, and returns what it prints."""
 

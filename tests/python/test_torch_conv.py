@@ -17,10 +17,7 @@ from sateen.torch._conv_layer import ConvLayer
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 class Net(nn.Module):

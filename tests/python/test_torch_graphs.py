@@ -17,10 +17,7 @@ from sateen.torch import _gpu_kernels, _handover, _linear_layer, optimize, repor
 COPIES = {"aten::copy_", "aten::cat", "aten::repeat", "aten::add", "aten::mul"}
 
 
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 @pytest.fixture

@@ -15,11 +15,7 @@ from torch.testing import assert_close
 import sateen as st
 from sateen.torch import optimize, report
 
-
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 @pytest.fixture

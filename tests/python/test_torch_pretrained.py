@@ -8,13 +8,7 @@ from torch.testing import assert_close
 from sateen.torch import optimize, report
 from sateen.torch._optimize import OptimizedModel
 
-pytestmark = pytest.mark.hub
-
-
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = [pytest.mark.hub, pytest.mark.usefixtures("inference")]
 
 
 def assert_mostly_sateen(fast):

@@ -43,10 +43,7 @@ class FakeRecorder:
         return sum(each() is not None for each in self.recorded)
 
 
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 @pytest.fixture

@@ -10,11 +10,7 @@ from torch import nn
 import sateen as st
 from sateen.torch import _handover, optimize, report, sparsify
 
-
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 @pytest.fixture

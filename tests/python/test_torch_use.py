@@ -12,11 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from sateen.torch import optimize, report
 
-
-@pytest.fixture(autouse=True)
-def inference():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("inference")
 
 
 def mlp(device="cpu"):
