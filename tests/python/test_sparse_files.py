@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 from pathlib import Path
 
@@ -145,3 +146,24 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     with pytest.raises(IsADirectoryError):
         st.load(tmp_path)
     assert path.read_text() == "kept"
+
+
+def test_save_writes_through_a_link(tmp_path):
+    link, target = tmp_path / "latest", tmp_path / "w"
+    st.save(target, {})
+    link.symlink_to(target.name)
+    st.save(link, st.load(FIXTURE))
+    assert link.is_symlink()
+    assert st.load(target).keys() == IN_FIXTURE.keys()
+
+
+def test_save_replaces_only_a_regular_file(tmp_path):
+    pipe = tmp_path / "pipe"
+    os.mkfifo(pipe)
+    with pytest.raises(OSError, match=r"save: cannot write .*pipe"):
+        st.save(pipe, {})
+    for folder in (tmp_path, f"{tmp_path}/new/"):
+        with pytest.raises(IsADirectoryError):
+            st.save(folder, {})
+    assert pipe.is_fifo()
+    assert list(tmp_path.iterdir()) == [pipe]
