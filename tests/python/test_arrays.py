@@ -1,11 +1,14 @@
 """What is particular to NumPy's, PyTorch's and CuPy's arrays."""
 
+import importlib
 import weakref
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import sateen as st
 
@@ -59,6 +62,28 @@ def test_parameters_are_taken_when_no_gradient_is_wanted(device, mode):
         x, out = torch.tensor(X, device=device), torch.empty(6, 4, device=device)
         torch.testing.assert_close(st.linear(x, layer.weight, layer.bias, out=out), layer(x))
         assert type(st.linear(layer.weight, x)) is torch.Tensor
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+def test_a_forward_gradient_is_not_dropped():
+    x, w, one = torch.tensor(X), torch.tensor(W), torch.tensor(1.0)
+    with forward_ad.dual_level():
+        with pytest.raises(ValueError, match="linear: x requires a gradient"):
+            st.linear(forward_ad.make_dual(x, x), w)
+        with pytest.raises(ValueError, match="an operand requires a gradient"):
+            st.linear(x, w, epilogue=lambda y: y * forward_ad.make_dual(one, one))
+        np.testing.assert_array_equal(st.linear(x, w), EXPECTED)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, example: make_fx(f)(*example)])
+def test_a_tracer_that_would_miss_the_call_is_sent_to_the_operators(trace):
+    importlib.import_module("sateen.torch")
+    x, w = torch.tensor(X), torch.tensor(W)
+    with pytest.raises(TypeError, match=r"linear: x is being traced .* torch\.ops\.sateen"):
+        trace(lambda x, w: st.linear(x, w), (x, w))
+    traced = trace(lambda x, w: torch.ops.sateen.linear(x, w), (x, w))
+    np.testing.assert_array_equal(traced(2 * x, w), 2 * EXPECTED)
 
 
 def test_autograd_notices_that_out_was_overwritten():

@@ -4,11 +4,27 @@ import functools
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from sateen import _core
 from sateen._arrays.adapter import Adapter, Array, unsupported_type
+
+_is_jit_tracing = torch._C._is_tracing
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+
+
+def needs_gradient(tensor: torch.Tensor) -> bool:
+    """Whether autograd follows the tensor, in reverse or in forward mode."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    unpack: Any = forward_ad.unpack_dual
+    return forward_ad._current_level >= 0 and unpack(tensor).tangent is not None
+
+
+def _is_in_make_fx() -> bool:
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
 
 
 def gradient_error(operation: str, name: str) -> ValueError:
@@ -48,8 +64,14 @@ class _TorchAdapter(Adapter):
     devices = ("cpu", "cuda")
 
     def view(self, array: Array, operation: str, name: str) -> _core.View:
-        if array.requires_grad and torch.is_grad_enabled():
+        if needs_gradient(array):
             raise gradient_error(operation, name)
+        # A tracer would record the result's allocation, and nothing that fills it.
+        if _is_jit_tracing() or (_dispatch_modes() and _is_in_make_fx()):
+            raise TypeError(
+                f"{operation}: {name} is being traced by torch.jit.trace or make_fx, which cannot "
+                "record this call; import sateen.torch and use the operators in torch.ops.sateen"
+            )
         if array.is_neg():
             raise ValueError(
                 f"{operation}: {name} is a lazily negated view; pass its .resolve_neg()"
@@ -84,7 +106,7 @@ class _TorchAdapter(Adapter):
     def scalar(self, array: Array, operation: str, name: str) -> float | None:
         if array.ndim != 0 or not array.is_cpu or array.is_complex():
             return None
-        if array.requires_grad and torch.is_grad_enabled():
+        if needs_gradient(array):
             raise gradient_error(operation, name)
         return float(array.item())
 
