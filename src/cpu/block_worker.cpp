@@ -132,11 +132,14 @@ void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& blo
 void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block& block,
                                  float* sums) {
   const bool finishes = block.k + block.depth == problem_.k;
+  const bool can_finish = !sparse_a_ && !weights_.along_k();
   Epilogue::Products products;
+  Finish finish;
   for (std::int64_t column = 0; column < block.columns; column += kTileColumns) {
     const auto columns =
         static_cast<int>(std::min<std::int64_t>(kTileColumns, block.columns - column));
     const Tile tile{row, block.column + column, rows, columns};
+    const bool in_registers = finishes && can_finish && epilogue_.delegate(tile, finish);
     for (int part = 0; part < problem_.parts; ++part) {
       prefetches_.clear();
       if (finishes && part == 0) epilogue_.prefetch(tile, prefetches_);
@@ -152,7 +155,8 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
           .b = (*b_)[part].from(panels_in(column)),
           .sums = products[part],
           .accumulate = block.k > 0,
-          .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes)};
+          .prefetch = prefetches_.spread(steps(block, columns), kernels_.prefetch_bytes),
+          .finish = in_registers ? &finish : nullptr};
       if (sparse_a_) {
         sparse_a_->multiply(product);
       } else if (patches_) {
@@ -161,7 +165,7 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
         weights_.multiply()(product);
       }
     }
-    if (finishes) epilogue_.apply(tile, products);
+    if (finishes && !in_registers) epilogue_.apply(tile, products);
   }
 }
 

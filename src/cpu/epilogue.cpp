@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "cpu/sparse/prune.h"
 
@@ -27,9 +28,26 @@ Strided strides_of(const Matrix& matrix) {
   return {nullptr, matrix.dtype, matrix.row_stride, matrix.column_stride};
 }
 
+/// Follows the result back to the product.
+std::optional<EpilogueLayout::Simple> as_simple(const Program& program) {
+  if (program.results.size() != 1 || program.results[0].reduction != Reduction::none) return {};
+  EpilogueLayout::Simple simple;
+  Instruction last = program.code[program.results[0].instruction];
+  simple.relu = last.op == Op::relu;
+  if (simple.relu) last = program.code[last.args[0]];
+  while (last.op == Op::add && simple.addends.size() < Finish::kMaxAddends) {
+    Instruction addend = program.code[last.args[1]];
+    last = program.code[last.args[0]];
+    if (last.op == Op::operand) std::swap(last, addend);
+    if (addend.op != Op::operand) return {};
+    simple.addends.insert(simple.addends.begin(), addend.args[0]);
+  }
+  return last.op == Op::product ? std::optional(simple) : std::nullopt;
+}
+
 }  // namespace
 
-EpilogueLayout::EpilogueLayout(const Program& program) {
+EpilogueLayout::EpilogueLayout(const Program& program) : simple(as_simple(program)) {
   const std::size_t size = program.code.size();
   std::vector<std::size_t> last_use(size);
   for (std::size_t i = 0; i < size; ++i) {
@@ -107,6 +125,19 @@ void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
   };
   std::for_each_n(operands_, problem_.operands.size(), add);
   std::for_each_n(outputs_, problem_.outputs.size(), add);
+}
+
+bool Epilogue::delegate(const Tile& tile, Finish& finish) const {
+  if (!layout_.simple || problem_.parts > 1 || problem_.outputs[0].sparse) return false;
+  finish.count = 0;
+  for (const int operand : layout_.simple->addends) {
+    const Rows addend = in_place(problem_.operands[operand], operands_[operand], tile);
+    if (addend.data == nullptr) return false;
+    finish.addends[finish.count++] = addend;
+  }
+  finish.relu = layout_.simple->relu;
+  finish.out = in_place(problem_.outputs[0], outputs_[0], tile);
+  return finish.out.data != nullptr;
 }
 
 void Epilogue::apply(const Tile& tile, const Products& products) {

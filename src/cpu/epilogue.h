@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/problem.h"
@@ -38,6 +39,14 @@ struct EpilogueLayout {
   };
   std::vector<Step> steps;
   int slots = 0;
+
+  /// A program that has the form of a `Finish`.
+  struct Simple {
+    /// The operands that are added, in order.
+    std::vector<int> addends;
+    bool relu = false;
+  };
+  std::optional<Simple> simple;
 };
 
 /// One thread's interpreter.
@@ -56,6 +65,8 @@ class Epilogue {
   void select(std::int64_t entry);
   /// Lists the memory that `apply` will touch.
   void prefetch(const Tile& tile, PrefetchList& list) const;
+  /// Fills in what a multiply loop can do in place of `apply`, and says whether there is that.
+  bool delegate(const Tile& tile, Finish& finish) const;
   /// Reads all of the tile's operands, then writes its outputs and adds to its reductions.
   void apply(const Tile& tile, const Products& products);
 

@@ -64,6 +64,17 @@ struct Prefetch {
   std::int64_t done = 0;
 };
 
+/// An epilogue that the multiply loop applies to its registers: additions, then perhaps a ReLU.
+struct Finish {
+  /// A bias and a residual.
+  static constexpr int kMaxAddends = 2;
+
+  std::array<Rows, kMaxAddends> addends;
+  int count = 0;
+  bool relu = false;
+  Rows out;
+};
+
 /// sums = a @ b, or sums += a @ b, for one tile or several side by side.
 struct TileProduct {
   int rows = 0;
@@ -78,6 +89,8 @@ struct TileProduct {
   Prefetch prefetch;
   /// If not 0, each read of b also requests what lies this many bytes on, in place of `prefetch`.
   int lead = 0;
+  /// If not null, the sums go through it and are not stored. Only outer products take one.
+  const Finish* finish = nullptr;
 };
 
 /// The rows of a tile's a, which lie anywhere but have one pattern: column k of row r is

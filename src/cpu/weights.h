@@ -48,6 +48,7 @@ class WeightReader {
   [[nodiscard]] Kernels::Multiply multiply() const {
     return along_k_ ? kernels_.multiply_inner : kernels_.multiply_outer;
   }
+  [[nodiscard]] bool along_k() const { return along_k_; }
   /// Whether b is read in place, and its memory runs along n.
   [[nodiscard]] bool along_n() const { return !copies_ && !along_k_ && !problem_.packed; }
   /// The memory that `read` will touch for one part of the block.

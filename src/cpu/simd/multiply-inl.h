@@ -14,6 +14,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
@@ -86,12 +87,28 @@ struct OuterProducts {
     }
     for (; a.at != a.end; b += b_stride) step(a, b, sums);
 
-    const Rows out = {tile.sums.data + panel * kPanelColumns, tile.sums.stride};
-    const bool accumulate = tile.accumulate;
+    Rows out = tile.sums;
+    if (tile.accumulate) add(out, panel, sums);
+    if (const Finish* finish = tile.finish) {
+      for (int i = 0; i < finish->count; ++i) add(finish->addends[i], panel, sums);
+      if (finish->relu) {
+        SATEEN_UNROLL for (auto& row : sums) {
+          SATEEN_UNROLL for (Vector& sum : row) sum = operations::relu(sum);
+        }
+      }
+      out = finish->out;
+    }
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
+      float* const to = out.data + row * out.stride + panel * kPanelColumns;
+      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[row][v], d, to + v * kLanes);
+    }
+  }
+
+  static HWY_INLINE void add(Rows addend, int panel, Vector (&sums)[kRows][kVectors]) {
+    SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
+      const float* from = addend.data + row * addend.stride + panel * kPanelColumns;
       SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
-        float* const to = out.data + row * out.stride + v * kLanes;
-        hn::Store(accumulate ? sums[row][v] + hn::Load(d, to) : sums[row][v], d, to);
+        sums[row][v] += hn::LoadU(Floats(), from + v * kLanes);
       }
     }
   }
