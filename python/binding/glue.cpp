@@ -4,6 +4,8 @@
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 
+#include "cpu/glue/glue.h"
+#include "cpu/memory.h"
 #include "cuda/layout.h"
 #include "handles.h"
 
@@ -29,9 +31,35 @@ bool normalize(const View& x, const View& out, const View* weight, const View* b
                                  make_context(stream).stream);
 }
 
+void bind_cpu_glue(nb::module_& module) {
+  namespace cpu = detail::cpu;
+  using Pair = std::array<int, 2>;
+  const nb::call_guard<nb::gil_scoped_release> unlocked;
+  const auto max_pool = [](const View& x, const View& out, Pair size, Pair stride, Pair padding) {
+    cpu::max_pool(x.tensor, out.tensor, {size, stride, padding});
+  };
+  const auto normalize = [](const View& x, const View& out, const View* weight, const View* bias,
+                            float epsilon, bool centred) {
+    const auto floats = [](const View* view) {
+      return view != nullptr ? static_cast<const float*>(view->tensor.data) : nullptr;
+    };
+    cpu::normalize(x.tensor, out.tensor, {floats(weight), floats(bias), epsilon, centred});
+  };
+  const auto attend = [](const View& q, const View& k, const View& v, const View& out,
+                         float scale) {
+    cpu::attend(q.tensor, k.tensor, v.tensor, out.tensor, scale);
+  };
+  module.def("cpu_max_pool", max_pool, unlocked);
+  module.def("cpu_normalize", normalize, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg(), nb::arg(), unlocked);
+  module.def("cpu_attend", attend, unlocked);
+  module.def("l2_bytes", &cpu::l2_bytes);
+}
+
 }  // namespace
 
 void bind_glue(nb::module_& module) {
+  bind_cpu_glue(module);
   module.def("borrow", &borrow);
   module.def("normalize", &normalize, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
              nb::arg(), nb::arg(), nb::arg(), nb::call_guard<nb::gil_scoped_release>());

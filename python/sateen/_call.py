@@ -1,6 +1,7 @@
 """The path from Python's arguments to the C++ core, which every operation shares."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from sateen import _core
@@ -101,6 +102,10 @@ class Call:
         for out in self._written:
             adapter_for(out, self._operation, "out").mark_written(out)
         return self._result
+
+    def repeater(self, function: Callable[..., None]) -> Callable[[], None]:
+        """Runs it again on the same memory, which the caller keeps alive. No write is marked."""
+        return partial(function, *self._arguments)
 
     def explain(self, function: Callable[..., _core.Explanation]) -> _core.Explanation:
         """Plans the operation, and runs nothing."""

@@ -18,6 +18,8 @@ target_sources(sateen_objects PRIVATE
   conv/winograd_worker.cpp
   cost.cpp
   epilogue.cpp
+  glue/attention.cpp
+  glue/rowwise.cpp
   kernels.cpp
   memory.cpp
   partition.cpp

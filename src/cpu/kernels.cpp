@@ -13,6 +13,7 @@
 
 #include "cpu/simd/copy-inl.h"
 #include "cpu/simd/depthwise-inl.h"
+#include "cpu/simd/glue-inl.h"
 #include "cpu/simd/indexed-inl.h"
 #include "cpu/simd/multiply-inl.h"
 #include "cpu/simd/operations-inl.h"
@@ -45,6 +46,9 @@ const Kernels* target_kernels() {
       .load = &load_block,
       .store = &store_block,
       .count = &count,
+      .greatest = &greatest,
+      .normalize = &normalize_row,
+      .softmax = &softmax,
       .operations = {nullptr, nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)},
       .reductions = {nullptr, &Reduce<Reduction::sum>::run, &Reduce<Reduction::max>::run,
                      &Reduce<Reduction::min>::run}};

@@ -8,6 +8,7 @@
 
 #include "cpu/conv/kernels.h"
 #include "cpu/conv/toom_cook.h"
+#include "cpu/glue/glue.h"
 #include "cpu/strided.h"
 #include "epilogue/program.h"
 
@@ -230,6 +231,12 @@ struct Kernels {
   void (*store)(Rows from, std::int64_t rows, std::int64_t columns, const Strided& to);
   /// Fills whole vectors with first, first + step and so on, each rounded once. `step` is 0 or 1.
   void (*count)(std::int64_t first, std::int64_t step, int columns, float* to);
+
+  /// Each channel's maximum over a window that has no padding. It reads no more than `channels`.
+  void (*greatest)(const Window& window, std::int64_t channels, float* to);
+  void (*normalize)(const float* row, std::int64_t count, const Normalization& norm, float* to);
+  /// Replaces up to kTileRows aligned rows with the softmax of their positive multiple.
+  void (*softmax)(Rows scores, int rows, std::int64_t columns, float scale);
 
   /// Indexed by Op; null for the leaves.
   std::array<Operation, kOperations.size()> operations;

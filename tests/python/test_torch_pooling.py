@@ -1,4 +1,4 @@
-"""Max pooling in optimised models, which on a GPU is a kernel of ours."""
+"""Max pooling in optimised models, which is a kernel of ours."""
 
 import math
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -55,8 +54,6 @@ class ConvLayer(Layer):
         self._dtype = traced_result.dtype
         # The result's axes from the outermost to the innermost: channels-last, unless changed.
         self.axis_order = (0, *range(2, traced_result.ndim), 1)
-        # Which of the `Scratch` buffers the result may go to.
-        self.slot: object | None = None
 
         transposed, stride, padding, dilation, output_padding, groups = geometry
         self._kind = CONV_TRANSPOSE2D if transposed else CONV2D
@@ -68,21 +65,22 @@ class ConvLayer(Layer):
     def run(self, *arguments: Any) -> torch.Tensor:
         """Takes x, a `Filter` and the epilogue's operands."""
         scratch = self._weights.scratch
-        result = scratch.repeat(self, arguments)
+        result: torch.Tensor | None = scratch.repeat(self, arguments) if self.slot else None
         if result is not None:
             return result
 
         x, filter_, *operands = arguments
         shape = self._geometry.result_shape(x.shape, filter_.weight.shape)
-        result = scratch.empty(
-            self.slot, x, shape, dense_strides(shape, self.axis_order), self._dtype
-        )
+        strides = dense_strides(shape, self.axis_order)
+        result = scratch.buffer(self.slot, shape, strides, self._dtype)
+        if result is None:
+            result = x.new_empty_strided(shape, strides, dtype=self._dtype)
         call = self._bind(x, filter_, operands, result)
         call.run(self._convolve)
         if self._is_new((x.shape, x.stride())):
             self._note(call.explain(self._explain))
-        if self.slot is not None and scratch.owns(result, x, *operands):
-            scratch.remember(self, arguments, partial(call.run, self._convolve), result)
+        if self.slot:
+            scratch.remember(self, arguments, call.repeater(self._convolve), result)
         return result
 
     def _bind(

@@ -14,6 +14,7 @@ from torch.fx import GraphModule, Interpreter, Node
 
 import sateen as st
 from sateen.torch._match import Layer, layer_of
+from sateen.torch._queue import run_queued
 
 # Runs a graph on its inputs. The key tells apart the uses of a graph that serves several blocks.
 Inspector = Callable[[GraphModule, Sequence[Any], Hashable], Any]
@@ -105,4 +106,11 @@ class _Stepper(Interpreter):
             return super().run_node(n)
         args, kwargs = self.fetch_args_kwargs_from_env(n)
         x: Any = args[0]
-        return self._around(layer, x.device, lambda: layer.run(*args, **kwargs))
+
+        def run() -> Any:
+            result = layer.run(*args, **kwargs)
+            run_queued()
+            return result
+
+        run_queued()
+        return self._around(layer, x.device, run)

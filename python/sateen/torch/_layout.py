@@ -57,7 +57,7 @@ def settle_layouts(graph: Graph) -> None:
 
 def settle_slices(graph: Graph, slices: Iterable[Node]) -> None:
     """For results that have become slices of a wider one, which attention reads as they are."""
-    strict = _strict_readers(graph, lambda node: _takes_any_strides(node) or _is_attention(node))
+    strict = _strict_readers(graph, lambda node: _takes_any_strides(node) or is_attention(node))
     _contain(graph, set(slices), strict)
 
 
@@ -85,7 +85,7 @@ def _strict_readers(graph: Graph, is_lenient: Callable[[Node], bool]) -> set[Nod
     """
     strict: set[Node] = set()
     for node in reversed(graph.nodes):
-        if not (strict.isdisjoint(node.users) if _is_view(node) else is_lenient(node)):
+        if not (strict.isdisjoint(node.users) if is_view(node) else is_lenient(node)):
             strict.add(node)
     return strict
 
@@ -94,13 +94,13 @@ def _is_ours(node: Node) -> bool:
     return layer_of(node) is not None or is_norm(node)
 
 
-def _is_attention(node: Node) -> bool:
+def is_attention(node: Node) -> bool:
     return getattr(_packet(node), "__name__", "").startswith("_scaled_dot_product_")
 
 
-def _is_view(node: Node) -> bool:
+def is_view(node: Node) -> bool:
     if node.target is operator.getitem:
-        return _is_view(source(node))
+        return is_view(source(node))
     return node.target in RESHAPES or _packet(node) in _VIEWS
 
 

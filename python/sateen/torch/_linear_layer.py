@@ -9,10 +9,13 @@ import torch
 from torch.fx import Node
 
 import sateen as st
+from sateen import _core
+from sateen._linear import bind_linear
 from sateen.torch._borrowing import borrowed
 from sateen.torch._handover import Reader, empty_feature_major, prefer_feature_major
 from sateen.torch._match import Layer, layer_of
 from sateen.torch._packing import WeightCache, aligned
+from sateen.torch._strides import dense_strides
 
 # Each token count is a situation, and forgetting one costs only two estimates.
 _MAX_SITUATIONS = 1024
@@ -66,13 +69,22 @@ class LinearLayer(Layer):
         rival: st.PackedWeight | None = None,
     ) -> torch.Tensor:
         """`rival` is the dense form of a sparse weight. It runs if its estimate is lower."""
+        slot, scratch, arguments = self.slot, self._weights.scratch, (x, weight, bias, *operands)
+        result: torch.Tensor | None = scratch.repeat(self, arguments) if slot else None
+        if result is not None:
+            return result
+
         if x.is_cpu:
             x, bias, operands = aligned(x), aligned(bias), tuple(map(aligned, operands))
         function, dtype = self.epilogue, self.out_dtype
         epilogue = (lambda y: function(y, *operands)) if function and operands else function
         out: torch.Tensor | None = None
-        if readers and prefer_feature_major(readers):
-            shape = (*x.shape[:-1], weight.shape[0] // self._chunks)
+        if slot:
+            shape = self._result_shape(x, weight.shape)
+            strides = dense_strides(shape, range(x.ndim))
+            out = scratch.buffer(slot, shape, strides, dtype or x.dtype)
+        elif readers and prefer_feature_major(readers):
+            shape = self._result_shape(x, weight.shape)
             out = empty_feature_major(shape, dtype or x.dtype, x.device)
 
         def plan(w: object, out: torch.Tensor | None) -> st.Explanation:
@@ -91,10 +103,18 @@ class LinearLayer(Layer):
             if dense_wins:
                 weight, self.pattern, self.remark = rival, None, f"faster than {self.pattern}"
 
-        result = st.linear(x, weight, bias, epilogue=epilogue, out=out, out_dtype=dtype)
+        if slot:
+            call = bind_linear(x, weight, bias, epilogue, out, dtype, None)
+            result = call.run(_core.linear)
+            scratch.remember(self, arguments, call.repeater(_core.linear), result)
+        else:
+            result = st.linear(x, weight, bias, epilogue=epilogue, out=out, out_dtype=dtype)
         if self._is_new((situation, self.remark)):
             self._note(plan(weight, result))
         return result
+
+    def _result_shape(self, x: torch.Tensor, weight: Sequence[int]) -> tuple[int, ...]:
+        return *x.shape[:-1], weight[0] // self._chunks
 
 
 def linear_layer_of(node: Node) -> LinearLayer | None:

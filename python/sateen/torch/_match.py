@@ -29,6 +29,7 @@ class Layer:
         self.pattern: str | None = None
         self.remark: str | None = None  # what else the report should say of the latest call
         self.merged_into: Layer | None = None  # the layer that did its work in the latest call
+        self.slot: object | None = None  # which of the `Scratch` buffers the result may go to
 
     def _is_new(self, situation: object) -> bool:
         """Whether the plan may be another than last time. Ask after the call, which may tune."""

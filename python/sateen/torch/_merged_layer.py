@@ -17,6 +17,7 @@ from sateen.torch._linear_layer import LinearLayer
 from sateen.torch._masks import Sparsity
 from sateen.torch._match import Layer
 from sateen.torch._packing import WeightCache, compressed, runs_sparse
+from sateen.torch._queue import run_queued
 from sateen.torch._selection import block_shape
 
 _Weights = Sequence[torch.Tensor]
@@ -45,6 +46,8 @@ class MergedLayer(Layer):
 
     def _merge(self, weights: _Weights, biases: _Biases) -> _Stack | None:
         stack = self._stack(weights, biases)
+        if stack is None and self.slot:
+            run_queued()  # the parts have no slots, and so run at once
         for part in self.parts:
             part.merged_into = None if stack is None else self
         return stack
@@ -79,8 +82,9 @@ class MergedLayer(Layer):
         return self._takes_sparse and all(each % block_shape(pattern)[0] == 0 for each in rows)
 
     def _multiply(self, x: torch.Tensor, stack: _Stack, *rest: Any) -> torch.Tensor:
-        result = self._whole.multiply(x, stack.weight, stack.bias, *rest)
         whole = self._whole
+        whole.slot = self.slot
+        result = whole.multiply(x, stack.weight, stack.bias, *rest)
         self.kernel, self.config, self.pattern = whole.kernel, whole.config, whole.pattern
         self.tuned, self.gain = whole.tuned, whole.gain
         return result
@@ -100,7 +104,10 @@ class SiblingLayers(MergedLayer):
         if stack is None:
             layers = zip(self.parts, weights, biases, strict=True)
             return [part.run(x, weight, bias) for part, weight, bias in layers]
-        return self._multiply(x, stack).split_with_sizes(stack.rows, -1)
+        result = self._multiply(x, stack)
+        if not self.slot:
+            return result.split_with_sizes(stack.rows, -1)
+        return self._cache.scratch.view(self, torch.split_with_sizes, result, stack.rows, -1)
 
 
 class GatedLayer(MergedLayer):
@@ -148,4 +155,6 @@ def _joined_bias(biases: _Biases, rows: Sequence[int]) -> torch.Tensor | None:
     if given is None:
         return None
     pairs = zip(biases, rows, strict=True)
-    return torch.cat([given.new_zeros(n) if each is None else each.detach() for each, n in pairs])
+    parts = [given.new_zeros(n) if each is None else each.detach() for each, n in pairs]
+    # As a parameter, it can be part of a call that is repeated.
+    return torch.nn.Parameter(torch.cat(parts), requires_grad=False)

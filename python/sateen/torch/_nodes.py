@@ -41,5 +41,10 @@ def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
     )
 
 
+def glue_types(device: torch.device) -> tuple[torch.dtype, ...]:
+    """The types in which norms and max pooling are kernels of ours."""
+    return {"cuda": FLOATS, "cpu": (torch.float32,)}.get(device.type, ())
+
+
 def type_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")

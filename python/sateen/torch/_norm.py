@@ -1,4 +1,4 @@
-"""LayerNorm and RMSNorm on a GPU, each as one kernel that writes the layout its readers prefer."""
+"""LayerNorm and RMSNorm, each as one kernel. A GPU's writes the layout that its readers prefer."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch.fx import Graph, Node
 
 from sateen.torch import _gpu_kernels
 from sateen.torch._handover import Reader, hands_over, prefer_feature_major
-from sateen.torch._nodes import FLOATS, arguments_of, aten, same_sizes, source, value
+from sateen.torch._nodes import FLOATS, arguments_of, aten, glue_types, same_sizes, source, value
 
 
 class _Norm(NamedTuple):
@@ -64,8 +64,7 @@ def _is_taken(norm: _Norm) -> bool:
     x = value(norm.x)
     vectors = [value(each) for each in (norm.weight, norm.bias) if each is not None]
     return (
-        hands_over(x.device)
-        and x.dtype in FLOATS
+        x.dtype in (FLOATS if hands_over(x.device) else glue_types(x.device))
         and x.ndim > 0
         and all(each.dtype == x.dtype for each in (value(norm.result), *vectors))
         and all(same_sizes(each.shape, x.shape[-1:]) for each in vectors)

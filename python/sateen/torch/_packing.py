@@ -110,6 +110,7 @@ class WeightCache:
         # A capture runs nothing, so what is made in it is of no use outside its graph.
         if not _is_capturing(sources[0]):
             key = _key(sources, use)
+            self._drop(key)
             on_free = [weakref.ref(each, partial(self._drop, key)) for each in sources]
             self._entries[key] = _Entry(made, tuple(map(Snapshot, sources)), on_free)
         return made
@@ -134,7 +135,8 @@ class WeightCache:
         self.scratch = Scratch()
 
     def _drop(self, key: Hashable, *_: object) -> None:
-        self._entries.pop(key, None)
+        if self._entries.pop(key, None) is not None:
+            self.scratch = Scratch()
 
 
 def _key(sources: Sequence[torch.Tensor], use: Hashable) -> Hashable:

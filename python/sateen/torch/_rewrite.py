@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torch.fx import Graph, GraphModule, Node
 
 from sateen.torch._conv import match_convolution
+from sateen.torch._cpu_glue import take_cpu_glue
 from sateen.torch._layout import settle_layouts, settle_slices
 from sateen.torch._linear import match_linear
 from sateen.torch._match import Layer, Match, Refusal
@@ -64,12 +65,13 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
     graph.eliminate_dead_code()
     settle_layouts(graph)
     take_pooling(graph)
-    assign_slots(graph)
     name_readers(graph)
     merge_gates(graph, weights)
     settle_slices(graph, merge_siblings(graph, weights))
     graph.eliminate_dead_code()
     allow_early_reads(graph)
+    take_cpu_glue(graph, weights)
+    assign_slots(graph, weights)
     module.recompile()
     return sites
 

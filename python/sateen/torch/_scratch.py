@@ -1,8 +1,8 @@
-"""Lets layers on the CPU repeat their latest call, with nothing to prepare.
+"""Lets the steps of a graph on the CPU repeat their latest call, with nothing to prepare.
 
 Each kernel pushes the interpreter out of the caches, so describing one call to the core takes about
-0.1 ms there, as long as a small layer. A result that only other layers read therefore goes to a
-buffer that is kept. A layer that reads and writes only such buffers finds its arguments unchanged.
+0.1 ms there, as long as a small layer. A result that stays in the graph therefore goes to a buffer
+that is kept. A step that uses only such buffers and parameters finds its arguments unchanged.
 """
 
 from __future__ import annotations
@@ -10,12 +10,15 @@ from __future__ import annotations
 import math
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from sateen import _core
+from sateen._tuning import is_tuning
+from sateen.torch._changes import address, storage_address
+from sateen.torch._queue import enqueue, run_queued
 
 # Writing a larger result takes milliseconds, beside which preparing the call hardly counts.
 _MAX_BYTES = 8 << 20
@@ -23,9 +26,24 @@ _MAX_BYTES = 8 << 20
 
 class _Prepared(NamedTuple):
     arguments: tuple[Any, ...]
-    run: Callable[[], object]
-    result: torch.Tensor
+    # These are read where they lie, and assigning to `.data` moves them.
+    parameters: list[torch.Tensor]
+    addresses: list[int]
+    run: Callable[[], object] | None
+    result: Any
     tuning_revision: int
+
+    def suits(self, arguments: tuple[Any, ...]) -> bool:
+        return (
+            (
+                all(map(operator.is_, arguments, self.arguments))
+                or all(map(_is_same, arguments, self.arguments))
+            )
+            and list(map(address, self.parameters)) == self.addresses
+            # A step has to see which plan it gets, for the report.
+            and self.tuning_revision == _core.tuning_revision()
+            and not is_tuning()
+        )
 
 
 class Scratch(threading.local):
@@ -35,43 +53,67 @@ class Scratch(threading.local):
         self._buffers: dict[object, torch.Tensor] = {}
         self._calls: dict[object, _Prepared] = {}
 
-    def empty(
+    def buffer(
         self,
         slot: object | None,
-        like: torch.Tensor,
         shape: tuple[int, ...],
         strides: tuple[int, ...],
         dtype: torch.dtype,
-    ) -> torch.Tensor:
-        """The slot's buffer; a new tensor if there is no slot or the size is too large."""
+    ) -> torch.Tensor | None:
+        """None if there is no slot, or the size is too large."""
         if slot is None or math.prod(shape) * dtype.itemsize > _MAX_BYTES:
-            return like.new_empty_strided(shape, strides, dtype=dtype)
+            return None
         buffer = self._buffers.get(slot)
         if buffer is None or buffer.shape != shape:
-            buffer = self._buffers[slot] = like.new_empty_strided(shape, strides, dtype=dtype)
+            buffer = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
+            self._buffers[slot] = buffer
         return buffer
-
-    def owns(self, *values: object) -> bool:
-        return set(map(id, self._buffers.values())).issuperset(map(id, values))
 
     def remember(
         self,
-        layer: object,
+        step: object,
         arguments: tuple[Any, ...],
-        run: Callable[[], object],
-        result: torch.Tensor,
+        run: Callable[[], object] | None,
+        result: torch.Tensor | Sequence[torch.Tensor],
     ) -> None:
-        self._calls[layer] = _Prepared(arguments, run, result, _core.tuning_revision())
+        """Keeps a call that has just been made, if it can recur."""
+        kept = set(map(storage_address, self._buffers.values()))
+        results = (result,) if isinstance(result, torch.Tensor) else result
+        tensors = (each for each in (*results, *arguments) if isinstance(each, torch.Tensor))
+        others = [each for each in tensors if storage_address(each) not in kept]
+        if all(map(_is_parameter_in_place, others)):
+            addresses, revision = list(map(address, others)), _core.tuning_revision()
+            self._calls[step] = _Prepared(arguments, others, addresses, run, result, revision)
 
-    def repeat(self, layer: object, arguments: tuple[Any, ...]) -> torch.Tensor | None:
-        """Runs the layer's latest call again if it had these very arguments; else None."""
-        call = self._calls.get(layer)
-        if call is None:
+    def repeat(self, step: object, arguments: tuple[Any, ...]) -> Any:
+        """Queues the step's latest call again, if it had these very arguments.
+
+        Otherwise it runs the queue, so that the step can run at once, and returns None.
+        """
+        call = self._calls.get(step)
+        if call is None or not call.suits(arguments):
+            self._calls.pop(step, None)
+            run_queued()
             return None
-        if all(map(operator.is_, arguments, call.arguments)):
-            call.run()
-            # If that tuned the layer, it runs once more and sees which plan it has now.
-            if call.tuning_revision == _core.tuning_revision():
-                return call.result
-        del self._calls[layer]
-        return None
+        if call.run is not None:
+            enqueue(call.run)
+        return call.result
+
+    def view(self, step: object, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(*arguments)`. If that only views a buffer, it is the same object each time."""
+        result = self.repeat(step, arguments)
+        if result is None:
+            result = function(*arguments)
+            self.remember(step, arguments, None, result)
+        return result
+
+
+def _is_same(a: object, b: object) -> bool:
+    """Sizes, and lists of them, are made anew in each call."""
+    return a is b or (isinstance(a, int | list) and a == b)
+
+
+def _is_parameter_in_place(tensor: torch.Tensor) -> bool:
+    """A scalar's value, or a copy of an unaligned tensor, would become part of the call."""
+    is_aligned = address(tensor) % tensor.element_size() == 0
+    return isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 0 and is_aligned

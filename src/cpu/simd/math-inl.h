@@ -20,6 +20,7 @@ namespace math {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+inline constexpr float kLog2E = 1.44269504f;
 // ln 2 in two parts. The first has 9 bits, so its product with an exponent is exact.
 inline constexpr float kLn2High = 0.693359375f;
 inline constexpr float kLn2Low = -2.12194440e-4f;
@@ -50,7 +51,7 @@ HWY_INLINE Vector scale(Vector x, hn::Vec<Words> n) {
 HWY_INLINE Vector exp(Vector x) {
   // Beyond these the result has rounded to zero or to infinity.
   x = clamp(x, -105.0f, 89.0f);
-  const Vector rounded = hn::MulAdd(x, splat(1.44269504f), splat(kRounder));
+  const Vector rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const Vector n = rounded - splat(kRounder);
   const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
   // Minimax on [-0.35, 0.35], relative error 2e-9.
@@ -59,6 +60,20 @@ HWY_INLINE Vector exp(Vector x) {
   // 2^n in two factors, so that the last product overflows or underflows as the true value does.
   const auto half = hn::ShiftRight<1>(bits_of(rounded));
   return y * scale(splat(1.0f), half) * scale(splat(1.0f), bits_of(rounded) - half);
+}
+
+/// 2^x, if that is a normal number.
+HWY_INLINE Vector normal_exp2(Vector x) {
+  const Vector rounded = x + splat(kRounder);
+  // Minimax on [-0.5, 0.5], relative error 9e-8.
+  const Vector fraction = polynomial(x - (rounded - splat(kRounder)), 1.0f, 0.693147004f,
+                                     0.240222424f, 0.0555073358f, 0.00967151765f, 0.00132647424f);
+  return scale(fraction, bits_of(rounded));
+}
+
+/// 2^x for x <= 0. Below 2^-100 it is 0, so that a fraction of it is not subnormal, and slow.
+HWY_INLINE Vector decay(Vector x) {
+  return hn::IfThenZeroElse(x < splat(-100.0f), hn::IfThenElse(hn::IsNaN(x), x, normal_exp2(x)));
 }
 
 HWY_INLINE Vector log(Vector x) {
@@ -98,12 +113,8 @@ HWY_INLINE Vector normal_cdf(Vector x) {
   const Vector t =
       polynomial(a, -1.0f, -1.15110731f, -0.45918265f, -0.0525941141f, 0.00723269815f,
                  -0.000286097667f, -0.000117185547f, 2.35565421e-05f, -1.42820818e-06f);
-  const Vector rounded = t + splat(kRounder);
-  // 2^r on [-0.5, 0.5]: minimax, relative error 9e-8.
-  const Vector fraction = polynomial(t - (rounded - splat(kRounder)), 1.0f, 0.693147004f,
-                                     0.240222424f, 0.0555073358f, 0.00967151765f, 0.00132647424f);
   // Past 6 the tail is below 1e-9.
-  const Vector tail = hn::IfThenElseZero(a < splat(6.0f), scale(fraction, bits_of(rounded)));
+  const Vector tail = hn::IfThenElseZero(a < splat(6.0f), normal_exp2(t));
   return hn::IfThenElse(x > splat(0.0f), splat(1.0f) - tail, tail);
 }
 

@@ -1,0 +1,38 @@
+// The layers between a model's products, for the PyTorch rewrite.
+//
+// All arrays are float32 and not empty, and the axis that is named last is contiguous.
+#pragma once
+
+#include <array>
+
+#include "sateen/tensor.h"
+
+namespace sateen::detail::cpu {
+
+struct PoolWindow {
+  std::array<int, 2> size;
+  std::array<int, 2> stride;
+  std::array<int, 2> padding;
+};
+
+/// x and out are [images, height, width, channels]. The padding counts as minus infinity.
+void max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window);
+
+struct Normalization {
+  /// Vectors of the features; either may be null.
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 0;
+  /// LayerNorm, or else RMSNorm.
+  bool centred = false;
+};
+
+/// x and out are [rows, features].
+void normalize(const TensorView& x, const TensorView& out, const Normalization& norm);
+
+/// out = softmax(scale * q @ k.T) @ v, where each is [batch, heads, tokens, features]. The scale is
+/// positive. A thread holds a copy of one head's k and v, so it is fast while those fit in L2.
+void attend(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
+            float scale);
+
+}  // namespace sateen::detail::cpu

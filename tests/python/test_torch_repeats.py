@@ -1,0 +1,147 @@
+"""Optimised models on the CPU: their norms and attention, and the calls that steps repeat."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from sateen import _core
+from sateen._call import Call
+from sateen.torch import optimize, sparsify
+
+pytestmark = pytest.mark.usefixtures("inference")
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.LayerNorm(32), nn.RMSNorm(32)
+        self.q, self.k, self.v, self.out, self.gate, self.up = (nn.Linear(32, 32) for _ in range(6))
+        self.gamma, self.gain = nn.Parameter(torch.randn(32)), nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, x):
+        y = self.first(x)
+        heads = (f(y).unflatten(-1, (2, 16)).transpose(1, 2) for f in (self.q, self.k, self.v))
+        y = F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+        x = x + self.gamma * self.out(y)
+        y = self.second(x)
+        return F.silu(self.gate(y)) * self.up(y) + x
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.inner, self.head = (nn.Linear(32, 32) for _ in range(3))
+        self.blocks = nn.Sequential(Block(), Block())
+
+    def forward(self, x):
+        hidden = self.blocks(self.embed(x))
+        return self.head(self.inner(hidden) * self.blocks[0].gain)
+
+
+class Function(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+        self.a, self.b, self.c = (nn.Linear(16, 16) for _ in range(3))
+
+    def forward(self, *inputs):
+        return self.body(self, *inputs)
+
+
+@pytest.fixture
+def encoder():
+    torch.manual_seed(0)
+    return Encoder().eval()
+
+
+def test_the_blocks_of_a_warm_model_prepare_nothing(encoder, monkeypatch):
+    fast = optimize(encoder, (torch.randn(2, 20, 32),))
+    fast(torch.randn(2, 20, 32))
+    bound, bind = [], Call.bind
+    monkeypatch.setattr(Call, "bind", lambda *a: bound.append(a) or bind(*a))
+    monkeypatch.delattr(_core, "cpu_attend")
+    monkeypatch.delattr(_core, "cpu_normalize")
+    x = torch.randn(2, 20, 32)
+    torch.testing.assert_close(fast(x), encoder(x))
+    assert len(bound) == 3  # those that read the input or a scalar, or write the result
+
+
+def test_results_outlive_calls_of_other_sizes(encoder):
+    inputs = [torch.randn(2, tokens, 32) for tokens in (20, 20, 300, 300, 300, 5, 5, 300, 20)]
+    fast = optimize(encoder, (inputs[0],))
+    for x, result in zip(inputs, list(map(fast, inputs)), strict=True):
+        torch.testing.assert_close(result, encoder(x))
+
+
+def test_every_parameter_may_change_or_move(encoder):
+    x = torch.randn(1, 20, 32)
+    fast = optimize(encoder, (x,))
+    for parameter in encoder.parameters():
+        parameter.data = parameter * 0.9
+        torch.testing.assert_close(fast(x), encoder(x))
+        parameter.data.add_(0.01)
+        torch.testing.assert_close(fast(x), encoder(x))
+
+
+def test_a_call_that_fails_midway_leaves_nothing_behind(encoder):
+    sparsify(encoder, {"blocks.1.out": "2:4", "blocks.1.gate": "2:4"})
+    x, weight = torch.randn(1, 20, 32), encoder.blocks[1].out.weight
+    fast, pruned = optimize(encoder, (x,)), weight.clone()
+    fast(x)
+    weight.fill_(1)
+    with pytest.raises(ValueError, match="lost that pattern"):
+        fast(x)
+    weight.copy_(pruned)
+    for x in torch.randn(3, 1, 20, 32):
+        torch.testing.assert_close(fast(x), encoder(x))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x: m.c(m.b(y := m.a(x)) + y),
+        lambda m, x: m.c(m.b(x.cos()) + m.a(x).relu().mT),
+        lambda m, x: m.c(m.b(x.cos()) + (y := m.a(x).relu()) * y.mT),
+        lambda m, x: m.c(F.linear(x.cos(), y := m.a(x)) + y),
+        lambda m, x: (m.c(m.b(y := m.a(x))), y[1:]),
+        lambda m, x: m.c(m.b(m.a(x).mT.reshape(4, 4, 16))),
+    ],
+    ids=["x", "view", "both", "weight", "escaping view", "copying reshape"],
+)
+def test_a_buffer_is_not_overwritten_while_it_is_needed(body):
+    model, inputs = Function(body).eval(), torch.randn(3, 16, 16)
+    fast = optimize(model, (inputs[0],))
+    for x, result in zip(inputs, list(map(fast, inputs)), strict=True):
+        torch.testing.assert_close(result, model(x))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "key_heads", "ours"),
+    [
+        ({}, 4, True),
+        ({"scale": 3.0}, 4, True),
+        ({"scale": -1.0}, 4, False),
+        ({"is_causal": True}, 4, False),
+        ({"enable_gqa": True}, 2, False),
+    ],
+)
+def test_attention_equals_pytorch(keywords, key_heads, ours, monkeypatch):
+    calls, attend = [], _core.cpu_attend
+    monkeypatch.setattr(_core, "cpu_attend", lambda *a: calls.append(a) or attend(*a))
+    torch.manual_seed(0)
+    q, (k, v) = torch.randn(2, 17, 4, 8).transpose(1, 2), torch.randn(2, 2, key_heads, 35, 8)
+    k[..., 0] = k[..., 0].abs()
+    q[0, 1, 2, 3], q[1, 0, 5, 0] = math.nan, -math.inf
+    model = Function(lambda _, *qkv: F.scaled_dot_product_attention(*qkv, **keywords)).eval()
+    result, expected = optimize(model, (q, k, v))(q, k, v), model(q, k, v)
+    torch.testing.assert_close(result, expected, equal_nan=True, check_stride=True)
+    assert bool(calls) == ours
+
+
+@pytest.mark.parametrize("x", [torch.randn(16, 5).T, torch.randn(0, 16), torch.full((3, 16), 0.1)])
+def test_norm_of_an_unusual_input(x):
+    model = nn.LayerNorm(16, 1e-12).eval()
+    torch.testing.assert_close(optimize(model, (x,))(x), model(x))
