@@ -40,6 +40,8 @@ struct Schedule {
   std::vector<kernels::Port> ports;
   /// Whether a warpgroup writes a transposed output together.
   bool group_stores = false;
+  /// Whether a V:2:M matrix is multiplied as 2:4, with no gather.
+  bool widens = false;
   /// Of one part of the product.
   int warp_columns = 0;
   /// Set if a warp uses only this many of them.

@@ -54,7 +54,7 @@ std::string constants(const Schedule& schedule, const Problem& problem) {
   define("kGroupStores", schedule.group_stores);
   define("kSparseA", a.sparse.has_value());
   define("kSparseB", (schedule.swapped ? problem.a : problem.b).sparse.has_value());
-  define("kGathers", a.sparse && a.sparse->pattern.gathers());
+  define("kGathers", a.sparse && a.sparse->pattern.gathers() && !schedule.widens);
   define("kConv", problem.conv.has_value());
   define("kDilatesInput", problem.conv && problem.conv->dilates_input());
   define("kWarpColumns", schedule.warp_columns);

@@ -37,7 +37,7 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
       b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
   // A gather is bound by its four warps. Two blocks on a multiprocessor fill each other's gaps.
   const double lines = b_lines + a_lines * 9 / 16;
-  const double gather = gathers(p) ? 0.0019 * lines * std::pow(crowding, 0.65) : 0;
+  const double gather = tile.gathers(p) ? 0.0019 * lines * std::pow(crowding, 0.65) : 0;
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400,
                   gather);
 }
@@ -48,7 +48,7 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
   const Access store = s.ports[0].access;
   // Past 128 accumulators, few registers are left with which to overlap the elements' arithmetic.
   // Where blocks gather, that is not what they wait for.
-  const bool crowded = tile.accumulators() > 128 && !gathers(p);
+  const bool crowded = tile.accumulators() > 128 && !tile.gathers(p);
   double per_element = 3.9 + epilogue_instructions(p) * (crowded ? 12.5 : 5.5);
   if (store == Access::strided || store == Access::staged_elements) per_element += 92;
   if (s.warp_columns % 64 != 0) per_element += 21;
@@ -66,7 +66,7 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
   const int resident = usable_multiprocessors(gpu, s.splits) * tile.blocks_per_multiprocessor;
   const double waves = real(ceil_div(tiles, resident));
   const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
-  const double multiply = real(ceil_div(steps_of(p), s.splits)) *
+  const double multiply = real(ceil_div(tile.steps(p), s.splits)) *
                           step_time(gpu, p, tile, s, stages, crowding, real(tiles) / waves);
   const double both = multiply + epilogue_time(p, tile, s);
   const double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);

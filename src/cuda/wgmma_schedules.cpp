@@ -60,6 +60,18 @@ constexpr std::array kSharingSparseTiles = {WgmmaTile{128, 256, Cluster::across}
                                             ping_pong(128, 192, Cluster::across)};
 constexpr std::array kLoneSparseTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(128, 192)};
 
+// Widening takes the place of a transposing launch, or of a gather that a small V makes slow.
+constexpr std::array kWidenedTiles = {WgmmaTile{128, 256, Cluster::none},
+                                      ping_pong(64, 192),
+                                      WgmmaTile{128, 128},
+                                      WgmmaTile{64, 192},
+                                      WgmmaTile{64, 128},
+                                      paired(64, 128),
+                                      paired(64, 96),
+                                      paired(64, 64),
+                                      paired(64, 32),
+                                      paired(64, 16)};
+
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
 constexpr std::array kConvTiles = {ping_pong(128, 128),
@@ -77,13 +89,21 @@ constexpr std::array kReserveConvTiles = {WgmmaTile{128, 256, Cluster::down},
 
 constexpr std::array kSplits = {1, 2, 3, 4, 8};
 constexpr int kMaxStages = 16;
-constexpr int kBarrierBytesPerStage = 16;
+constexpr int kBarrierBytes = 8;
+
+/// A step must cover whole groups. Past 32, nearly all that it multiplies would be zeros.
+bool can_widen(const Problem& p) {
+  const int m = p.a.sparse->pattern.m;
+  return m == 8 || m == 16 || m == 32;
+}
 
 /// Empty if the tile cannot take the matrix's layout.
-std::optional<Feed> tma_feed(const Problem& p, int side, int tile_rows, int sharers) {
+std::optional<Feed> tma_feed(const Problem& p, const WgmmaTile& tile, int side) {
+  const int tile_rows = side == 0 ? tile.rows : tile.columns / p.parts;
+  const int sharers = side == 0 ? tile.cluster_columns() : tile.cluster_rows();
   if (side == 0 && p.a.sparse)
-    return shares_gather(p, tile_rows) ? std::optional(Feed{}) : std::nullopt;
-  if (gathers(p)) return tile_rows % 64 == 0 && sharers == 1 ? gathered_feed(p) : std::nullopt;
+    return tile.widens || shares_gather(p, tile_rows) ? std::optional(Feed{}) : std::nullopt;
+  if (tile.gathers(p)) return tile_rows % 64 == 0 && sharers == 1 ? gathered_feed(p) : std::nullopt;
   Feed feed = choose_feed(p, side, fits_tma);
   if (tile_rows % (feed.transposed ? 64 : 16) != 0) return std::nullopt;
   feed.box = TmaBox{(feed.transposed ? WgmmaTile::kStep : tile_rows) / sharers, 64};
@@ -97,8 +117,34 @@ std::string variant_name(const WgmmaTile& tile, int splits) {
   if (tile.cluster == Cluster::down) name += "-2x1";
   if (tile.cluster == Cluster::across) name += "-1x2";
   if (tile.blocks_per_multiprocessor == 2) name += "-paired";
+  if (tile.widens) name += "-widened";
   if (splits > 1) name += "-split" + std::to_string(splits);
   return name;
+}
+
+/// The rows of a widened tile that keep the same columns.
+int widened_rows(const Problem& p, const WgmmaTile& tile) {
+  return tile.widens ? std::min(p.a.sparse->pattern.v, tile.rows) : 0;
+}
+
+int stage_bytes(const Problem& p, const WgmmaTile& tile) {
+  using kernels::SparseLayout;
+  int a_bytes = p.a.sparse ? tile.rows / 64 * SparseLayout::cell_bytes(2) : 128 * tile.rows;
+  if (tile.widens) a_bytes += tile.rows / widened_rows(p, tile) * 4 * SparseLayout::kStepGroups;
+  return static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024));
+}
+
+/// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a thread.
+bool rebalances(const Problem& p, const WgmmaTile& tile) {
+  return tile.warpgroups() == 2 && (tile.accumulators() > 64 || tile.gathers(p));
+}
+
+/// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
+/// more of them where the registers allow.
+int feeding_warps(const Problem& p, const WgmmaTile& tile) {
+  if (rebalances(p, tile) || tile.gathers(p)) return 4;
+  if (tile.widens) return tile.blocks_per_multiprocessor == 1 ? 8 : 4;
+  return 1;
 }
 
 struct Fitted {
@@ -112,8 +158,8 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                                  bool divided) {
   const Problem& p = oriented.problem;
   const int columns = tile.columns / p.parts;
-  const auto a = tma_feed(p, 0, tile.rows, tile.cluster_columns());
-  const auto b = tma_feed(p, 1, columns, tile.cluster_rows());
+  const auto a = tma_feed(p, tile, 0);
+  const auto b = tma_feed(p, tile, 1);
   // A sparse result, or many results, take more registers than the largest tiles leave.
   const bool crowded = tile.accumulators() > 128 && (has_sparse_output(p) || p.outputs.size() > 2);
   if (!a || !b || crowded || columns * p.parts != tile.columns) return std::nullopt;
@@ -123,6 +169,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   s.swapped = oriented.swapped;
   s.feeds = {*a, *b};
   s.warp_columns = columns;
+  s.widens = tile.widens;
   // A dense tile has one kernel, divided or not. A sparse one writes its result by warpgroups only
   // if it is not, as the warps of a divided tile end in different blocks.
   const bool can_divide = p.a.sparse ? divided : tile.cluster == Cluster::split;
@@ -135,10 +182,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int split_barriers = 32 * tile.warpgroups();
   const int shared =
       (gpu.shared_bytes + 1024) / s.blocks_per_multiprocessor - 1024 - split_barriers;
-  const int a_bytes =
-      p.a.sparse ? tile.rows / 64 * kernels::SparseLayout::cell_bytes(2) : 128 * tile.rows;
-  const int per_stage =
-      static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024)) + kBarrierBytesPerStage;
+  const int per_stage = stage_bytes(p, tile) + (tile.widens ? 3 : 2) * kBarrierBytes;
   // The widest sparse tile gains a fifth stage from single staging buffers.
   const int depth = p.a.sparse && tile.columns == 256 ? 1 : 2;
   const int per_port = 4 * tile.warpgroups() * depth * kernels::slab_bytes(columns);
@@ -150,9 +194,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int staging = count_staged(s.ports) * per_port;
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
-  // A block of three warpgroups starts with 168 registers a thread.
-  const bool rebalance = tile.warpgroups() == 2 && (tile.accumulators() > 64 || gathers(p));
-  s.launch.threads = 128 * tile.warpgroups() + (rebalance || gathers(p) ? 128 : 32);
+  s.launch.threads = 32 * (4 * tile.warpgroups() + feeding_warps(p, tile));
   s.launch.shared_bytes = stages * per_stage + staging + split_barriers;
   s.settings = {{"kWarpgroups", tile.warpgroups()},
                 {"kFragments", tile.fragments()},
@@ -163,17 +205,21 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kSwapped", s.swapped},
                 {"kStages", stages},
                 {"kStagingDepth", depth},
-                {"kRebalance", rebalance}};
+                {"kWidenedV", widened_rows(p, tile)},
+                {"kWidenedM", tile.widens ? p.a.sparse->pattern.m : 0},
+                {"kRebalance", rebalances(p, tile)}};
 
   const std::int64_t units =
       divide_into_units(s, p, tile.rows * tile.cluster_rows(), columns * tile.cluster_columns());
   // Gathering rows are cheap, so a wave takes many of them and few columns.
-  if (gathers(p)) s.band = std::min(s.unit_rows, 2 * s.band);
+  if (tile.gathers(p)) s.band = std::min(s.unit_rows, 2 * s.band);
   // A divided tile's sums pass through the stages, seven warps' worth at most.
-  if (can_divide && 7 * 128 * tile.accumulators() > stages * (per_stage - kBarrierBytesPerStage))
+  if (can_divide && 7 * 128 * tile.accumulators() > stages * stage_bytes(p, tile))
     return std::nullopt;
-  // TMA's coordinates have 32 bits, as has the count of a divided product's blocks.
-  if (s.wide_indices || units >= 1 << 27) return std::nullopt;
+  // TMA's coordinates have 32 bits, as have the counts of a divided product's blocks and of the
+  // steps to widen.
+  if (s.wide_indices || units >= 1 << 27 || (tile.widens && units * tile.steps(p) >= 1L << 31))
+    return std::nullopt;
   return Fitted{std::move(s), stages, units};
 }
 
@@ -183,7 +229,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool res
   auto fitted = fit_kernel(gpu, oriented, tile, false);
   for (const int splits : kSplits) {
     if (splits == 2 && p.a.sparse) fitted = fit_kernel(gpu, oriented, tile, true);
-    if (!fitted || (splits > 1 && (tile.cluster != Cluster::split || 2L * splits > steps_of(p))))
+    if (!fitted || (splits > 1 && (tile.cluster != Cluster::split || 2L * splits > tile.steps(p))))
       break;
     Schedule s = fitted->schedule;
     s.reserve = reserve;
@@ -219,6 +265,10 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
     for (const WgmmaTile& tile : kSharingSparseTiles) add(tile, gathers(best.problem));
     for (const WgmmaTile& tile : kLoneSparseTiles) add(tile, !gathers(best.problem));
     for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);
+    for (WgmmaTile tile : kWidenedTiles) {
+      tile.widens = true;
+      if (can_widen(best.problem)) add(tile, false);
+    }
     return;
   }
   for (const WgmmaTile& tile : kUsualTiles) add(tile, false);

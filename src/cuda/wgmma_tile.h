@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/support.h"
 #include "cuda/schedule.h"
 
 namespace sateen::detail::cuda {
@@ -27,10 +28,16 @@ struct WgmmaTile {
   int blocks_per_multiprocessor = 1;
   /// For few tokens: they become the columns, of which an instruction can have as few as 16.
   bool swapped = false;
+  /// See kernels/widened_stage.cuh.
+  bool widens = false;
 
   [[nodiscard]] int warpgroups() const {
     if (ping_pong) return 2;
     return rows == 256 ? 2 : rows / 64;
+  }
+  [[nodiscard]] bool gathers(const Problem& p) const { return cuda::gathers(p) && !widens; }
+  [[nodiscard]] std::int64_t steps(const Problem& p) const {
+    return widens ? ceil_div(p.k, kStep) : steps_of(p);
   }
   [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
   [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }

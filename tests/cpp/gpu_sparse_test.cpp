@@ -63,6 +63,22 @@ TEST_F(GpuSparse, TwoOfFourWithOddSizes) {
         Pruned({DType::float16, {131, 531}}, "2:4"), {&out});
 }
 
+TEST_F(GpuSparse, PatternsThatAreAlsoTwoOfFour) {
+  const Mirrored x(DType::float16, {75, 1160});
+  const Mirrored w(DType::float16, {200, 1160});
+  const Mirrored out(DType::float16, {75, 200});
+  for (const char* pattern : {"16:2:8", "32:2:16", "128:2:32"}) {
+    SCOPED_TRACE(pattern);
+    check(x, Pruned(w, pattern), {&out});
+  }
+}
+
+TEST_F(GpuSparse, SmallBlocksWithManyTilesForEachBlock) {
+  const Mirrored out(DType::float16, {9000, 520});
+  check(Mirrored(DType::float16, {9000, 203}, {1, 9000}),
+        Pruned({DType::float16, {520, 203}}, "32:2:8"), {&out});
+}
+
 TEST_F(GpuSparse, SmallBlocksAndChunks) {
   const Mirrored out(DType::bfloat16, {5, 45});
   check(Mirrored(DType::bfloat16, {5, 1030}), Pruned({DType::bfloat16, {90, 1030}}, "16:2:256"),

@@ -93,6 +93,12 @@ SATEEN_INLINE uint4 load_shared_vector(u32 address) {
                : "memory");
   return v;
 }
+SATEEN_INLINE void load_shared_pair(u32 (&words)[2], u32 address) {
+  asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];"
+               : "=r"(words[0]), "=r"(words[1])
+               : "r"(address)
+               : "memory");
+}
 SATEEN_INLINE u32 load_shared_word(u32 address) {
   u32 value;
   asm volatile("ld.shared.b32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
@@ -102,6 +108,11 @@ SATEEN_INLINE u16 load_shared_half(u32 address) {
   u16 value;
   asm volatile("ld.shared.b16 %0, [%1];" : "=h"(value) : "r"(address) : "memory");
   return value;
+}
+SATEEN_INLINE void store_shared_vector(u32 address, const u32 (&words)[4]) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 SATEEN_INLINE void store_shared_word(u32 address, u32 value) {
   asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
@@ -131,6 +142,13 @@ SATEEN_INLINE void store_matrices_transposed(u32 address, const u32 (&m)[4]) {
       "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
       "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
       : "memory");
+}
+
+/// As __byte_perm, but a nibble with its top bit set gives the byte's top bit, eight times.
+SATEEN_INLINE u32 permute_bytes(u32 low, u32 high, u32 nibbles) {
+  u32 bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(nibbles));
+  return bytes;
 }
 
 /// TMA's swizzle for rows of 32, 64 or 128 bytes: eight rows' 16-byte pieces fall in distinct

@@ -10,16 +10,22 @@ template <class Config, int kTileRows>
 class SparseStage {
   using Plain = TmaTile<Config::kWarpColumns, Config::kTransposeB, Config::kClusterRows>;
   using TileB = typename Choose<Config::kGathers, GatheredTile<Config>, Plain>::Result;
+  static constexpr int kSharers = Config::kClusterColumns;
+
+ protected:
   static constexpr int kCells = kTileRows / SparseLayout::kCellRows;
   static constexpr int kCellBytes = SparseLayout::cell_bytes(2);
-  static constexpr int kSharers = Config::kClusterColumns;
+  static constexpr int kCellsOffset = Plain::kBytes;
+  static constexpr int kCellsBytes = kCells * kCellBytes;
   static constexpr int kOwnCells = Config::kGathers ? 1 : kCells;
 
  public:
   /// Threads that announce bytes and load a. The warps that gather take a cell each.
   static constexpr int kLeaders = kCells / kOwnCells;
+  /// Arrivals that make a stage full.
+  static constexpr int kWriters = kLeaders + (Config::kGathers ? 128 : 0);
   /// The swizzle needs every stage on a multiple of 1 KB.
-  static constexpr int kBytes = (Plain::kBytes + kCells * kCellBytes + 1023) / 1024 * 1024;
+  static constexpr int kBytes = (kCellsOffset + kCellsBytes + 1023) / 1024 * 1024;
 
   static SATEEN_INLINE u32 steps(const Arguments<Config>& args) { return args.sparse.steps; }
 
@@ -33,7 +39,8 @@ class SparseStage {
     for (int i = 0; i < kOwnCells; ++i) {
       // Rows past the edge repeat the last cell, since its positions are valid.
       const u32 row = min(tile.row + (first_cell_ + i) * kRows, int(args.m) - 1);
-      cells_[i] = opaque(args.a.data + u64{row / kRows} * steps(args) * kCellBytes + share());
+      cells_[i] =
+          opaque(args.a.data + u64{row / kRows} * u32(args.sparse.steps) * kCellBytes + share());
     }
   }
 
@@ -43,7 +50,7 @@ class SparseStage {
   SATEEN_INLINE void load_a(u32 stage, int step, Barrier full) const {
 #pragma unroll
     for (int i = 0; i < kOwnCells; ++i) {
-      bulk_load<kSharers>(stage + Plain::kBytes + (first_cell_ + i) * kCellBytes + share(),
+      bulk_load<kSharers>(stage + kCellsOffset + (first_cell_ + i) * kCellBytes + share(),
                           cells_[i] + u64{u32(step)} * kCellBytes, kCellBytes / kSharers, full);
     }
   }
@@ -65,7 +72,6 @@ class SparseStage {
             "r"(word)
             : "memory");
       }
-      __syncwarp();  // One lane releases the stage, from which all have read their positions.
     }
   };
   /// Two steps are in flight, each with registers of its own.
@@ -73,7 +79,7 @@ class SparseStage {
 
   static SATEEN_INLINE void multiply(Accumulators<Config>& sums, InFlight& in_flight, u32 stage,
                                      int row, bool accumulate) {
-    const u32 cells = stage + Plain::kBytes + row / SparseLayout::kCellRows * kCellBytes;
+    const u32 cells = stage + kCellsOffset + row / SparseLayout::kCellRows * kCellBytes;
     auto& positions = in_flight.positions;
 #pragma unroll
     for (int f = 0; f < Config::kFragments; ++f) {
@@ -94,6 +100,9 @@ class SparseStage {
     });
   }
 
+ protected:
+  TileB b_;
+
  private:
   static SATEEN_INLINE TileB make_b(const Arguments<Config>& args, const OperandMaps& maps,
                                     const Position<Config>& tile, int first_step) {
@@ -108,7 +117,6 @@ class SparseStage {
     return kSharers > 1 ? cluster_rank() * (kCellBytes / kSharers) : 0;
   }
 
-  TileB b_;
   int first_cell_;
   const char* cells_[kOwnCells];
 };

@@ -1,5 +1,5 @@
 // The Hopper kernel: persistent, with one warp that feeds a queue by TMA (four, to gather) and
-// warpgroups that multiply from it.
+// warpgroups that multiply from it. To widen a matrix, more warps stand between the two.
 //
 // Cooperating warpgroups split each tile's rows, which gives the largest tile and so the fewest
 // bytes per product. In ping-pong, two warpgroups take whole tiles in turn, so that one's epilogue
@@ -11,8 +11,8 @@
 #include "finisher.cuh"
 #include "patch_stage.cuh"
 #include "pipeline.cuh"
-#include "sparse_stage.cuh"
 #include "split_sum.cuh"
+#include "widened_stage.cuh"
 
 namespace sateen::kernels {
 
@@ -24,12 +24,15 @@ class WgmmaKernel {
   static constexpr int kTileRows = kGroupsPerTile * kGroupRows;
   static constexpr int kTileColumns = Config::kWarpColumns;
   static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
+  static constexpr bool kWidens = Config::kWidenedM > 0;
 
   using Dense = typename Choose<Config::kConv, PatchStage<Config, kTileRows>,
                                 DenseStage<Config, kTileRows>>::Result;
-  using Stage = typename Choose<Config::kSparseA, SparseStage<Config, kTileRows>, Dense>::Result;
+  using Sparse = typename Choose<kWidens, WidenedStage<Config, kTileRows>,
+                                 SparseStage<Config, kTileRows>>::Result;
+  using Stage = typename Choose<Config::kSparseA, Sparse, Dense>::Result;
   using InFlight = typename Stage::InFlight[Stage::kUnroll];
-  using Queue = Pipeline<Config::kStages, kSharers>;
+  using Queue = Pipeline<Config>;
   using Epilogue = Finisher<Config, 64>;
   using Sums = Accumulators<Config>;
   using Split = SplitSum<4 * kGroups, Config::kFragments, Config::kParts * kTileColumns / 2>;
@@ -83,7 +86,7 @@ class WgmmaKernel {
       prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
     }
     if (warp_ == 4 * kGroups) {
-      queue_.init(Stage::kLeaders + (Config::kGathers ? 128 : 0), 4 * kGroupsPerTile);
+      queue_.init(Stage::kWriters, 4 * kGroupsPerTile);
       if constexpr (Config::kSplitK) split_.init();
       publish_barriers();
       fence_async_proxy();
@@ -94,12 +97,13 @@ class WgmmaKernel {
     // Large accumulators take the registers that the producer's warpgroup does not need. At the
     // end, a block's barriers must outlive its neighbour's arrivals on them.
     if (warp_ >= 4 * kGroups) {
-      if constexpr (Config::kRebalance) shrink_registers<40>();
+      if constexpr (Config::kRebalance) shrink_registers<kWidens ? 64 : 40>();
       if (Config::kGathers || (warp_ == 4 * kGroups && elect_one())) produce();
+      if constexpr (kWidens) widen(warp_ - 4 * kGroups - 1);
       __syncwarp();
       if (kSharers > 1 || splits_ > 1) cluster_sync();
     } else {
-      if constexpr (Config::kRebalance) grow_registers<232>();
+      if constexpr (Config::kRebalance) grow_registers<kWidens ? 216 : 232>();
       consume();
       if constexpr (kSharers > 1) cluster_sync();
     }
@@ -115,13 +119,13 @@ class WgmmaKernel {
 
   SATEEN_INLINE void produce() {
     // Leaders announce each stage's bytes and load the weight; all that gather load b.
-    constexpr bool kWeightIsA = Config::kSwapped || Config::kGathers;
+    constexpr bool kWeightIsA = Config::kSwapped || Config::kGathers || kWidens;
     const bool leads = warp_ - 4 * kGroups < Stage::kLeaders;
     for (int unit = first_unit_; unit < int(args_.units); unit += unit_stride_) {
       Stage stage(args_, maps_.factors, locate(unit), first_step_);
       const auto load = [&](bool is_a, const Queue& queue, int step) {
         const u32 to = shared_ + queue.stage() * kStageBytes;
-        if (is_a) stage.load_a(to, first_step_ + step, queue.full());
+        if (is_a) stage.load_a(to, first_step_ + step, queue.landed());
         if (!is_a) stage.load_b(to, first_step_ + step, queue.full());
       };
       const auto open = [&](const Queue& queue, int step) {
@@ -150,6 +154,28 @@ class WgmmaKernel {
     }
     // A thread that has ended would never make its arrivals.
     if constexpr (Config::kGathers) wait_for_all_copies();
+  }
+
+  /// For the warps beside the producer. Each has its own cells of the stages, and so sees every
+  /// phase of the barriers that it waits on.
+  SATEEN_INLINE void widen(int turn) {
+    constexpr u32 kWarps = Config::kThreads / 32 - 4 * kGroups - 1;
+    constexpr u32 kCells = Config::kStages * Stage::kCells;
+    if (turn < 0) return;
+    const u32 steps = (int(args_.units) - first_unit_ + unit_stride_ - 1) / unit_stride_ * steps_;
+#pragma unroll 1
+    for (u32 lap = 0; lap * Config::kStages < steps; ++lap) {
+#pragma unroll 1
+      for (u32 cell = turn; cell < kCells; cell += kWarps) {
+        const u32 stage = cell / Stage::kCells;
+        const u32 step = lap * Config::kStages + stage;
+        if (step >= steps) break;
+        const u32 along_k = first_step_ + step % steps_;
+        queue_.landed(stage).wait(lap & 1);
+        Stage::widen(shared_ + stage * kStageBytes, cell % Stage::kCells, along_k);
+        queue_.full(stage).arrive();
+      }
+    }
   }
 
   SATEEN_INLINE void consume() {
