@@ -10,6 +10,7 @@
 #pragma once
 
 #include "arguments.cuh"
+#include "broadcast_operands.cuh"
 #include "hopper.cuh"
 #include "operations.cuh"
 #include "slab.cuh"
@@ -28,8 +29,7 @@ class Finisher {
   static constexpr int kSlabs = Config::kFragments * kSlabsAcross;
   /// Slabs of each staged port that are in flight.
   static constexpr int kDepth = Config::kStagingDepth;
-  /// A per-column operand is spread over the warp, two of each 64 columns to a lane.
-  static constexpr int kVectorWords = 2 * ((kColumns + 63) / 64);
+  using Broadcasts = BroadcastOperands<Config, kFragmentPitch>;
 
   template <int kIndex>
   static constexpr Port kPort = Config::kPorts[kIndex];
@@ -68,7 +68,7 @@ class Finisher {
     width_ = columns;
     static_for<kPorts, kOutputs>([&](auto port) {
       constexpr Port kThis = kPort<port>;
-      if constexpr (kThis.early) read_vector<port>();
+      if constexpr (kThis.early) broadcasts_.template fetch<port>(args_, corner_);
       if constexpr (kThis.access == Access::pairs || kThis.staged()) prefetch_rows<port>();
     });
     static_for<kDepth>([&](auto slab) { fetch_operands<slab>(); });
@@ -76,7 +76,7 @@ class Finisher {
 
   SATEEN_INLINE void finish(const Accumulators<Config>& sums) {
     static_for<kPorts, kOutputs>([&](auto port) {
-      if constexpr (!kPort<port>.early) read_vector<port>();
+      if constexpr (!kPort<port>.early) broadcasts_.template fetch<port>(args_, corner_);
     });
     static_for<kSlabs>([&](auto slab) {
       if constexpr (kStagesOperands) {
@@ -158,30 +158,6 @@ class Finisher {
     return {buffer<kIndex>(slab % kDepth).address + first * 32};
   }
 
-  /// Places past the edge repeat the last element.
-  template <int kIndex>
-  SATEEN_INLINE void read_vector() {
-    using Index = typename Config::Index;
-    constexpr Port kThis = kPort<kIndex>;
-    const View<Config>& view = args_.ports[kIndex];
-    const auto read = [&](Index place, i64 size, i64 stride) {
-      return load_bits<kThis.type>(view.entry(corner_) + min(place, Index(size) - 1) * stride);
-    };
-    if constexpr (kThis.access == Access::per_column) {
-#pragma unroll
-      for (int i = 0; i < kVectorWords; ++i) {
-        const int across = i / 2 * 64 + 2 * lane_index() + i % 2;
-        columns_[kIndex][i] = read(corner_.column + across, args_.n, view.column_stride);
-      }
-    } else if constexpr (kThis.access == Access::per_row) {
-#pragma unroll
-      for (int i = 0; i < 2 * Config::kFragments; ++i) {
-        const int down = i / 2 * kFragmentPitch + i % 2 * 8 + lane_index() / 4;
-        rows_[kIndex][i] = read(corner_.row + down, args_.m, view.row_stride);
-      }
-    }
-  }
-
   template <int kIndex>
   SATEEN_INLINE void prefetch_rows() const {
     constexpr int kSize = size_of(kPort<kIndex>.type);
@@ -256,30 +232,9 @@ class Finisher {
   template <int kIndex>
   SATEEN_INLINE void read_block(Block& values, int slab, int first) const {
     constexpr Port kThis = kPort<kIndex>;
-    if constexpr (kThis.access == Access::per_column) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const float2 pair = column_pair<kIndex>(slab_column(slab) + first + 8 * half);
-        values[4 * half] = values[4 * half + 2] = pair.x;
-        values[4 * half + 1] = values[4 * half + 3] = pair.y;
-      }
-    } else if constexpr (kThis.access == Access::per_row) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        values[i] = to_float<kThis.type>(rows_[kIndex][slab / kSlabsAcross * 2 + i / 2 % 2]);
-      }
-    } else if constexpr (kThis.access == Access::index) {
-      const View<Config>& view = args_.ports[kIndex];
-      const int down = view.row_stride;
-      const int across = view.column_stride;
-      const float corner = int(view.batch_offset(corner_)) +
-                           (int(corner_.row) + lane_index() / 4) * down +
-                           (int(corner_.column) + lane_index() % 4 * 2) * across;
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        values[i] = corner + float(slab_row(slab) + i / 2 % 2 * 8) * float(down) +
-                    float(slab_column(slab) + first + i / 4 * 8 + i % 2) * float(across);
-      }
+    if constexpr (Broadcasts::holds(kThis)) {
+      broadcasts_.template read<kIndex>(values, args_.ports[kIndex], corner_, slab / kSlabsAcross,
+                                        slab_column(slab) + first);
     } else if constexpr (kThis.transposed) {
       transposed_block<kIndex>(slab, first).template load<kThis.type, true>(values, 0);
     } else if constexpr (kThis.staged()) {
@@ -288,20 +243,6 @@ class Finisher {
       DirectBlock<kThis.type, kThis.access == Access::pairs>::load(values, window<kIndex>(slab),
                                                                    first);
     }
-  }
-
-  /// This lane's two of the eight columns from `column` on, from the lane that read them.
-  template <int kIndex>
-  SATEEN_INLINE float2 column_pair(int column) const {
-    constexpr Type kType = kPort<kIndex>.type;
-    const u32 even = columns_[kIndex][column / 64 * 2];
-    const u32 odd = columns_[kIndex][column / 64 * 2 + 1];
-    const int source = column % 64 / 2 + lane_index() % 4;
-    if constexpr (size_of(kType) == 2) {
-      return unpack_pair<kType>(__shfl_sync(~0u, __byte_perm(even, odd, 0x5410), source));
-    }
-    return {to_float<kType>(__shfl_sync(~0u, even, source)),
-            to_float<kType>(__shfl_sync(~0u, odd, source))};
   }
 
   template <int kIndex>
@@ -374,10 +315,9 @@ class Finisher {
   int width_ = kColumns;
   int output_slot_ = 0;
   Position<Config> corner_;
-  // Only the entries of the ports that need them are used, and so take registers.
+  Broadcasts broadcasts_;
+  /// Only those of reductions are used, and so take registers.
   float running_[kOutputs][2];
-  u32 columns_[kPorts][kVectorWords];
-  u32 rows_[kPorts][2 * Config::kFragments];
 };
 
 }  // namespace sateen::kernels
