@@ -4,6 +4,17 @@
 
 namespace sateen::detail {
 
+Problem across_groups(Problem problem) {
+  constexpr int kAxis = Convolution::kGroups;
+  std::swap(problem.n, problem.batch[kAxis]);
+  std::swap(problem.b.row_stride, problem.b.batch_strides[kAxis]);
+  problem.a.column_stride = std::exchange(problem.a.batch_strides[kAxis], 0);
+  for (auto* matrices : {&problem.operands, &problem.indices, &problem.outputs}) {
+    for (Matrix& matrix : *matrices) std::swap(matrix.column_stride, matrix.batch_strides[kAxis]);
+  }
+  return problem;
+}
+
 FilterView filter_view(const Problem& p) {
   const Convolution& conv = *p.conv;
   return {reinterpret_cast<std::intptr_t>(p.b.data),

@@ -73,6 +73,10 @@ struct Convolution {
 
 struct Problem;
 
+/// For groups of one channel: the same problem with its groups as the columns of x and of the
+/// result, and a group's filters in the place of the groups.
+Problem across_groups(Problem problem);
+
 /// Tells apart the ways in which problems read one packed filter: its address, sizes and strides.
 using FilterView = std::array<std::int64_t, 11>;
 FilterView filter_view(const Problem& problem);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/extent.h"
 #include "core/support.h"
 #include "cuda/layout.h"
 #include "cuda/sparse_storage.h"
@@ -13,14 +14,8 @@ namespace {
 constexpr std::size_t kFactorMaps = 4;
 
 std::intptr_t end_of(const Matrix& factor, std::int64_t rows, const Problem& p) {
-  std::int64_t elements = 1;
-  const auto add = [&](std::int64_t size, std::int64_t stride) {
-    elements += (size - 1) * std::max<std::int64_t>(stride, 0);
-  };
-  add(rows, factor.row_stride);
-  add(p.k, factor.column_stride);
-  for (int axis = 0; axis < p.batch.size(); ++axis) add(p.batch[axis], factor.batch_strides[axis]);
-  return reinterpret_cast<std::intptr_t>(factor.data) + elements * size_of(factor.dtype);
+  const auto [first, count] = extent_of(factor, rows, p.k, p.batch);
+  return reinterpret_cast<std::intptr_t>(factor.data) + (first + count) * size_of(factor.dtype);
 }
 
 /// Whether what the kernel takes for the weight was written before its predecessor began.

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/extent.h"
 #include "plan/devices.h"
 #include "plan/scratch.h"
 

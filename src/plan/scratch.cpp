@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <exception>
 
+#include "core/extent.h"
 #include "core/support.h"
 
 namespace sateen::detail {
@@ -55,19 +56,6 @@ std::byte* allocate_like(const Matrix& matrix, Extent extent, Meter& meter) {
 }
 
 }  // namespace
-
-Extent extent_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
-  if (matrix.sparse) {
-    return {0, static_cast<std::int64_t>(matrix.sparse->bytes / size_of(matrix.dtype))};
-  }
-  Matrix copy = matrix;
-  Extent extent;
-  for (const auto& [size, stride] : axes_of(copy, rows, columns, batch)) {
-    extent.first += std::min<std::int64_t>((size - 1) * *stride, 0);
-    extent.count += (size - 1) * std::abs(*stride);
-  }
-  return extent;
-}
 
 Problem with_scratch_outputs(Problem problem, Meter& meter) {
   for (Matrix& output : problem.outputs) {

@@ -1,20 +1,11 @@
 // Stand-ins for a problem's arrays, so that trial runs leave the caller's alone.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "core/meter.h"
 
 namespace sateen::detail {
-
-/// The elements from an array's lowest address to its highest; all of a sparse one's storage.
-struct Extent {
-  /// Relative to Matrix::data; below 0 if a stride is.
-  std::int64_t first = 0;
-  std::int64_t count = 1;
-};
-Extent extent_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch);
 
 /// The problem with outputs in the meter's memory, ordered and aligned as the caller's. Wide gaps
 /// are closed, so it needs plans of its own. The inputs, which are only read, are the caller's.

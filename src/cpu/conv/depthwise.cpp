@@ -8,17 +8,6 @@
 
 namespace sateen::detail::cpu {
 
-Problem across_groups(Problem problem) {
-  constexpr int kAxis = Convolution::kGroups;
-  std::swap(problem.n, problem.batch[kAxis]);
-  std::swap(problem.b.row_stride, problem.b.batch_strides[kAxis]);
-  problem.a.column_stride = std::exchange(problem.a.batch_strides[kAxis], 0);
-  for (auto* matrices : {&problem.operands, &problem.indices, &problem.outputs}) {
-    for (Matrix& matrix : *matrices) std::swap(matrix.column_stride, matrix.batch_strides[kAxis]);
-  }
-  return problem;
-}
-
 std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
   const Convolution& conv = *problem.conv;
   if (conv.channels > 1 || problem.batch[Convolution::kGroups] == 1 || conv.dilates_input()) {

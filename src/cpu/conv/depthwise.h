@@ -9,10 +9,6 @@
 
 namespace sateen::detail::cpu {
 
-/// The same problem with its groups as the columns of x and of the result, and a group's filters
-/// in the place of the groups.
-Problem across_groups(Problem problem);
-
 /// The results that share one window.
 struct DepthwiseTile {
   std::int64_t height = 0;

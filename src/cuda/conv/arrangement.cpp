@@ -31,14 +31,6 @@ bool merge_into_rows(Problem& p, int axis) {
   return true;
 }
 
-void make_groups_columns(Problem& p) {
-  constexpr int kGroups = Convolution::kGroups;
-  std::swap(p.n, p.batch[kGroups]);
-  std::swap(p.a.column_stride, p.a.batch_strides[kGroups]);
-  std::swap(p.b.row_stride, p.b.batch_strides[kGroups]);
-  for_each_port(p, [](Matrix& m) { std::swap(m.column_stride, m.batch_strides[kGroups]); });
-}
-
 /// The width becomes a count of steps along x's memory. No patch reaches the padding there, so
 /// nothing needs the true place.
 void make_runs_channels(Problem& p, FilterLayout layout) {
@@ -107,7 +99,7 @@ Problem Arrangement::apply(Problem p, std::byte* x, std::byte* filter) const {
     make_runs_channels(p, form_.filter);
   }
   p.k = conv.taps() * round_up(conv.channels, form_.channel_multiple);
-  if (form_.axes == ConvForm::Axes::depthwise) make_groups_columns(p);
+  if (form_.axes == ConvForm::Axes::depthwise) p = across_groups(std::move(p));
   if (form_.axes == ConvForm::Axes::all_filters)
     p.n *= std::exchange(p.batch[Convolution::kGroups], 1);
   if (form_.axes == ConvForm::Axes::pixels && merge_into_rows(p, Convolution::kHeight)) {
