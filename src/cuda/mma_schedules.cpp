@@ -29,7 +29,7 @@ constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.45},     Tile{4, 1, 32, 6
                                Tile{1, 1, 32, 32, 2, 0.2}};
 
 // A sparse operand is the rows, of which a tile may have no more than V.
-constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.6}, Tile{1, 4, 64, 32, 3, 0.4},
+constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.33}, Tile{1, 4, 64, 32, 3, 0.26},
                                      Tile{1, 4, 32, 32, 3, 0.22}, Tile{1, 4, 16, 32, 3, 0.12}};
 
 // With b read token-major, only a warp's rows must share their kept columns.

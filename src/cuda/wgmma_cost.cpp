@@ -1,6 +1,8 @@
-// The constants are a least-squares fit to every tile on 178 shapes, timed on an H200.
+// The constants are a least-squares fit to every tile on 178 dense shapes and 224 sparse ones,
+// timed on an H200.
 #include "core/support.h"
 #include "cuda/cost.h"
+#include "cuda/layout.h"
 #include "cuda/wgmma_tile.h"
 
 namespace sateen::detail::cuda {
@@ -23,11 +25,11 @@ double line_cost(const Problem& p, const Matrix& matrix, const Feed& feed) {
 /// once.
 double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const Schedule& s,
                  int stages, double crowding, double blocks) {
-  // An instruction takes a cycle for each two columns, and about 36 to read its 64 rows of a. The
-  // clock falls as more of the chip draws power.
+  // An instruction takes a cycle for each two columns, and about 36 to read its 64 rows of a. A
+  // sparse one also waits for its positions. The clock falls as more of the chip draws power.
   const double busy = std::min(blocks / gpu.multiprocessors, 1.0);
   const double cycles =
-      p.a.sparse ? (tile.columns / 2.0 + 16) / 2 : soft_max(tile.columns / 2.0, 36.5);
+      p.a.sparse ? (tile.columns / 2.0 + 65) / 2 : soft_max(tile.columns / 2.0, 36.5);
   const double multiply = tile.rows / 16.0 * cycles / 1755;
   const double latency = (bytes_moved(p) > 16e6 ? 0.9 : 0.65) / (stages - 1);
   const double a_lines = real(std::min<std::int64_t>(p.m, tile.rows));
@@ -35,11 +37,13 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
   const double from_l2 =
       a_lines * (p.a.sparse ? 9.0 / 16 : line_cost(p, p.a, s.feeds[0])) / tile.cluster_columns() +
       b_lines * line_cost(p, p.b, s.feeds[1]) / tile.cluster_rows();
-  // A gather is bound by its four warps. Two blocks on a multiprocessor fill each other's gaps.
-  const double lines = b_lines + a_lines * 9 / 16;
-  const double gather = tile.gathers(p) ? 0.0019 * lines * std::pow(crowding, 0.65) : 0;
+  // Gathering and widening are bound by their warps. Two blocks on a multiprocessor fill each
+  // other's gaps.
+  double feed = 0;
+  if (tile.gathers(p)) feed = 0.0016 * (b_lines + a_lines * 9 / 16);
+  if (tile.widens) feed = 0.44 * tile.rows / 64 / (tile.feeding_warps(p) - 1);
   return soft_max(multiply * (1 + 0.29 * busy) * crowding, latency, from_l2 * blocks / 91400,
-                  gather);
+                  feed * std::pow(crowding, 0.65));
 }
 
 double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s) {
@@ -55,7 +59,12 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
   // A sparse result's many small stores stall cooperating warpgroups.
   if (store == Access::sparse && !tile.ping_pong) per_element += 150;
   const double sharing = tile.ping_pong ? 1 : std::sqrt(tile.warpgroups());
-  return 0.325 + elements * per_element * 1e-6 / sharing;
+  if (!p.a.sparse || !is_column_major(p.outputs[0]))
+    return 0.325 + elements * per_element * 1e-6 / sharing;
+  // A sparse layer's token-major result is transposed, slowly where a warpgroup cannot do so
+  // together.
+  const double alone = s.splits == 1 && !s.group_stores ? 3.6 / tile.columns : 0;
+  return alone + elements * (per_element + 32) * 1e-6 / sharing - 0.14;
 }
 
 }  // namespace
@@ -75,6 +84,8 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
   if (tile.cluster_rows() * tile.cluster_columns() > 1) launch += 0.08;
   if (s.splits > 1)
     launch += (0.43 + 0.117 * (s.splits - 1) * tile.columns / 64) * waves + waves - 1;
+  // Large clusters that share multiprocessors are spread over them unevenly.
+  if (p.a.sparse && s.splits > 2 && crowding > 1) launch += 0.24 * multiply;
   return relayout_microseconds(p, s) + launch + soft_max(work, memory_microseconds(p));
 }
 

@@ -17,6 +17,11 @@ constexpr WgmmaTile paired(int rows, int columns, bool swapped = false) {
   return {.rows = rows, .columns = columns, .blocks_per_multiprocessor = 2, .swapped = swapped};
 }
 
+constexpr WgmmaTile widened(WgmmaTile tile) {
+  tile.widens = true;
+  return tile;
+}
+
 // The cost model picks among these eleven, which bounds the kernels that one layer can compile.
 constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
                                     WgmmaTile{128, 256, Cluster::down},
@@ -51,8 +56,9 @@ constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
 // column.
 constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across}, ping_pong(128, 128),
                                      paired(64, 128), paired(64, 64), paired(64, 16)};
-constexpr std::array kReserveSparseTiles = {WgmmaTile{64, 192}, WgmmaTile{128, 128},
-                                            WgmmaTile{64, 128}, paired(64, 32)};
+constexpr std::array kReserveSparseTiles = {WgmmaTile{128, 128}};
+// Where blocks gather, only a measurement shows when these are the best.
+constexpr std::array kSmallSparseTiles = {WgmmaTile{64, 192}, WgmmaTile{64, 128}, paired(64, 32)};
 // Multicast pays for 2:4. Where blocks gather, tying two together costs up to a tenth more than it
 // saves.
 constexpr std::array kSharingSparseTiles = {WgmmaTile{128, 256, Cluster::across},
@@ -69,8 +75,8 @@ constexpr std::array kWidenedTiles = {WgmmaTile{128, 256, Cluster::none},
                                       paired(64, 128),
                                       paired(64, 96),
                                       paired(64, 64),
-                                      paired(64, 32),
-                                      paired(64, 16)};
+                                      paired(64, 32)};
+constexpr WgmmaTile kReserveWidenedTile = paired(64, 16);
 
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
@@ -134,19 +140,6 @@ int stage_bytes(const Problem& p, const WgmmaTile& tile) {
   return static_cast<int>(round_up(a_bytes + 128 * tile.columns, 1024));
 }
 
-/// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a thread.
-bool rebalances(const Problem& p, const WgmmaTile& tile) {
-  return tile.warpgroups() == 2 && (tile.accumulators() > 64 || tile.gathers(p));
-}
-
-/// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
-/// more of them where the registers allow.
-int feeding_warps(const Problem& p, const WgmmaTile& tile) {
-  if (rebalances(p, tile) || tile.gathers(p)) return 4;
-  if (tile.widens) return tile.blocks_per_multiprocessor == 1 ? 8 : 4;
-  return 1;
-}
-
 struct Fitted {
   /// Everything but the grid.
   Schedule schedule;
@@ -194,7 +187,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int staging = count_staged(s.ports) * per_port;
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
-  s.launch.threads = 32 * (4 * tile.warpgroups() + feeding_warps(p, tile));
+  s.launch.threads = 32 * (4 * tile.warpgroups() + tile.feeding_warps(p));
   s.launch.shared_bytes = stages * per_stage + staging + split_barriers;
   s.settings = {{"kWarpgroups", tile.warpgroups()},
                 {"kFragments", tile.fragments()},
@@ -207,7 +200,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kStagingDepth", depth},
                 {"kWidenedV", widened_rows(p, tile)},
                 {"kWidenedM", tile.widens ? p.a.sparse->pattern.m : 0},
-                {"kRebalance", rebalances(p, tile)}};
+                {"kRebalance", tile.rebalances(p)}};
 
   const std::int64_t units =
       divide_into_units(s, p, tile.rows * tile.cluster_rows(), columns * tile.cluster_columns());
@@ -264,11 +257,11 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
     for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
     for (const WgmmaTile& tile : kSharingSparseTiles) add(tile, gathers(best.problem));
     for (const WgmmaTile& tile : kLoneSparseTiles) add(tile, !gathers(best.problem));
+    for (const WgmmaTile& tile : kSmallSparseTiles) add(tile, gathers(best.problem));
     for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);
-    for (WgmmaTile tile : kWidenedTiles) {
-      tile.widens = true;
-      if (can_widen(best.problem)) add(tile, false);
-    }
+    if (!can_widen(best.problem)) return;
+    for (const WgmmaTile& tile : kWidenedTiles) add(widened(tile), false);
+    add(widened(kReserveWidenedTile), true);
     return;
   }
   for (const WgmmaTile& tile : kUsualTiles) add(tile, false);

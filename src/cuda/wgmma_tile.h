@@ -35,14 +35,27 @@ struct WgmmaTile {
     if (ping_pong) return 2;
     return rows == 256 ? 2 : rows / 64;
   }
-  [[nodiscard]] bool gathers(const Problem& p) const { return cuda::gathers(p) && !widens; }
-  [[nodiscard]] std::int64_t steps(const Problem& p) const {
-    return widens ? ceil_div(p.k, kStep) : steps_of(p);
-  }
   [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
   [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }
   [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }
   [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
+
+  [[nodiscard]] bool gathers(const Problem& p) const { return cuda::gathers(p) && !widens; }
+  [[nodiscard]] std::int64_t steps(const Problem& p) const {
+    return widens ? ceil_div(p.k, kStep) : steps_of(p);
+  }
+  /// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a
+  /// thread.
+  [[nodiscard]] bool rebalances(const Problem& p) const {
+    return warpgroups() == 2 && (accumulators() > 64 || gathers(p));
+  }
+  /// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
+  /// more of them where the registers allow.
+  [[nodiscard]] int feeding_warps(const Problem& p) const {
+    if (rebalances(p) || gathers(p)) return 4;
+    if (widens) return blocks_per_multiprocessor == 1 ? 8 : 4;
+    return 1;
+  }
 };
 
 /// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.
