@@ -94,14 +94,16 @@ class NeedsGpu : public testing::Test {
     const Device gpu = Device::cuda();
     run(Device::cpu(), on(Device::cpu()), "");
     std::vector<std::string> configs = explain(gpu, on(gpu)).candidates;
-    // Racecheck takes minutes over them all.
     if (const char* only = std::getenv("SATEEN_TEST_CONFIGS")) {  // NOLINT(concurrency-mt-unsafe)
       std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(only); });
     }
 
-    // A first pass from several threads compiles the kernels side by side.
+    // A first pass from several threads compiles the kernels side by side. A sanitizer is too slow
+    // for that, and finds them in the cache.
+    const bool sanitized =
+        std::getenv("SATEEN_TEST_SANITIZED") != nullptr;  // NOLINT(concurrency-mt-unsafe)
     std::atomic<std::size_t> next = 0;
-    std::vector<std::future<void>> threads(8);
+    std::vector<std::future<void>> threads(sanitized ? 0 : 8);
     for (auto& thread : threads) {
       thread = std::async(std::launch::async, [&] {
         for (std::size_t i = next++; i < configs.size(); i = next++) run(gpu, on(gpu), configs[i]);

@@ -117,6 +117,8 @@ TEST_F(KernelCompile, SparseWeights) {
   problem.b.sparse = {{256, 8}, 512, 256};
   expect_clean(kHopper, problem, 2);
   expect_clean(kAmpere, problem, 4);
+  problem.b.sparse = {{16, 16}, 512, 256};
+  expect_clean(kHopper, problem, 5);
   problem.b.sparse = {{}, 512, 256};
   expect_clean(kHopper, problem, 4);
 }
