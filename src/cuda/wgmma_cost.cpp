@@ -64,7 +64,7 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
   // A sparse layer's token-major result is transposed, slowly where a warpgroup cannot do so
   // together.
   const double alone = s.splits == 1 && !s.group_stores ? 3.6 / tile.columns : 0;
-  return alone + elements * (per_element + 32) * 1e-6 / sharing - 0.14;
+  return alone + elements * (per_element + 38) * 1e-6 / sharing - 0.14;
 }
 
 }  // namespace
