@@ -46,17 +46,19 @@ class Snapshot:
 
 
 class Watch:
-    """Checks many snapshots with no Python loop, for tensors on a GPU that have not moved."""
+    """Checks many snapshots with no Python loop, for tensors whose layout and place are as before."""
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self._versions = [each._state[0] for each in snapshots]
         self._marks = [each._mark for each in snapshots]
+        self._diagonals = [each._diagonal for each in snapshots if each._diagonal]
 
     def is_current(self, tensors: Sequence[torch.Tensor]) -> bool:
         return (
             list(map(attrgetter("_version"), tensors)) == self._versions
             and all(map(_native._is_cow_tensor, compress(tensors, self._marks)))
             and all(map(attrgetter("is_latest"), filter(None, self._marks)))
+            and all(map(_Diagonal.is_current, self._diagonals))
         )
 
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, cast
 
 import torch
+from torch.fx import Graph
 
 import sateen as st
 from sateen.torch._batch_norm import scale_and_shift
 from sateen.torch._changes import can_watch
+from sateen.torch._nodes import source, value
 from sateen.torch._packing import WeightCache, aligned, pack
 
 
@@ -76,3 +80,35 @@ class FilterSource:
         if isinstance(tensors[0], torch.nn.Parameter) and all(map(can_watch, tensors)):
             return self._weights.keep(tensors, self._use, self._folding.packed(tensors))
         return self._folding.in_place(tensors)
+
+
+class _StoredFilters:
+    def __init__(self, parts: Sequence[tuple[FilterSource, int]], weights: WeightCache) -> None:
+        """Each part has its number of tensors."""
+        self._parts = parts
+        self._weights = weights
+
+    def run(self, *tensors: torch.Tensor) -> list[Filter]:
+        def look_up() -> list[Filter]:
+            left = iter(tensors)
+            return [part.stored(*islice(left, count)) for part, count in self._parts]
+
+        return self._weights.all_current(self, tensors, look_up)
+
+
+def join_stored_filters(graph: Graph, weights: WeightCache) -> None:
+    """Has one node check all the filters on the CPU, where no CUDA graph does so."""
+    nodes = [
+        node
+        for node in graph.nodes
+        if getattr(node.target, "__func__", None) is FilterSource.stored
+        and value(source(node)).is_cpu
+    ]
+    if not nodes:
+        return
+    parts = [(cast(Any, node.target).__self__, len(node.args)) for node in nodes]
+    with graph.inserting_before(nodes[0]):
+        tensors = tuple(each for node in nodes for each in node.args)
+        filters = graph.call_function(_StoredFilters(parts, weights).run, tensors)
+    for index, node in enumerate(nodes):
+        node.target, node.args = operator.getitem, (filters, index)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
 import sateen as st
-from sateen.torch._changes import Snapshot, address, can_watch
+from sateen.torch._changes import Snapshot, Watch, address, can_watch, storage_address
 from sateen.torch._masks import Sparsity, compress, sparsity_of
 from sateen.torch._scratch import Scratch
 
@@ -59,6 +59,12 @@ class Loan(NamedTuple):
     snapshots: tuple[Snapshot, ...]
 
 
+class _Summary(NamedTuple):
+    made: Any
+    places: list[int]
+    watch: Watch
+
+
 _loans: ContextVar[list[Loan] | None] = ContextVar("loans", default=None)
 
 
@@ -69,7 +75,7 @@ class WeightCache:
         self._entries: dict[Hashable, _Entry] = {}
         # A CUDA graph goes on reading what it was captured with.
         self._captured: dict[int, object] = {}
-        self.scratch = Scratch()  # its calls hold packed weights
+        self._forget_uses()
 
     def prepare(
         self, weight: torch.Tensor, transposed: bool
@@ -115,6 +121,31 @@ class WeightCache:
             self._entries[key] = _Entry(made, tuple(map(Snapshot, sources)), on_free)
         return made
 
+    def all_current(
+        self, step: object, sources: Sequence[torch.Tensor], look_up: Callable[[], T]
+    ) -> T:
+        """`look_up()`, or its latest result if that was kept and none of `sources` has changed.
+
+        It must ask `current` about all of them, in order. Their types, shapes and strides are not
+        compared, since those are among torch.compile's guards.
+        """
+        if _loans.get() is not None:
+            return look_up()
+        places = [
+            *map(id, sources),
+            *map(storage_address, sources),
+            *map(torch.Tensor.storage_offset, sources),
+        ]
+        known = self._summaries.get(step)
+        if known is not None and known.places == places and known.watch.is_current(sources):
+            return cast(T, known.made)
+        with self.lending() as loans:
+            made = look_up()
+        snapshots = [each for loan in loans for each in loan.snapshots]
+        if len(snapshots) == len(sources):
+            self._summaries[step] = _Summary(made, places, Watch(snapshots))
+        return made
+
     @contextlib.contextmanager
     def lending(self) -> Iterator[list[Loan]]:
         """Lists what this thread reads, for a CUDA graph whose owner keeps and checks it."""
@@ -132,11 +163,16 @@ class WeightCache:
     def clear(self) -> None:
         self._entries.clear()
         self._captured.clear()
-        self.scratch = Scratch()
+        self._forget_uses()
 
     def _drop(self, key: Hashable, *_: object) -> None:
         if self._entries.pop(key, None) is not None:
-            self.scratch = Scratch()
+            self._forget_uses()
+
+    def _forget_uses(self) -> None:
+        """Both of these hold what entries have made."""
+        self.scratch = Scratch()
+        self._summaries: dict[object, _Summary] = {}
 
 
 def _key(sources: Sequence[torch.Tensor], use: Hashable) -> Hashable:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torch.fx import Graph, GraphModule, Node
 
 from sateen.torch._conv import match_convolution
+from sateen.torch._conv_filter import join_stored_filters
 from sateen.torch._cpu_glue import take_cpu_glue
 from sateen.torch._layout import settle_layouts, settle_slices
 from sateen.torch._linear import match_linear
@@ -70,6 +71,7 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
     settle_slices(graph, merge_siblings(graph, weights))
     graph.eliminate_dead_code()
     allow_early_reads(graph)
+    join_stored_filters(graph, weights)
     take_cpu_glue(graph, weights)
     assign_slots(graph, weights)
     module.recompile()
