@@ -28,6 +28,10 @@ struct SparseArray;
 /// A compressed array with at least one axis, laid out for its device. Copies share the storage.
 class SATEEN_API SparseTensor {
  public:
+  /// A move copies too, so no handle is ever empty.
+  SparseTensor(const SparseTensor&) = default;
+  SparseTensor& operator=(const SparseTensor&) = default;
+
   /// A "2:4" tensor for a `sparsify` result to be written to, as often as needed. Tensors that are
   /// made in any other way are constant.
   static SparseTensor empty(const Dims& shape, DType dtype, Device device = {},

@@ -19,6 +19,10 @@ struct Packed;
 /// A private copy of a constant weight, laid out for its device. Copies share the storage.
 class SATEEN_API PackedWeight {
  public:
+  /// A move copies too, so no handle is ever empty.
+  PackedWeight(const PackedWeight&) = default;
+  PackedWeight& operator=(const PackedWeight&) = default;
+
   [[nodiscard]] Dims shape() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;

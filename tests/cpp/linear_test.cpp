@@ -86,6 +86,14 @@ TEST_F(Linear, RefusesViewsThatCannotExist) {
   expect_refused<ValueError>("one stride for each axis");
 }
 
+TEST_F(Linear, AMovedWeightStaysUsable) {
+  std::vector<PackedWeight> from = {pack(w)};
+  std::vector<PackedWeight> to(std::move_iterator(from.begin()), std::move_iterator(from.end()));
+  std::move(from.begin(), from.end(), to.begin());
+  linear(x, from[0], bias, out);
+  EXPECT_THAT(result, ElementsAre(-1, -1, -1, 8));
+}
+
 TEST_F(Linear, RefusesAnUnknownConfigAndNamesTheValid) {
   const std::string valid = explain_linear(x, w, bias, out).config;
   expect_refused<ValueError>(valid.c_str(), {.config = "fastest"});

@@ -33,6 +33,13 @@ class SparseInterface : public testing::Test {
   TensorView x = view(x_values, {5});
 };
 
+TEST_F(SparseInterface, AMovedTensorStaysUsable) {
+  std::vector<SparseTensor> from = {sparse::prune(w, "2:4")};
+  std::vector<SparseTensor> to(std::move_iterator(from.begin()), std::move_iterator(from.end()));
+  std::move(from.begin(), from.end(), to.begin());
+  EXPECT_EQ(dense_of(from[0]), dense_of(to[0]));
+}
+
 TEST_F(SparseInterface, PrunesAndMultiplies) {
   const SparseTensor weight = sparse::prune(w, "2:4");
   EXPECT_EQ(weight.pattern(), "2:4");
