@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr std::string_view kPartialSuffix = ".partial";
+constexpr int kMaxLinks = 40;  // As many as Linux follows.
 
 bool write_all(int file, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -55,6 +56,20 @@ std::optional<std::string> read_file(const fs::path& path) {
   }
   if (!file.eof() || file.bad()) return std::nullopt;
   return bytes;
+}
+
+fs::path destination_of(const fs::path& path) {
+  // weakly_canonical stops at a link whose target is missing.
+  fs::path target = fs::weakly_canonical(fs::absolute(path));
+  for (int links = 0; fs::is_symlink(target); ++links) {
+    if (links == kMaxLinks) throw std::system_error(ELOOP, std::generic_category());
+    target = fs::weakly_canonical(target.parent_path() / fs::read_symlink(target));
+  }
+  const bool folder = !target.has_filename() || fs::is_directory(target);
+  if (folder || fs::is_other(target)) {
+    throw std::system_error(folder ? EISDIR : ENOTSUP, std::generic_category());
+  }
+  return target;
 }
 
 void replace_file(const fs::path& path, std::string_view bytes) {

@@ -19,6 +19,11 @@ std::filesystem::path path_from_environment(const char* name);
 /// Empty if the file is missing or cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
+/// The absolute path of the regular file that `path` leads to, which need not exist yet. Pass this
+/// to replace_file, whose renaming would replace a link, a pipe or a device itself. Throws
+/// std::system_error for anything but a file, and for a loop of links.
+std::filesystem::path destination_of(const std::filesystem::path& path);
+
 /// Writes beside `path`, then renames, so that readers see the old file or the whole new one.
 /// Makes missing folders, and keeps an old file's permissions. Throws std::system_error and leaves
 /// nothing behind on failure.

@@ -91,8 +91,8 @@ class StoreFile {
  private:
   void save() {
     if (path_.empty()) throw UnusableStore("there is no cache folder");
-    // Renaming would replace a symbolic link, and a file that its owner has write-protected.
-    const fs::path target = fs::weakly_canonical(fs::absolute(path_));
+    const fs::path target = destination_of(path_);
+    // Renaming would replace a file that its owner has write-protected.
     if (access(target.c_str(), W_OK) != 0 && errno != ENOENT) {
       throw std::system_error(errno, std::generic_category());
     }

@@ -105,17 +105,6 @@ std::string encode_tensors(const PortableTensors& tensors) {
   return safetensors::encode(contents);
 }
 
-/// The file that `path` leads to. Renaming would replace a link, a pipe or a device itself.
-std::filesystem::path destination_of(const std::filesystem::path& path) {
-  namespace fs = std::filesystem;
-  fs::path target = fs::weakly_canonical(fs::absolute(path));
-  const bool folder = !target.has_filename() || fs::is_directory(target);
-  if (folder || fs::is_other(target)) {
-    throw std::system_error(folder ? EISDIR : ENOTSUP, std::generic_category());
-  }
-  return target;
-}
-
 }  // namespace
 
 void write_tensors(const std::filesystem::path& path, const PortableTensors& tensors) {

@@ -157,6 +157,23 @@ def test_save_writes_through_a_link(tmp_path):
     assert st.load(target).keys() == IN_FIXTURE.keys()
 
 
+def test_save_makes_the_file_that_a_dangling_link_names(tmp_path):
+    first, second = tmp_path / "latest", tmp_path / "stable"
+    first.symlink_to(second.name)
+    second.symlink_to("runs/w")
+    st.save(first, st.load(FIXTURE))
+    assert (first.is_symlink(), second.is_symlink()) == (True, True)
+    assert st.load(tmp_path / "runs/w").keys() == IN_FIXTURE.keys()
+
+
+@pytest.mark.parametrize("target", ["loop", "missing/../loop"])
+def test_save_refuses_a_loop_of_links(tmp_path, target):
+    (link := tmp_path / "loop").symlink_to(target)
+    with pytest.raises(OSError, match="symbolic links"):
+        st.save(link, {})
+    assert link.is_symlink()
+
+
 def test_save_replaces_only_a_regular_file(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)

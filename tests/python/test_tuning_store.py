@@ -175,6 +175,13 @@ def test_a_link_and_its_permissions_are_kept(store):
     assert (len(read(target)["entries"]), target.stat().st_mode & 0o777) == (1, 0o600)
 
 
+def test_a_dangling_link_is_kept_and_its_file_made(store):
+    store.symlink_to("team.json")
+    tune()
+    assert store.is_symlink()
+    assert len(read(store.with_name("team.json"))["entries"]) == 1
+
+
 @pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
 def test_a_read_only_folder_gives_one_warning_and_loses_nothing(store):
     store.parent.chmod(0o500)
