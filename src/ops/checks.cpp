@@ -2,15 +2,10 @@
 
 #include <cmath>
 
+#include "core/support.h"
 #include "ops/overlap.h"
 
 namespace sateen::detail {
-namespace {
-
-// More than any address space, and far enough below 2^63 that sums of offsets cannot overflow.
-constexpr double kMaxExtent = 0x1p56;
-
-}  // namespace
 
 void check_view(std::string_view operation, std::string_view name, const TensorView& view) {
   if (view.strides.size() != view.rank()) {
@@ -26,7 +21,7 @@ void check_view(std::string_view operation, std::string_view name, const TensorV
     extent += (size - 1) * std::abs(static_cast<double>(view.strides[axis]));
   }
   if (elements == 0) return;
-  if (elements > kMaxExtent || extent > kMaxExtent) {
+  if (elements > kMaxArrayExtent || extent > kMaxArrayExtent) {
     refuse(operation, name, " has shape ", view.shape, " and strides ", view.strides,
            ", which no memory can hold");
   }

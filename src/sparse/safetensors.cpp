@@ -18,8 +18,6 @@ static_assert(std::endian::native == std::endian::little, "the format is little-
 
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
-// Far enough below 2^63 that sizes in bytes cannot overflow.
-constexpr double kMaxElements = 0x1p56;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
@@ -35,7 +33,7 @@ int element_bytes(const std::string& dtype) {
 
 Dims to_counts(const Json& list, const std::string& what) {
   const auto is_count = [](const Json& each) {
-    return each.is_number_unsigned() && each.get<double>() <= kMaxElements;
+    return each.is_number_unsigned() && each.get<double>() <= kMaxArrayExtent;
   };
   if (!list.is_array() || list.size() > kMaxRank ||
       !std::all_of(list.begin(), list.end(), is_count)) {
@@ -50,7 +48,8 @@ Dims to_shape(const Json& list, const std::string& owner) {
   const Dims shape = to_counts(list, concat("shape of \"", owner, '"'));
   double elements = 1;
   for (const std::int64_t size : shape) elements *= std::max(static_cast<double>(size), 1.0);
-  if (elements > kMaxElements) refuse('"', owner, "\" has shape ", shape, ", which is too large");
+  if (elements > kMaxArrayExtent)
+    refuse('"', owner, "\" has shape ", shape, ", which is too large");
   return shape;
 }
 

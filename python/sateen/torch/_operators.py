@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 import sateen as st
-from sateen._arrays.torch_adapter import gradient_error
+from sateen._arrays.torch_adapter import gradient_error, needs_gradient
 from sateen.torch._operator_shapes import Convolution, linear_result, matmul_result
 
 _ACTIVATIONS: dict[str, Callable[[st.Expr], st.Expr]] = {
@@ -79,7 +79,7 @@ class _Operator:
         """Runs above autograd: below it, a traced or wrapped tensor no longer shows its need."""
         if torch.is_grad_enabled() or forward_ad._current_level >= 0:
             for name, value in (*zip(self._names, arguments, strict=False), *keywords.items()):
-                if isinstance(value, Tensor) and _needs_gradient(value):
+                if isinstance(value, Tensor) and needs_gradient(value):
                     raise gradient_error(self._name, name)
         with torch._C._AutoDispatchBelowAutograd():
             below = keys & torch._C._after_autograd_keyset
@@ -102,11 +102,6 @@ class _Operator:
             )
         function = _ACTIVATIONS[activation]
         return function if residual is None else lambda y: function(y + residual)
-
-
-def _needs_gradient(tensor: Tensor) -> bool:
-    tangent = forward_ad.unpack_dual(tensor).tangent  # type: ignore[no-untyped-call]
-    return tangent is not None or (tensor.requires_grad and torch.is_grad_enabled())
 
 
 _LAYER = "Tensor x, Tensor weight, Tensor? bias=None"
