@@ -11,7 +11,8 @@ namespace sateen {
 /// and times the candidate kernels, and stores the winner for all threads and later processes.
 ///
 /// Such a call waits for its stream and takes scratch memory; it writes only what it would have
-/// written anyway. Nothing is tuned while the stream is being captured. Scopes may nest.
+/// written anyway. Nothing is tuned while the stream is being captured. Scopes may nest, and any
+/// thread may destroy one.
 class SATEEN_API TuningScope {
  public:
   TuningScope();

@@ -74,6 +74,7 @@ NB_MODULE(_core, module) {
   // Daemon threads and frameworks' caches hold objects at exit, which is no fault to report.
   nb::set_leak_warnings(false);
   module.attr("version") = SATEEN_VERSION;
+  module.attr("max_rank") = sateen::kMaxRank;
   bind_errors(module);
   bind_runtime(module);
   bind_view(module);

@@ -45,6 +45,7 @@ void bind_tuning(nb::module_& module) {
 
   module.def("tuning_store", &detail::store::summary, Unlocked());
   module.def("tuning_revision", &detail::store::revision);
+  module.def("is_tuning", [] { return detail::tuning_state().serial != 0; });
   module.def("latest_gain", [] { return detail::tuning_state().latest_gain; });
   module.def("set_warning_handler", [](nb::callable handler) {
     python_handler = handler.release();

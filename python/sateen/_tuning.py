@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 
@@ -11,12 +10,7 @@ from sateen import _core
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
-
-class _OpenBlocks(threading.local):
-    count = 0
-
-
-_blocks = _OpenBlocks()
+is_tuning = _core.is_tuning  # whether this thread is in a `tuning` block
 
 
 @contextlib.contextmanager
@@ -28,16 +22,7 @@ def tuning() -> Iterator[None]:
     tuned while a CUDA graph is being captured. Blocks may nest.
     """
     with contextlib.closing(_core.TuningScope()):
-        _blocks.count += 1
-        try:
-            yield
-        finally:
-            _blocks.count -= 1
-
-
-def is_tuning() -> bool:
-    """Whether this thread is in a `tuning` block."""
-    return _blocks.count > 0
+        yield
 
 
 def _warn(message: bytes) -> None:

@@ -1,5 +1,6 @@
 """What `st.tuning()` tunes, and what it leaves alone."""
 
+import contextlib
 import json
 import math
 import threading
@@ -30,6 +31,12 @@ def entries(store):
 def operands(m, device="cpu"):
     dtype = torch.float32 if device == "cpu" else torch.bfloat16
     return (small_integers(rows, 1104, dtype=dtype, device=device) for rows in (m, 72))
+
+
+def in_another_thread(function):
+    other = threading.Thread(target=function)
+    other.start()
+    other.join()
 
 
 def is_tuned(*args, **kwargs):
@@ -67,13 +74,35 @@ def test_scopes_nest_and_belong_to_their_thread(store):
     with st.tuning():
         with pytest.raises(KeyError), st.tuning():
             raise KeyError
-        other = threading.Thread(target=st.linear, args=(x, w))
-        other.start()
-        other.join()
+        in_another_thread(lambda: st.linear(x, w))
         assert not store.exists()
         st.linear(x, w)
     st.linear(x[:1], w)
     assert len(entries(store)) == 1
+
+
+def test_another_thread_may_close_a_scope(store):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(st.tuning())
+        in_another_thread(stack.close)
+        st.linear(*operands(40))
+    assert not store.exists()
+
+
+def test_closing_the_scope_of_an_ended_thread_leaves_this_one_tuning(store):
+    stack = contextlib.ExitStack()
+    in_another_thread(lambda: stack.enter_context(st.tuning()))
+    with st.tuning():
+        stack.close()
+        st.linear(*operands(40))
+    assert len(entries(store)) == 1
+
+
+@pytest.mark.parametrize("batch", [10**15, 2**62, 10**30])
+def test_the_command_refuses_a_batch_that_no_memory_holds(batch, tmp_path, capsys):
+    folder = save_model(tmp_path / "model", "BertModel")
+    assert main(["tune", folder, "--batch", str(batch)]) == 2
+    assert "does not fit in memory; lower --batch" in capsys.readouterr().err
 
 
 def test_the_key_has_buckets_and_structure_but_no_values():

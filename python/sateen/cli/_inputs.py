@@ -32,7 +32,10 @@ def resized(checkpoint: Checkpoint, sample: Sample, batch: int, tokens: int | No
         description += f", {tokens} tokens"
     elif tokens is not None:
         raise CommandError(f"{checkpoint.name} takes images; leave --tokens out")
-    copies = {name: each.repeat_interleave(batch, dim=0) for name, each in tensors.items()}
+    try:
+        copies = {name: each.repeat_interleave(batch, dim=0) for name, each in tensors.items()}
+    except (RuntimeError, TypeError, ValueError):  # the allocation fails, or its size overflows
+        raise CommandError(f"{description} does not fit in memory; lower --batch") from None
     return Sample(description, copies, sample.tokenizer)
 
 
