@@ -166,3 +166,36 @@ def test_what_stays_with_pytorch_has_a_reason(body, dtype, reason, device):
     assert first.kernel is None
     assert reason in first.reason
     assert all(reason in layer.reason or "unused" in layer.reason for layer in others)
+
+
+def negated(tensor):
+    """A view whose negation PyTorch has put off."""
+    return torch.complex(tensor, tensor).conj().imag
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, x, r: m.fc(torch.fft.fft(x).conj().imag),
+        lambda m, x, r: F.linear(x, negated(m.fc.weight), negated(m.scale)) * negated(r),
+        lambda m, x, r: torch.bmm(x, negated(m.matrix).expand(2, 16, 24)),
+        lambda m, x, r: negated(x[:1]).repeat(2, 1, 1).mT @ negated(r),
+        lambda m, x, r: F.conv1d(negated(x.mT), negated(m.fc.weight[..., None])),
+    ],
+)
+def test_lazily_negated_operands(body, device):
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        layers = run(body, device, rtol=1e-4, atol=1e-4)
+    assert any(layer.kernel for layer in layers.values())
+
+
+@pytest.mark.parametrize("axes", [16, 17])
+@pytest.mark.parametrize("batched", [False, True])
+def test_too_many_axes_are_left_to_pytorch(axes, batched, device):
+    def body(m, x, r):
+        x, r = (each.view(*[1] * (axes - 3), *each.shape) for each in (x, r))
+        return (x.mT @ r if batched else m.fc(x) + r).relu()
+
+    layer = next(iter(run(body, device).values()))
+    too_many = "its result has 17 axes, and Sateen takes at most 16"
+    assert layer.reason == (too_many if axes == 17 else None)

@@ -226,6 +226,12 @@ def test_pooling_a_channels_last_map_is_replayed(fake):
     assert settles_to_replay(optimize(model, (x,)), model, x)
 
 
+def test_a_lazily_negated_input_runs_plainly(device):
+    model = nn.Linear(16, 4).to(device).eval()
+    x = torch.randn(3, 16, dtype=torch.complex64, device=device).conj().imag
+    assert not settles_to_replay(optimize(model, (x,)), model, x)
+
+
 def test_writes_to_an_input_still_happen(fake):
     model, x = Function(lambda y, x: y + x.add_(1)).eval(), torch.zeros(3, 16)
     fast = optimize(model, (x,))

@@ -31,7 +31,9 @@ def capture_device(graph: Graph) -> torch.device | None:
     tensors = [value(n) for n in graph.nodes if n.users and isinstance(value(n), torch.Tensor)]
     devices: set[torch.device] = {each.device for each in tensors}
     strided = all(each.layout == torch.strided for each in tensors)
-    if len(devices) == 1 and strided and all(map(_is_capturable, graph.nodes)):
+    # A replay copies inputs and results, which would resolve a lazy negation or conjugation.
+    lazy = any(each.is_neg() or each.is_conj() for each in tensors)
+    if len(devices) == 1 and strided and not lazy and all(map(_is_capturable, graph.nodes)):
         return devices.pop()
     return None
 

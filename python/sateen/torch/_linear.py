@@ -10,7 +10,7 @@ from torch.fx import Node
 from sateen.torch._fusion import Fusion, fuse
 from sateen.torch._linear_layer import LinearLayer
 from sateen.torch._match import Refusal, refuse_operands
-from sateen.torch._nodes import RESHAPES, aten, same_sizes, source, value
+from sateen.torch._nodes import RESHAPES, aten, is_plain_copy, same_sizes, source, value
 from sateen.torch._operands import shaped
 from sateen.torch._packing import WeightCache
 
@@ -55,7 +55,7 @@ def match_linear(node: Node) -> LinearMatch | Refusal | None:
     matrix = _shared_matrix(right)
     if matrix is None:
         return None
-    while matrix.target is aten.clone.default:
+    while is_plain_copy(matrix):
         matrix = source(matrix)
     is_t = matrix.target is aten.t.default
     weight = source(matrix) if is_t else matrix
@@ -69,7 +69,7 @@ def _shared_matrix(right: Node) -> Node | None:
     """The matrix that every batch entry uses: on a strided x, PyTorch expands a frozen weight."""
     matrix_shape = value(right).shape[-2:]
     while value(right).ndim > 2:
-        if right.target not in (*RESHAPES, aten.expand.default, aten.clone.default):
+        if not (right.target in (*RESHAPES, aten.expand.default) or is_plain_copy(right)):
             return None
         right = source(right)
         if not same_sizes(value(right).shape[-2:], matrix_shape):

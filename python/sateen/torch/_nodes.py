@@ -34,6 +34,11 @@ def arguments_of(node: Node) -> dict[str, Any]:
     return defaults | dict(zip(defaults, node.args, strict=False)) | node.kwargs
 
 
+def is_plain_copy(node: Node) -> bool:
+    """Whether a kernel may read the node's source instead. It cannot read a lazily negated one."""
+    return node.target is aten.clone.default and not value(source(node)).is_neg()
+
+
 def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
     """Whether they are equal for every input of the graph. Asking adds no guard to it."""
     return len(a) == len(b) and all(

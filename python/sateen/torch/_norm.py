@@ -66,6 +66,7 @@ def _is_taken(norm: _Norm) -> bool:
     return (
         x.dtype in (FLOATS if hands_over(x.device) else glue_types(x.device))
         and x.ndim > 0
+        and not x.is_neg()
         and all(each.dtype == x.dtype for each in (value(norm.result), *vectors))
         and all(same_sizes(each.shape, x.shape[-1:]) for each in vectors)
         and isinstance(norm.eps, float)

@@ -10,7 +10,7 @@ from torch.fx import Node
 
 from sateen.torch._fusion import Fusion
 from sateen.torch._match import layer_of
-from sateen.torch._nodes import RESHAPES, aten, same_sizes, source, value
+from sateen.torch._nodes import RESHAPES, aten, is_plain_copy, same_sizes, source, value
 
 _PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
 _VIEWS = (
@@ -49,7 +49,7 @@ def shaped(operand: Node, shape: Sequence[Any], fusion: Fusion) -> Node:
 
 
 def _only_rearranges(node: Node) -> bool:
-    if node.target is aten.clone.default:
+    if is_plain_copy(node):
         return views_before_products(node) is not None
     return node.target in RESHAPES
 

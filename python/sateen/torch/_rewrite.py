@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from torch.fx import Graph, GraphModule, Node
 
+from sateen import _core
 from sateen.torch._conv import match_convolution
 from sateen.torch._conv_filter import join_stored_filters
 from sateen.torch._cpu_glue import take_cpu_glue
@@ -15,7 +16,7 @@ from sateen.torch._linear import match_linear
 from sateen.torch._match import Layer, Match, Refusal
 from sateen.torch._matmul import match_matmul
 from sateen.torch._merge import merge_gates, merge_siblings
-from sateen.torch._nodes import aten
+from sateen.torch._nodes import aten, value
 from sateen.torch._norm import take_norms
 from sateen.torch._packing import WeightCache
 from sateen.torch._pooling import take_pooling
@@ -95,6 +96,10 @@ def _take_products(graph: Graph, weights: WeightCache) -> list[Site]:
             continue
 
         fusion = match.fusion(order)
+        if (axes := value(fusion.output).ndim) > _core.max_rank:
+            reason = f"its result has {axes} axes, and Sateen takes at most {_core.max_rank}"
+            sites.append(Site(name, weight_input, reason=reason))
+            continue
         with graph.inserting_before(fusion.output):
             layer, arguments = match.lower(fusion, weights)
             call = graph.call_function(layer.run, arguments)

@@ -59,7 +59,7 @@ def _broadcast(repeat: Node) -> None:
             return
         sizes.append(-1 if count == 1 else count)
     views = views_before_products(repeat)
-    if views is None:
+    if views is None or value(source(repeat)).is_neg():
         return
     repeat.target, repeat.args = aten.expand.default, (source(repeat), sizes)
     for view in views:
