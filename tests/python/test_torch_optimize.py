@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import sateen as st
@@ -171,6 +172,19 @@ def test_gradients_come_from_pytorch(model, x):
         gradients = [torch.autograd.grad(loss, weight) for loss in losses]
     assert len(caught) == 1
     assert_close(gradients[0], gradients[2])
+
+
+def test_forward_mode_gradients_come_from_pytorch(model, x):
+    fast = optimize(model, (x,))
+    with forward_ad.dual_level(), pytest.warns(UserWarning, match="forward-mode") as caught:
+        ours, theirs = (
+            forward_ad.unpack_dual(f(forward_ad.make_dual(x, x))) for f in (fast, model)
+        )
+    assert sum("Sateen" in str(each.message) for each in caught) == 1
+    assert_close(ours, theirs)
+    assert_close(torch.func.jvp(fast, (x,), (x,)), tuple(theirs))
+    fast(x)
+    assert_all_taken(fast, 2)
 
 
 def test_gradient_of_a_tensor_that_is_no_parameter(model, x):

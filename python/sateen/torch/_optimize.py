@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import itertools
 import operator
 import types
@@ -14,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sateen.torch._backend import NEEDS_GRADIENTS, Backend, CallLog
@@ -22,10 +22,12 @@ from sateen.torch._generation import generating
 from sateen.torch._inspection import timing, tuning_with_progress
 from sateen.torch._report import Report
 from sateen.torch._saving import held_patterns, recorded_patterns
+from sateen.torch._wrapper import Wrapper
 
 Inputs = tuple[Any, ...] | Mapping[str, Any]
 
 _TRAINING = "the model is in training mode; call its eval()"
+_FORWARD_MODE = "forward-mode differentiation is on; call the model outside jvp or dual_level"
 # Generation needs graphs for the prompt and for later steps, and again for each kind of cache.
 _GENERATION_LIMIT_FACTOR = 4
 _serial_numbers = itertools.count()
@@ -100,13 +102,14 @@ def _copied(inputs: Inputs, name: str) -> tuple[tuple[Any, ...], dict[str, Any]]
     return args, kwargs
 
 
-class OptimizedModel(torch.nn.Module):
+class OptimizedModel(Wrapper):
     """Sends each call through the rewritten graphs if it can, else through the model itself."""
 
+    # A copy traces its own copy of the model.
+    _RESERVED = Wrapper._RESERVED | {"generate", "backend", "_cuda_graphs", "_parts", "_compiled"}
+
     def __init__(self, model: torch.nn.Module, cuda_graphs: bool = True) -> None:
-        super().__init__()
-        self.model = model
-        self.training = model.training
+        super().__init__(model)
         self.backend = Backend()
         self.backend.log = CallLog()
         self._cuda_graphs = cuda_graphs
@@ -131,6 +134,8 @@ class OptimizedModel(torch.nn.Module):
         """Calls the model or a part of it. Each `method` has graphs, and a limit, of its own."""
         if self.is_training():
             self.backend.fall_back(_TRAINING)
+        elif forward_ad._current_level >= 0:  # any tensor that the model reads may have a tangent
+            self.backend.fall_back(_FORWARD_MODE)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
         else:
@@ -159,22 +164,18 @@ class OptimizedModel(torch.nn.Module):
         return any(isinstance(each, torch.Tensor) and each.requires_grad for each in tensors)
 
     def __getattr__(self, name: str) -> Any:
-        """Lends the model's attributes, but not its methods, which would bypass Sateen unseen."""
-        try:
-            return super().__getattr__(name)
-        except AttributeError:
-            attribute = getattr(super().__getattr__("model"), name)
-        if name == "generate":
+        if name == "generate" and hasattr(self.model, name):
             return self._generate
-        if inspect.ismethod(attribute):
-            raise AttributeError(
-                f"only forward and generate are optimised; call {name} on the original model"
-            )
-        return attribute
+        return super().__getattr__(name)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy traces its own copy of the model."""
-        return OptimizedModel, (self.model, self._cuda_graphs)
+    def _model_changed(self) -> None:
+        self._parts = tuple(self.model.modules())
+        self._compiled = {
+            key: each for key, each in self._compiled.items() if key[1] in self._parts
+        }
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.model, self._cuda_graphs
 
 
 def _private_caller(model: torch.nn.Module) -> Callable[..., Any]:
