@@ -3,6 +3,7 @@
 #include "core/support.h"
 #include "cuda/cost.h"
 #include "cuda/layout.h"
+#include "cuda/ports.h"
 #include "cuda/wgmma_tile.h"
 
 namespace sateen::detail::cuda {
@@ -78,7 +79,7 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
   const double multiply = real(ceil_div(tile.steps(p), s.splits)) *
                           step_time(gpu, p, tile, s, stages, crowding, real(tiles) / waves);
   const double both = multiply + epilogue_time(p, tile, s);
-  const double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);
+  double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);
 
   double launch = tile.blocks_per_multiprocessor > 1 ? 1.45 : 1.65;
   if (tile.cluster_rows() * tile.cluster_columns() > 1) launch += 0.08;
@@ -86,6 +87,8 @@ double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& 
     launch += (0.43 + 0.117 * (s.splits - 1) * tile.columns / 64) * waves + waves - 1;
   // Large clusters that share multiprocessors are spread over them unevenly.
   if (p.a.sparse && s.splits > 2 && crowding > 1) launch += 0.24 * multiply;
+  // A widened tile is bound by shared memory, through which a residual has to pass as well.
+  if (tile.widens && count_staged(s.ports) > 1) work = 1.22 * work + 0.2 * (s.splits - 1);
   return relayout_microseconds(p, s) + launch + soft_max(work, memory_microseconds(p));
 }
 
