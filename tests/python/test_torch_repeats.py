@@ -118,6 +118,13 @@ def test_a_buffer_is_not_overwritten_while_it_is_needed(body):
         torch.testing.assert_close(result, model(x))
 
 
+def test_one_element_of_a_buffer_is_read_in_every_call():
+    model = Function(lambda m, x: m.c(m.b(y := m.a(x)) * y[0, 0])).eval()
+    fast = optimize(model, (torch.randn(16, 16),))
+    for x in torch.randn(3, 16, 16):
+        torch.testing.assert_close(fast(x), model(x))
+
+
 @pytest.mark.parametrize(
     ("keywords", "key_heads", "ours"),
     [

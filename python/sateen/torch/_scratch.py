@@ -79,7 +79,10 @@ class Scratch(threading.local):
         """Keeps a call that has just been made, if it can recur."""
         kept = set(map(storage_address, self._buffers.values()))
         results = (result,) if isinstance(result, torch.Tensor) else result
-        tensors = (each for each in (*results, *arguments) if isinstance(each, torch.Tensor))
+        tensors = [each for each in (*results, *arguments) if isinstance(each, torch.Tensor)]
+        # A scalar's value becomes part of a kernel's call, wherever it lies.
+        if run is not None and any(each.ndim == 0 for each in tensors):
+            return
         others = [each for each in tensors if storage_address(each) not in kept]
         if all(map(_is_parameter_in_place, others)):
             addresses, revision = list(map(address, others)), _core.tuning_revision()
@@ -114,6 +117,6 @@ def _is_same(a: object, b: object) -> bool:
 
 
 def _is_parameter_in_place(tensor: torch.Tensor) -> bool:
-    """A scalar's value, or a copy of an unaligned tensor, would become part of the call."""
+    """A copy of an unaligned tensor would become part of the call."""
     is_aligned = address(tensor) % tensor.element_size() == 0
-    return isinstance(tensor, torch.nn.Parameter) and tensor.ndim > 0 and is_aligned
+    return isinstance(tensor, torch.nn.Parameter) and is_aligned
