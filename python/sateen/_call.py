@@ -1,7 +1,6 @@
 """The path from Python's arguments to the C++ core, which every operation shares."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from sateen import _core
@@ -104,8 +103,9 @@ class Call:
         return self._result
 
     def repeater(self, function: Callable[..., None]) -> Callable[[], None]:
-        """Runs it again on the same memory, which the caller keeps alive. No write is marked."""
-        return partial(function, *self._arguments)
+        """Runs it again on the same memory, which it keeps alive. No write is marked."""
+        # The arguments alone do not own the epilogue's operands.
+        return lambda: function(*self._arguments)
 
     def explain(self, function: Callable[..., _core.Explanation]) -> _core.Explanation:
         """Plans the operation, and runs nothing."""

@@ -125,6 +125,18 @@ def test_one_element_of_a_buffer_is_read_in_every_call():
         torch.testing.assert_close(fast(x), model(x))
 
 
+def test_a_queued_call_keeps_its_operands_when_a_later_weight_has_changed():
+    def body(m, x):
+        return F.layer_norm(m.c(m.b(m.b(x).relu()) * m.a(x).relu()[:1]), (16,))
+
+    model = Function(body).eval()
+    fast = optimize(model, (torch.randn(16, 16),))
+    for x in torch.randn(4, 16, 16):
+        fast(x)
+        model.c.weight.mul_(0.9)
+        torch.testing.assert_close(fast(x), model(x))
+
+
 @pytest.mark.parametrize(
     ("keywords", "key_heads", "ours"),
     [
