@@ -86,6 +86,26 @@ def test_every_parameter_may_change_or_move(encoder):
         torch.testing.assert_close(fast(x), encoder(x))
 
 
+@pytest.mark.parametrize(
+    "view", [lambda w: w.mT, lambda w: w[..., :1, :1]], ids=["strides", "shape"]
+)
+def test_a_filter_may_become_another_view_of_its_memory(view):
+    model, x = nn.Sequential(nn.Conv2d(8, 8, 3)).eval(), torch.randn(1, 8, 6, 6)
+    fast = optimize(model, (x,))
+    fast(x)
+    model[0].weight.data = view(model[0].weight.data)
+    torch.testing.assert_close(fast(x), model(x))
+
+
+def test_an_operand_may_become_another_view_of_its_memory():
+    model, x = Function(lambda m, x: m.c(m.b(m.a(x)) + m.table)).eval(), torch.randn(16, 16)
+    model.table = nn.Parameter(torch.randn(16, 16))
+    fast = optimize(model, (x,))
+    fast(x)
+    model.table.data = model.table.data.T
+    torch.testing.assert_close(fast(x), model(x))
+
+
 def test_a_call_that_fails_midway_leaves_nothing_behind(encoder):
     sparsify(encoder, {"blocks.1.out": "2:4", "blocks.1.gate": "2:4"})
     x, weight = torch.randn(1, 20, 32), encoder.blocks[1].out.weight

@@ -16,6 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 _native: Any = torch._C
 storage_address = _native._data_address  # asking for it does not count as a write
+_shape_and_type = attrgetter("shape", "dtype")
 
 
 class Snapshot:
@@ -46,7 +47,7 @@ class Snapshot:
 
 
 class Watch:
-    """Checks many snapshots with no Python loop, for tensors whose layout and place are as before."""
+    """Checks many snapshots with no Python loop, for tensors whose `places` are as before."""
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self._versions = [each._state[0] for each in snapshots]
@@ -70,6 +71,17 @@ def can_watch(tensor: torch.Tensor) -> bool:
 def address(tensor: torch.Tensor) -> int:
     """The same as `data_ptr()`, which would count as a write."""
     return int(_native._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
+
+
+def places(tensors: Sequence[torch.Tensor]) -> list[object]:
+    """Where their elements lie. Assigning to `.data` changes that, and torch.compile's guards do
+    not look at a parameter again while its module holds the same object."""
+    return [
+        *map(storage_address, tensors),
+        *map(torch.Tensor.storage_offset, tensors),
+        *map(torch.Tensor.stride, tensors),
+        *map(_shape_and_type, tensors),
+    ]
 
 
 class _Mark:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 
 import sateen as st
-from sateen.torch._changes import Snapshot, Watch, address, can_watch, storage_address
+from sateen.torch._changes import Snapshot, Watch, address, can_watch, places
 from sateen.torch._masks import Sparsity, compress, sparsity_of
 from sateen.torch._scratch import Scratch
 
@@ -61,7 +61,7 @@ class Loan(NamedTuple):
 
 class _Summary(NamedTuple):
     made: Any
-    places: list[int]
+    places: list[object]
     watch: Watch
 
 
@@ -126,24 +126,19 @@ class WeightCache:
     ) -> T:
         """`look_up()`, or its latest result if that was kept and none of `sources` has changed.
 
-        It must ask `current` about all of them, in order. Their types, shapes and strides are not
-        compared, since those are among torch.compile's guards.
+        It must ask `current` about all of them, in order.
         """
         if _loans.get() is not None:
             return look_up()
-        places = [
-            *map(id, sources),
-            *map(storage_address, sources),
-            *map(torch.Tensor.storage_offset, sources),
-        ]
+        now = [*map(id, sources), *places(sources)]
         known = self._summaries.get(step)
-        if known is not None and known.places == places and known.watch.is_current(sources):
+        if known is not None and known.places == now and known.watch.is_current(sources):
             return cast(T, known.made)
         with self.lending() as loans:
             made = look_up()
         snapshots = [each for loan in loans for each in loan.snapshots]
         if len(snapshots) == len(sources):
-            self._summaries[step] = _Summary(made, places, Watch(snapshots))
+            self._summaries[step] = _Summary(made, now, Watch(snapshots))
         return made
 
     @contextlib.contextmanager
