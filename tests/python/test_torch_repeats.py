@@ -51,6 +51,15 @@ class Function(nn.Module):
         return self.body(self, *inputs)
 
 
+def _warm_compiled(model, x):
+    """Its guards do not look at a parameter again."""
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="sateen")
+    for _ in range(2):
+        compiled(x)
+    return compiled
+
+
 @pytest.fixture
 def encoder():
     torch.manual_seed(0)
@@ -91,8 +100,7 @@ def test_every_parameter_may_change_or_move(encoder):
 )
 def test_a_filter_may_become_another_view_of_its_memory(view):
     model, x = nn.Sequential(nn.Conv2d(8, 8, 3)).eval(), torch.randn(1, 8, 6, 6)
-    fast = optimize(model, (x,))
-    fast(x)
+    fast = _warm_compiled(model, x)
     model[0].weight.data = view(model[0].weight.data)
     torch.testing.assert_close(fast(x), model(x))
 
@@ -100,10 +108,24 @@ def test_a_filter_may_become_another_view_of_its_memory(view):
 def test_an_operand_may_become_another_view_of_its_memory():
     model, x = Function(lambda m, x: m.c(m.b(m.a(x)) + m.table)).eval(), torch.randn(16, 16)
     model.table = nn.Parameter(torch.randn(16, 16))
-    fast = optimize(model, (x,))
-    fast(x)
+    fast = _warm_compiled(model, x)
     model.table.data = model.table.data.T
     torch.testing.assert_close(fast(x), model(x))
+
+
+def test_a_norm_may_change_its_type():
+    model, tokens = nn.Sequential(nn.Embedding(9, 16), nn.LayerNorm(16)).eval(), torch.arange(9)
+    fast = _warm_compiled(model, tokens)
+    model.bfloat16()
+    torch.testing.assert_close(fast(tokens), model(tokens))
+
+
+def test_a_norm_refuses_a_weight_that_has_shrunk():
+    model, x = nn.Sequential(nn.LayerNorm(16)).eval(), torch.randn(3, 16)
+    fast = _warm_compiled(model, x)
+    model[0].weight.data = torch.ones(8)
+    with pytest.raises(RuntimeError, match="normalized_shape"):
+        fast(x)
 
 
 def test_a_call_that_fails_midway_leaves_nothing_behind(encoder):

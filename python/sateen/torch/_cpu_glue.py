@@ -42,7 +42,9 @@ class Glue(ABC):
         if result is not None:
             return result
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        if not (all(each.numel() for each in tensors) and self._has_kernel(*arguments)):
+        # A graph can outlive a change of its parameters' types or shapes.
+        readable = all(each.numel() and each.dtype == torch.float32 for each in tensors)
+        if not (readable and self._has_kernel(*arguments)):
             return self._in_pytorch(*arguments)
 
         shape = self._result_shape(*arguments)
@@ -87,7 +89,10 @@ class _MaxPool(Glue):
 
 class _Norm(Glue):
     def _has_kernel(self, x: Tensor, weight: Tensor | None, bias: Tensor | None, *_: Any) -> bool:
-        return all(each is None or each.is_contiguous() for each in (x, weight, bias))
+        vectors = (each for each in (weight, bias) if each is not None)
+        return x.is_contiguous() and all(
+            each.is_contiguous() and each.shape == x.shape[-1:] for each in vectors
+        )
 
     def _in_pytorch(self, *arguments: Any) -> Tensor:
         return normalize(*arguments)
