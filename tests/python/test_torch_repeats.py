@@ -185,6 +185,7 @@ def test_a_queued_call_keeps_its_operands_when_a_later_weight_has_changed():
         ({}, 4, True),
         ({"scale": 3.0}, 4, True),
         ({"scale": -1.0}, 4, False),
+        ({"scale": 1e-50}, 4, False),
         ({"is_causal": True}, 4, False),
         ({"enable_gqa": True}, 2, False),
     ],

@@ -24,6 +24,8 @@ from sateen.torch._strides import axis_order_of, dense_strides
 _ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
 # Fewer queries would not pay for copying the keys and values.
 _MIN_QUERIES = 16
+# The kernel needs a scale that is positive in float32.
+_MIN_SCALE = torch.finfo(torch.float32).tiny
 
 _Run = Callable[[], None]
 
@@ -152,7 +154,7 @@ def _is_plain_attention(node: Node) -> bool:
         and given["attn_mask"] is None
         and not given["is_causal"]
         and not given["dropout_p"]
-        and (scale is None or (isinstance(scale, float) and scale > 0))
+        and (scale is None or (isinstance(scale, float) and scale >= _MIN_SCALE))
         and [(each.target, each.args[1:]) for each in users] == [(operator.getitem, (0,))]
         and axis_order_of(value(users[0]))[-1] == 3
     )
