@@ -78,6 +78,14 @@ def test_patches_and_new_names_stay_on_the_wrapper(name):
     assert vars(model) == before
 
 
+def test_a_model_of_tokens_may_change_its_type():
+    model, tokens = nn.Sequential(nn.Embedding(9, 16), nn.Linear(16, 4)).eval(), torch.arange(9)
+    fast = optimize(model, (tokens,))
+    fast(tokens)
+    fast.double()
+    assert_close(fast(tokens), model(tokens))
+
+
 def test_training_flag():
     fast = OptimizedModel(model := Net())
     fast.training = True

@@ -32,8 +32,11 @@ _FORWARD_MODE = "forward-mode differentiation is on; call the model outside jvp 
 _GENERATION_LIMIT_FACTOR = 4
 _serial_numbers = itertools.count()
 _is_in_training = operator.attrgetter("training")
-# By default, hooks that are registered after tracing would be ignored. `patch` takes far longer.
-_guard_hooks = torch._dynamo.config._make_closure_patcher(skip_nnmodule_hook_guards=False)
+# By default, hooks that are registered after tracing would be ignored, and so would a parameter's
+# new type or shape. `patch` takes far longer.
+_guard_all = torch._dynamo.config._make_closure_patcher(
+    skip_nnmodule_hook_guards=False, skip_tensor_guards_with_matching_dict_tags=False
+)
 
 
 def optimize(
@@ -145,7 +148,7 @@ class OptimizedModel(Wrapper):
                     backend=self.backend,
                     options={"cuda_graphs": self._cuda_graphs},
                 )
-            revert = _guard_hooks()
+            revert = _guard_all()
             try:
                 return self._compiled[method, module](*args, **kwargs)
             finally:
