@@ -46,9 +46,10 @@ double conv_cycles(const Kernels& kernels, const Problem& problem, const Winogra
   work += real(pixels_of(problem)) * real(problem.n) * scattered(problem);
   if (!problem.packed) work += blocks * (2 * weights + 9 * 5 * channels * outputs);
 
-  // In a model, the first block finds the weights in memory, and the others in L3.
+  // In a model, the first block finds the weights in memory, whose rate the cores share, and the
+  // others in L3.
   const double bytes = (problem.packed ? weights : 9 * channels * outputs) * kernels.lanes * 4;
-  const double memory = bytes / 12 + (blocks - 1) * bytes / 30;
+  const double memory = bytes / 8 + (blocks - 1) * bytes / 30;
   return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory);
 }
 
