@@ -16,7 +16,6 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 _native: Any = torch._C
 storage_address = _native._data_address  # asking for it does not count as a write
-_shape_and_type = attrgetter("shape", "dtype")
 
 
 class Snapshot:
@@ -47,7 +46,7 @@ class Snapshot:
 
 
 class Watch:
-    """Checks many snapshots with no Python loop, for tensors whose `places` are as before."""
+    """Checks many snapshots with no Python loop, for tensors whose `Places` are as before."""
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self._versions = [each._state[0] for each in snapshots]
@@ -73,15 +72,20 @@ def address(tensor: torch.Tensor) -> int:
     return int(_native._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
 
 
-def places(tensors: Sequence[torch.Tensor]) -> list[object]:
-    """Where their elements lie. Assigning to `.data` changes that, and torch.compile's guards do
-    not look at a parameter again while its module holds the same object."""
-    return [
-        *map(storage_address, tensors),
-        *map(torch.Tensor.storage_offset, tensors),
-        *map(torch.Tensor.stride, tensors),
-        *map(_shape_and_type, tensors),
-    ]
+class Places:
+    """Where the elements of some tensors lie. Assigning to `.data` changes that, and by default
+    torch.compile's guards do not look at a parameter again while its module holds the same object.
+    """
+
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        self._starts = _starts(tensors)
+        # This compares types, shapes and strides several times as fast as Python would.
+        self._layouts = _native._dynamo.guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        )
+
+    def are_those_of(self, tensors: Sequence[torch.Tensor]) -> bool:
+        return _starts(tensors) == self._starts and self._layouts.check(*tensors)
 
 
 class _Mark:
@@ -148,6 +152,10 @@ class _Diagonal:
 
 def _fills_storage(tensor: torch.Tensor) -> bool:
     return tensor.untyped_storage().nbytes() == tensor.nbytes
+
+
+def _starts(tensors: Sequence[torch.Tensor]) -> list[int]:
+    return [*map(storage_address, tensors), *map(torch.Tensor.storage_offset, tensors)]
 
 
 def _state(tensor: torch.Tensor) -> tuple[object, ...]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 
 import sateen as st
-from sateen.torch._changes import Snapshot, Watch, address, can_watch, places
+from sateen.torch._changes import Places, Snapshot, Watch, address, can_watch
 from sateen.torch._masks import Sparsity, compress, sparsity_of
 from sateen.torch._scratch import Scratch
 
@@ -61,8 +61,16 @@ class Loan(NamedTuple):
 
 class _Summary(NamedTuple):
     made: Any
-    places: list[object]
+    ids: list[int]
+    places: Places
     watch: Watch
+
+    def is_current(self, sources: Sequence[torch.Tensor]) -> bool:
+        return (
+            list(map(id, sources)) == self.ids
+            and self.places.are_those_of(sources)
+            and self.watch.is_current(sources)
+        )
 
 
 _loans: ContextVar[list[Loan] | None] = ContextVar("loans", default=None)
@@ -130,15 +138,15 @@ class WeightCache:
         """
         if _loans.get() is not None:
             return look_up()
-        now = [*map(id, sources), *places(sources)]
         known = self._summaries.get(step)
-        if known is not None and known.places == now and known.watch.is_current(sources):
+        if known is not None and known.is_current(sources):
             return cast(T, known.made)
         with self.lending() as loans:
             made = look_up()
         snapshots = [each for loan in loans for each in loan.snapshots]
         if len(snapshots) == len(sources):
-            self._summaries[step] = _Summary(made, now, Watch(snapshots))
+            ids = list(map(id, sources))
+            self._summaries[step] = _Summary(made, ids, Places(sources), Watch(snapshots))
         return made
 
     @contextlib.contextmanager

@@ -17,7 +17,7 @@ import torch
 
 from sateen import _core
 from sateen._tuning import is_tuning
-from sateen.torch._changes import address, places, storage_address
+from sateen.torch._changes import Places, address, storage_address
 from sateen.torch._queue import enqueue, run_queued
 
 # Writing a larger result takes milliseconds, beside which preparing the call hardly counts.
@@ -28,7 +28,7 @@ class _Prepared(NamedTuple):
     arguments: tuple[Any, ...]
     # These are read where they lie, and assigning to `.data` moves them.
     parameters: list[torch.Tensor]
-    places: list[object]
+    places: Places
     run: Callable[[], object] | None
     result: Any
     tuning_revision: int
@@ -39,7 +39,7 @@ class _Prepared(NamedTuple):
                 all(map(operator.is_, arguments, self.arguments))
                 or all(map(_is_same, arguments, self.arguments))
             )
-            and (not self.parameters or places(self.parameters) == self.places)
+            and (not self.parameters or self.places.are_those_of(self.parameters))
             # A step has to see which plan it gets, for the report.
             and self.tuning_revision == _core.tuning_revision()
             and not is_tuning()
@@ -86,7 +86,7 @@ class Scratch(threading.local):
         others = [each for each in tensors if storage_address(each) not in kept]
         if all(map(_is_parameter_in_place, others)):
             revision = _core.tuning_revision()
-            self._calls[step] = _Prepared(arguments, others, places(others), run, result, revision)
+            self._calls[step] = _Prepared(arguments, others, Places(others), run, result, revision)
 
     def repeat(self, step: object, arguments: tuple[Any, ...]) -> Any:
         """Queues the step's latest call again, if it had these very arguments.
