@@ -154,7 +154,7 @@ def _fills_storage(tensor: torch.Tensor) -> bool:
     return tensor.untyped_storage().nbytes() == tensor.nbytes
 
 
-def _starts(tensors: Sequence[torch.Tensor]) -> list[int]:
+def _starts(tensors: Sequence[torch.Tensor]) -> list[object]:
     return [*map(storage_address, tensors), *map(torch.Tensor.storage_offset, tensors)]
 
 
