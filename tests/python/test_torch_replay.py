@@ -13,7 +13,7 @@ from torch.testing import assert_close
 
 import sateen as st
 from sateen.torch import _capture, _replay, optimize, report, sparsify
-from sateen.torch._changes import Snapshot, Watch
+from sateen.torch._changes import Snapshot, Watch, layout_check
 from sateen.torch._packing import WeightCache
 
 
@@ -110,6 +110,28 @@ def test_changed_and_moved_weights_are_picked_up(device):
     for change in changes:
         change()
         assert settles_to_replay(fast, model, x)
+
+
+def test_a_weight_that_becomes_another_view_of_its_memory_is_captured_again(device, monkeypatch):
+    """Unlike those of `optimize`, the back end's guards do not look at a parameter again."""
+    captures, capture = [], _replay.Capture
+    monkeypatch.setattr(_replay, "Capture", lambda *a: captures.append(a) or capture(*a))
+    model, x = nn.Sequential(nn.Linear(16, 16)).to(device).eval(), torch.randn(3, 16, device=device)
+    torch.compiler.reset()
+    compiled = torch.compile(model, backend="sateen")
+    for expected in (1, 2):
+        for _ in range(2 * _replay._SIGHTINGS):
+            assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
+        assert len(captures) == expected
+        model[0].weight.data = model[0].weight.data.T
+
+
+def test_layouts_are_compared_when_layers_share_a_weight():
+    shared, other = torch.ones(4, 4), torch.ones(2, 2)
+    check = layout_check([shared, other, shared])
+    assert check(shared, other, shared)
+    assert not check(shared, other.T, shared)
+    assert not check(shared, other, shared.T)
 
 
 def test_new_memory_is_not_taken_for_a_weights_freed_memory():

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
@@ -72,20 +72,35 @@ def address(tensor: torch.Tensor) -> int:
     return int(_native._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
 
 
-class Places:
-    """Where the elements of some tensors lie. Assigning to `.data` changes that, and by default
-    torch.compile's guards do not look at a parameter again while its module holds the same object.
+def layout_check(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
+    """Makes a fast test of whether its arguments have these tensors' types, shapes and strides.
+
+    Assigning to `.data` changes those, and by default torch.compile's guards do not look at a
+    parameter again while its module holds the same object.
     """
+    # The native check refuses a tensor that comes twice, as one does if layers share it.
+    latest = {id(each): position for position, each in enumerate(tensors)}
+    chosen = [latest[id(each)] == position for position, each in enumerate(tensors)]
+    check: Callable[..., bool] = _native._dynamo.guards.TensorGuards(
+        *compress(tensors, chosen), dynamic_dims_sizes=None, dynamic_dims_strides=None
+    ).check
+    if all(chosen):
+        return check
+    same_as = [latest[id(each)] for each in tensors]
+    return lambda *given: (
+        all(map(is_, given, map(given.__getitem__, same_as))) and check(*compress(given, chosen))
+    )
+
+
+class Places:
+    """Where the elements of some tensors lie."""
 
     def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
         self._starts = _starts(tensors)
-        # This compares types, shapes and strides several times as fast as Python would.
-        self._layouts = _native._dynamo.guards.TensorGuards(
-            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
-        )
+        self._same_layouts = layout_check(tensors)
 
     def are_those_of(self, tensors: Sequence[torch.Tensor]) -> bool:
-        return _starts(tensors) == self._starts and self._layouts.check(*tensors)
+        return _starts(tensors) == self._starts and self._same_layouts(*tensors)
 
 
 class _Mark:

@@ -15,7 +15,7 @@ from torch._dynamo.utils import get_static_address_type
 
 from sateen._tuning import is_tuning
 from sateen.torch._capture import Capture, Recorder, UncapturableError
-from sateen.torch._changes import storage_address
+from sateen.torch._changes import layout_check, storage_address
 from sateen.torch._packing import WeightCache
 
 # A capture costs a few plain calls, so it is made for a call that has come this often.
@@ -33,6 +33,7 @@ _capturing = threading.Lock()  # PyTorch allows a process one capture at a time
 @dataclass
 class _Kept:
     capture: Capture
+    same_layouts: Callable[..., bool]  # takes the weights
     used: int
     on_free: object  # weak references that drop this entry with any of its weights
 
@@ -46,13 +47,15 @@ class CaptureStore:
         self._refused: set[Hashable] = set()
         self._clock = 0
 
-    def replay(self, key: Hashable, inputs: Sequence[Any]) -> list[Any] | None:
+    def replay(
+        self, key: Hashable, inputs: Sequence[Any], weights: Sequence[Any]
+    ) -> list[Any] | None:
         self._clock += 1
         kept = self._kept.get(key)
         if kept is None:
             return None
         kept.used = self._clock
-        results = kept.capture.replay(inputs)
+        results = kept.capture.replay(inputs) if kept.same_layouts(*weights) else None
         if results is None:
             self._kept.pop(key, None)
         return results
@@ -101,7 +104,7 @@ class CaptureStore:
             self._refused.add(key)
             return
         on_free = [weakref.ref(each, lambda _: self._kept.pop(key, None)) for each in weights]
-        self._kept[key] = _Kept(made, self._clock, on_free)
+        self._kept[key] = _Kept(made, layout_check(weights), self._clock, on_free)
 
 
 class Replayer:
@@ -124,7 +127,6 @@ class Replayer:
             return self._run(*inputs), False
 
         held, fed, numbers = self._roles = self._roles or _roles(inputs)
-        # The types, shapes and strides of weights are among torch.compile's guards.
         weights = list(map(inputs.__getitem__, held))
         key = (
             self,
@@ -135,7 +137,7 @@ class Replayer:
             *map(storage_address, weights),
             *map(torch.Tensor.storage_offset, weights),
         )
-        replayed = self._store.replay(key, inputs)
+        replayed = self._store.replay(key, inputs, weights)
         if replayed is not None:
             return replayed, True
 
