@@ -157,6 +157,21 @@ def test_copies_keep_hooks(duplicate):
     assert (twin.model is model) == (duplicate is copy.copy)
 
 
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
+)
+@pytest.mark.parametrize("start", ["wrapper", "model"])
+def test_a_model_that_refers_to_its_wrapper_is_copied(duplicate, start):
+    fast = OptimizedModel(model := Net())
+    model.helpers = [fast]
+    twin = duplicate(fast) if start == "wrapper" else duplicate(model).helpers[0]
+    assert twin.model is not model
+    assert twin.model.helpers[0] is twin
+    assert_close(twin(X), model(X))
+    twin.model.head.train()
+    assert twin.is_training()
+
+
 def test_a_lambda_is_copied_but_not_pickled():
     fast = OptimizedModel(model := Net())
     fast.register_forward_hook(lambda module, args, y: -y)

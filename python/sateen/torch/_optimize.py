@@ -9,7 +9,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -116,7 +116,6 @@ class OptimizedModel(Wrapper):
         self.backend = Backend()
         self.backend.log = CallLog()
         self._cuda_graphs = cuda_graphs
-        self._parts = tuple(model.modules())
         self._compiled: dict[tuple[str, torch.nn.Module], Callable[..., Any]] = {}
         weakref.finalize(self, self.backend.release)
 
@@ -155,6 +154,10 @@ class OptimizedModel(Wrapper):
                 revert()
         return module(*args, **kwargs)
 
+    @cached_property
+    def _parts(self) -> tuple[torch.nn.Module, ...]:
+        return tuple(self.model.modules())
+
     def is_training(self) -> bool:
         # Walking the module tree takes longer than a small layer, so it is done only to confirm.
         if not any(map(_is_in_training, self._parts)):
@@ -178,7 +181,7 @@ class OptimizedModel(Wrapper):
         }
 
     def _arguments(self) -> tuple[Any, ...]:
-        return self.model, self._cuda_graphs
+        return *super()._arguments(), self._cuda_graphs
 
 
 def _private_caller(model: torch.nn.Module) -> Callable[..., Any]:

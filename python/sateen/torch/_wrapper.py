@@ -31,8 +31,11 @@ class Wrapper(torch.nn.Module):
         """Called when the model, or an attribute of it, has been assigned or deleted."""
 
     def _arguments(self) -> tuple[Any, ...]:
-        """What a copy is constructed from."""
-        return (self.model,)
+        """What a copy is constructed from, before its state brings the real model.
+
+        That model is still incomplete at this point if it refers to the wrapper.
+        """
+        return (torch.nn.Identity(),)
 
     def __getattr__(self, name: str) -> Any:
         """Lends no method of the model, which would bypass Sateen unseen."""
@@ -145,7 +148,7 @@ class Wrapper(torch.nn.Module):
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = type(self)(*copy.deepcopy(self._arguments(), memo))
+        twin = memo[id(self)] = type(self)(*self._arguments())
         vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
         return twin
 
