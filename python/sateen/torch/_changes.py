@@ -72,6 +72,10 @@ def address(tensor: torch.Tensor) -> int:
     return int(_native._data_address(tensor) + tensor.storage_offset() * tensor.element_size())
 
 
+def is_aligned(tensor: torch.Tensor) -> bool:
+    return address(tensor) % tensor.element_size() == 0
+
+
 def layout_check(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
     """Makes a fast test of whether its arguments have these tensors' types, shapes and strides.
 

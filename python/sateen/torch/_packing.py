@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import torch
 
 import sateen as st
-from sateen.torch._changes import Places, Snapshot, Watch, address, can_watch
+from sateen.torch._changes import Places, Snapshot, Watch, can_watch, is_aligned
 from sateen.torch._masks import Sparsity, compress, sparsity_of
 from sateen.torch._scratch import Scratch
 
@@ -24,7 +24,7 @@ def aligned(array: Any) -> Any:
 
     Parameters are like that when they are mapped from a safetensors file with an unpadded header.
     """
-    if isinstance(array, torch.Tensor) and address(array) % array.element_size():
+    if isinstance(array, torch.Tensor) and not is_aligned(array):
         return array.clone()
     return array
 

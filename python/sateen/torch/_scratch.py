@@ -17,7 +17,7 @@ import torch
 
 from sateen import _core
 from sateen._tuning import is_tuning
-from sateen.torch._changes import Places, address, storage_address
+from sateen.torch._changes import Places, is_aligned, storage_address
 from sateen.torch._queue import enqueue, run_queued
 
 # Writing a larger result takes milliseconds, beside which preparing the call hardly counts.
@@ -118,5 +118,4 @@ def _is_same(a: object, b: object) -> bool:
 
 def _is_parameter_in_place(tensor: torch.Tensor) -> bool:
     """A copy of an unaligned tensor would become part of the call."""
-    is_aligned = address(tensor) % tensor.element_size() == 0
-    return isinstance(tensor, torch.nn.Parameter) and is_aligned
+    return isinstance(tensor, torch.nn.Parameter) and is_aligned(tensor)

@@ -3,17 +3,10 @@
 // All arrays are float32 and not empty, and the axis that is named last is contiguous.
 #pragma once
 
-#include <array>
-
+#include "core/pool_window.h"
 #include "sateen/tensor.h"
 
 namespace sateen::detail::cpu {
-
-struct PoolWindow {
-  std::array<int, 2> size;
-  std::array<int, 2> stride;
-  std::array<int, 2> padding;
-};
 
 /// x and out are [images, height, width, channels]. The padding counts as minus infinity.
 void max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window);

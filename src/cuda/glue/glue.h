@@ -5,18 +5,11 @@
 // it has no kernel for their sizes or layouts.
 #pragma once
 
-#include <array>
-
+#include "core/pool_window.h"
 #include "cuda/kernel.h"
 #include "sateen/tensor.h"
 
 namespace sateen::detail::cuda {
-
-struct PoolWindow {
-  std::array<int, 2> size;
-  std::array<int, 2> stride;
-  std::array<int, 2> padding;
-};
 
 /// x and out are [N, C, H, W] and channels-last. The padding counts as minus infinity.
 bool max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window, void* stream);
