@@ -93,10 +93,7 @@ class NeedsGpu : public testing::Test {
     };
     const Device gpu = Device::cuda();
     run(Device::cpu(), on(Device::cpu()), "");
-    std::vector<std::string> configs = explain(gpu, on(gpu)).candidates;
-    if (const char* only = std::getenv("SATEEN_TEST_CONFIGS")) {  // NOLINT(concurrency-mt-unsafe)
-      std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(only); });
-    }
+    const std::vector<std::string> configs = selected(explain(gpu, on(gpu)).candidates);
 
     // A first pass from several threads compiles the kernels side by side. A sanitizer is too slow
     // for that, and finds them in the cache.
@@ -119,6 +116,24 @@ class NeedsGpu : public testing::Test {
   }
 
  private:
+  /// The candidates that the variables of scripts/sanitize leave to this process.
+  static std::vector<std::string> selected(std::vector<std::string> configs) {
+    const auto setting = [](const char* name, const char* otherwise) {
+      const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+      return std::string(value != nullptr ? value : otherwise);
+    };
+    const std::string prefix = setting("SATEEN_TEST_CONFIGS", "");
+    std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(prefix); });
+
+    const std::size_t shards = std::max(std::stoul(setting("SATEEN_TEST_SHARDS", "1")), 1UL);
+    std::vector<std::string> share;
+    for (std::size_t i = std::stoul(setting("SATEEN_TEST_SHARD", "0")); i < configs.size();
+         i += shards) {
+      share.push_back(configs[i]);
+    }
+    return share;
+  }
+
   std::optional<detail::cuda::ContextScope> context_;
 };
 
