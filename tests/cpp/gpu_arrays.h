@@ -79,7 +79,10 @@ class Mirrored {
 class NeedsGpu : public testing::Test {
  protected:
   void SetUp() override {
-    if (const SystemInfo info = system_info(); info.gpus.empty()) GTEST_SKIP() << info.driver;
+    if (const SystemInfo info = system_info(); info.gpus.empty()) {
+      ASSERT_FALSE(sanitized()) << "there is nothing to sanitize: " << info.driver;
+      GTEST_SKIP() << info.driver;
+    }
     context_.emplace(0);
   }
 
@@ -94,13 +97,12 @@ class NeedsGpu : public testing::Test {
     const Device gpu = Device::cuda();
     run(Device::cpu(), on(Device::cpu()), "");
     const std::vector<std::string> configs = selected(explain(gpu, on(gpu)).candidates);
+    if (configs.empty()) GTEST_SKIP() << "no candidate is selected";
 
     // A first pass from several threads compiles the kernels side by side. A sanitizer is too slow
     // for that, and finds them in the cache.
-    const bool sanitized =
-        std::getenv("SATEEN_TEST_SANITIZED") != nullptr;  // NOLINT(concurrency-mt-unsafe)
     std::atomic<std::size_t> next = 0;
-    std::vector<std::future<void>> threads(sanitized ? 0 : 8);
+    std::vector<std::future<void>> threads(sanitized() ? 0 : 8);
     for (auto& thread : threads) {
       thread = std::async(std::launch::async, [&] {
         for (std::size_t i = next++; i < configs.size(); i = next++) run(gpu, on(gpu), configs[i]);
@@ -116,19 +118,23 @@ class NeedsGpu : public testing::Test {
   }
 
  private:
-  /// The candidates that the variables of scripts/sanitize leave to this process.
-  static std::vector<std::string> selected(std::vector<std::string> configs) {
-    const auto setting = [](const char* name, const char* otherwise) {
-      const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-      return std::string(value != nullptr ? value : otherwise);
-    };
-    const std::string prefix = setting("SATEEN_TEST_CONFIGS", "");
-    std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(prefix); });
+  static std::string setting(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? value : "";
+  }
 
-    const std::size_t shards = std::max(std::stoul(setting("SATEEN_TEST_SHARDS", "1")), 1UL);
+  static bool sanitized() { return !setting("SATEEN_TEST_SANITIZED").empty(); }
+
+  /// The candidates that scripts/sanitize leaves to this process. A shard is given as "3/8".
+  static std::vector<std::string> selected(std::vector<std::string> configs) {
+    const std::string prefix = setting("SATEEN_TEST_CONFIGS");
+    std::erase_if(configs, [&](const std::string& config) { return !config.starts_with(prefix); });
+    const std::string shard = setting("SATEEN_TEST_SHARD");
+    if (shard.empty()) return configs;
+
+    const std::size_t shards = std::max(std::stoul(shard.substr(shard.find('/') + 1)), 1UL);
     std::vector<std::string> share;
-    for (std::size_t i = std::stoul(setting("SATEEN_TEST_SHARD", "0")); i < configs.size();
-         i += shards) {
+    for (std::size_t i = std::stoul(shard); i < configs.size(); i += shards) {
       share.push_back(configs[i]);
     }
     return share;
