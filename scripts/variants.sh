@@ -5,7 +5,7 @@
 # The GPU's kernels are NVRTC's work, whatever compiles the library, so their tests are left out.
 build_variant() {
   cmake -S . -B "build/$1" -G Ninja --log-level=WARNING -DSATEEN_TESTS=ON -DCMAKE_UNITY_BUILD=ON \
-    -DSATEEN_TESTS_EXCLUDE='^(gpu|kernel_compile)_' -DCMAKE_BUILD_TYPE=None \
+    -DSATEEN_TESTS_EXCLUDE='/(gpu|compile)_test' -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_CXX_FLAGS="-O1 $2" "${@:3}"
   cmake --build "build/$1" --target sateen_tests
 }

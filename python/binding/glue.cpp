@@ -1,12 +1,12 @@
 // What only the PyTorch rewrite calls. It has checked the arguments.
-#include "cuda/glue/glue.h"
+#include "cuda/rowwise/glue.h"
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 
-#include "cpu/glue/glue.h"
-#include "cpu/memory.h"
-#include "cuda/layout.h"
+#include "cpu/rowwise/glue.h"
+#include "cpu/runtime/memory.h"
+#include "cuda/runtime/layout.h"
 #include "handles.h"
 
 namespace sateen::python {

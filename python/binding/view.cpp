@@ -8,7 +8,7 @@
 
 #include "binding.h"
 #include "core/support.h"
-#include "cpu/memory.h"
+#include "cpu/runtime/memory.h"
 
 namespace sateen::python {
 namespace {

@@ -2,10 +2,8 @@ include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
 
 target_sources(sateen_objects PRIVATE
+  attention/attention.cpp
   backend.cpp
-  block_worker.cpp
-  blocking.cpp
-  contraction.cpp
   conv/depthwise.cpp
   conv/estimates.cpp
   conv/filters.cpp
@@ -16,20 +14,23 @@ target_sources(sateen_objects PRIVATE
   conv/window.cpp
   conv/winograd_form.cpp
   conv/winograd_worker.cpp
-  cost.cpp
-  epilogue.cpp
-  glue/attention.cpp
-  glue/rowwise.cpp
-  kernels.cpp
-  memory.cpp
-  partition.cpp
-  reductions.cpp
+  epilogue/epilogue.cpp
+  epilogue/reductions.cpp
+  epilogue/stack.cpp
+  product/block_worker.cpp
+  product/blocking.cpp
+  product/contraction.cpp
+  product/cost.cpp
+  product/tiny.cpp
+  product/weights.cpp
+  rowwise/rowwise.cpp
+  runtime/memory.cpp
+  runtime/meter.cpp
+  runtime/partition.cpp
+  runtime/threads.cpp
+  simd/kernels.cpp
   sparse/prune.cpp
   sparse/storage.cpp
   sparse/strip.cpp
-  sparse/weight_worker.cpp
-  stack.cpp
-  threads.cpp
-  tiny.cpp
-  weights.cpp)
+  sparse/weight_worker.cpp)
 target_link_libraries(sateen_objects PUBLIC hwy::hwy OpenMP::OpenMP_CXX)

@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "core/support.h"
-#include "cpu/blocking.h"
-#include "cpu/contraction.h"
 #include "cpu/conv/filters.h"
 #include "cpu/conv/plans.h"
-#include "cpu/cost.h"
-#include "cpu/kernels.h"
-#include "cpu/reductions.h"
-#include "cpu/weights.h"
+#include "cpu/epilogue/reductions.h"
+#include "cpu/product/blocking.h"
+#include "cpu/product/contraction.h"
+#include "cpu/product/cost.h"
+#include "cpu/product/weights.h"
+#include "cpu/simd/kernels.h"
 #include "sateen/runtime.h"
 
 namespace sateen::detail::cpu {

@@ -1,19 +1,17 @@
-file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cuh kernels/*.h)
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS kernels/*.cuh kernels/*.h)
 set(embedded "${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp")
 add_custom_command(
   OUTPUT "${embedded}"
   COMMAND "${CMAKE_COMMAND}" "-DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/kernels"
-          "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake"
-  DEPENDS ${kernel_files} embed.cmake
+          "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/jit/embed.cmake"
+  DEPENDS ${kernel_files} jit/embed.cmake
   COMMENT "Embedding the GPU kernels")
 add_custom_target(sateen_kernel_files DEPENDS "${embedded}")
 add_dependencies(sateen_objects sateen_kernel_files)
 
 target_sources(sateen_objects PRIVATE
   "${embedded}"
-  arguments.cpp
   backend.cpp
-  compiler.cpp
   conv/arrangement.cpp
   conv/conv_plan.cpp
   conv/depthwise_schedules.cpp
@@ -22,29 +20,32 @@ target_sources(sateen_objects PRIVATE
   conv/routes.cpp
   conv/stem_schedules.cpp
   conv/winograd_schedules.cpp
-  cost.cpp
-  describe.cpp
-  direct_schedules.cpp
-  driver.cpp
-  fma_schedules.cpp
-  gather_schedules.cpp
-  glue/max_pool.cpp
-  glue/normalize.cpp
-  gpu.cpp
-  kernel.cpp
-  kernel_cache.cpp
-  memory.cpp
-  mma_schedules.cpp
-  ports.cpp
-  product_plan.cpp
-  reduction.cpp
-  relayout.cpp
-  schedule.cpp
-  source.cpp
-  sparse_backend.cpp
-  sparse_storage.cpp
-  tensor_map.cpp
-  two_pass_plan.cpp
-  wgmma_cost.cpp
-  wgmma_schedules.cpp)
+  cost/cost.cpp
+  cost/wgmma_cost.cpp
+  epilogue/ports.cpp
+  jit/compiler.cpp
+  jit/kernel.cpp
+  jit/kernel_cache.cpp
+  product/arguments.cpp
+  product/direct_schedules.cpp
+  product/fma_schedules.cpp
+  product/gather_schedules.cpp
+  product/mma_schedules.cpp
+  product/product_plan.cpp
+  product/reduction.cpp
+  product/relayout.cpp
+  product/schedule.cpp
+  product/source.cpp
+  product/two_pass_plan.cpp
+  product/wgmma_schedules.cpp
+  rowwise/max_pool.cpp
+  rowwise/normalize.cpp
+  runtime/describe.cpp
+  runtime/driver.cpp
+  runtime/gpu.cpp
+  runtime/memory.cpp
+  runtime/meter.cpp
+  runtime/tensor_map.cpp
+  sparse/sparse_backend.cpp
+  sparse/sparse_storage.cpp)
 target_link_libraries(sateen_objects PUBLIC ${CMAKE_DL_LIBS})

@@ -4,10 +4,10 @@
 #include "cuda/conv/conv_plan.h"
 #include "cuda/conv/packed_filter.h"
 #include "cuda/conv/routes.h"
-#include "cuda/cost.h"
-#include "cuda/memory.h"
-#include "cuda/product_plan.h"
-#include "cuda/two_pass_plan.h"
+#include "cuda/cost/cost.h"
+#include "cuda/product/product_plan.h"
+#include "cuda/product/two_pass_plan.h"
+#include "cuda/runtime/memory.h"
 
 namespace sateen::detail::cuda {
 namespace {

@@ -2,8 +2,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/Json.cmake)
 find_package(Threads REQUIRED GLOBAL)
 
 target_sources(sateen_objects PRIVATE
-  ../cpu/meter.cpp
-  ../cuda/meter.cpp
   agreement.cpp
   devices.cpp
   plan_cache.cpp

@@ -1,11 +1,11 @@
 #include "plan/devices.h"
 
 #include "cpu/backend.h"
-#include "cpu/meter.h"
+#include "cpu/runtime/meter.h"
 #include "cuda/backend.h"
-#include "cuda/driver.h"
-#include "cuda/gpu.h"
-#include "cuda/meter.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/gpu.h"
+#include "cuda/runtime/meter.h"
 
 namespace sateen::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/blocking.h"
 #include "cpu/conv/filters.h"
+#include "cpu/product/blocking.h"
 
 namespace sateen::detail::cpu {
 

@@ -4,7 +4,7 @@
 
 #include "cpu/conv/filters.h"
 #include "cpu/conv/flat.h"
-#include "cpu/cost.h"
+#include "cpu/product/cost.h"
 
 namespace sateen::detail::cpu {
 namespace {

@@ -1,9 +1,9 @@
 // What each way to run a convolution is expected to cost, in the cycles of cpu/cost.h.
 #pragma once
 
-#include "cpu/blocking.h"
 #include "cpu/conv/depthwise.h"
 #include "cpu/conv/winograd_form.h"
+#include "cpu/product/blocking.h"
 
 namespace sateen::detail::cpu {
 

@@ -8,8 +8,8 @@
 #include <new>
 #include <vector>
 
-#include "cpu/memory.h"
-#include "cpu/threads.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/threads.h"
 #include "sateen/runtime.h"
 
 namespace sateen::detail::cpu {

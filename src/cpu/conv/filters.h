@@ -5,9 +5,9 @@
 #include <functional>
 
 #include "core/problem.h"
-#include "cpu/cut.h"
-#include "cpu/kernels.h"
-#include "cpu/weights.h"
+#include "cpu/product/weights.h"
+#include "cpu/runtime/cut.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/convolution.h"
-#include "cpu/cut.h"
+#include "cpu/runtime/cut.h"
 
 namespace sateen::detail::cpu {
 

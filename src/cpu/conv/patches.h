@@ -5,9 +5,9 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "cpu/kernels.h"
-#include "cpu/memory.h"
-#include "cpu/weights.h"
+#include "cpu/product/weights.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

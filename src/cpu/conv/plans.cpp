@@ -3,13 +3,13 @@
 #include <memory>
 
 #include "core/support.h"
-#include "cpu/block_worker.h"
-#include "cpu/call.h"
 #include "cpu/conv/estimates.h"
 #include "cpu/conv/filters.h"
 #include "cpu/conv/flat.h"
 #include "cpu/conv/winograd_worker.h"
-#include "cpu/cost.h"
+#include "cpu/product/block_worker.h"
+#include "cpu/product/cost.h"
+#include "cpu/runtime/call.h"
 #include "sateen/runtime.h"
 
 namespace sateen::detail::cpu {

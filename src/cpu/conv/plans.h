@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/backend.h"
-#include "cpu/kernels.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

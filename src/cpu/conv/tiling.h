@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "cpu/epilogue.h"
-#include "cpu/partition.h"
+#include "cpu/epilogue/epilogue.h"
+#include "cpu/runtime/partition.h"
 
 namespace sateen::detail::cpu {
 

@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "cpu/kernels.h"
-#include "cpu/memory.h"
-#include "cpu/prefetch.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/prefetch.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

@@ -5,7 +5,7 @@
 
 #include "core/support.h"
 #include "cpu/conv/filters.h"
-#include "cpu/memory.h"
+#include "cpu/runtime/memory.h"
 
 namespace sateen::detail::cpu {
 namespace {

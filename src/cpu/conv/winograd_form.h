@@ -8,7 +8,7 @@
 #include "core/problem.h"
 #include "cpu/conv/filters.h"
 #include "cpu/conv/tiling.h"
-#include "cpu/kernels.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

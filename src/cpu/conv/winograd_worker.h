@@ -6,7 +6,7 @@
 
 #include "cpu/conv/window.h"
 #include "cpu/conv/winograd_form.h"
-#include "cpu/epilogue.h"
+#include "cpu/epilogue/epilogue.h"
 
 namespace sateen::detail::cpu {
 

@@ -12,8 +12,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();

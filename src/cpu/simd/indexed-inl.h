@@ -14,8 +14,8 @@
 #include <cstring>
 #include <utility>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/simd/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();

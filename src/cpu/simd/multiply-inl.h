@@ -12,8 +12,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -10,8 +10,8 @@
 
 #include <cmath>
 
-#include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();

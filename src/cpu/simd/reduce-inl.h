@@ -11,9 +11,9 @@
 #include <cstdint>
 #include <limits>
 
-#include "cpu/combine.h"
-#include "cpu/kernels.h"
+#include "cpu/epilogue/combine.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();

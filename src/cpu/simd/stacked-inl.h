@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "core/support.h"
-#include "cpu/kernels.h"
 #include "cpu/simd/elements-inl.h"
+#include "cpu/simd/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {

@@ -18,7 +18,7 @@
 
 #include "core/problem.h"
 #include "core/support.h"
-#include "cpu/kernels.h"
+#include "cpu/simd/kernels.h"
 
 namespace sateen::detail::cpu {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/sparse.h"
-#include "cpu/kernels.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/sparse/layout.h"
 
 namespace sateen::detail::cpu {

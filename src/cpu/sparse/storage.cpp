@@ -4,7 +4,7 @@
 #include <new>
 
 #include "cpu/backend.h"
-#include "cpu/memory.h"
+#include "cpu/runtime/memory.h"
 #include "cpu/sparse/layout.h"
 #include "cpu/sparse/prune.h"
 #include "cpu/sparse/view_rows.h"

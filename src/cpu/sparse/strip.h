@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "cpu/kernels.h"
-#include "cpu/memory.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/sparse/layout.h"
 
 namespace sateen::detail::cpu {

@@ -6,9 +6,9 @@
 
 #include "core/sparse.h"
 #include "core/support.h"
-#include "cpu/cut.h"
-#include "cpu/strided.h"
-#include "cpu/threads.h"
+#include "cpu/runtime/cut.h"
+#include "cpu/runtime/strided.h"
+#include "cpu/runtime/threads.h"
 #include "sateen/runtime.h"
 
 namespace sateen::detail::cpu {

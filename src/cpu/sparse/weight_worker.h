@@ -4,11 +4,11 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "cpu/blocking.h"
-#include "cpu/epilogue.h"
-#include "cpu/kernels.h"
-#include "cpu/memory.h"
-#include "cpu/partition.h"
+#include "cpu/epilogue/epilogue.h"
+#include "cpu/product/blocking.h"
+#include "cpu/runtime/memory.h"
+#include "cpu/runtime/partition.h"
+#include "cpu/simd/kernels.h"
 #include "cpu/sparse/layout.h"
 
 namespace sateen::detail::cpu {

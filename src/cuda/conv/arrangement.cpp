@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/support.h"
-#include "cuda/layout.h"
+#include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
 namespace {

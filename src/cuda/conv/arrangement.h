@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "cuda/conv/filter.h"
-#include "cuda/relayout.h"
+#include "cuda/product/relayout.h"
 
 namespace sateen::detail::cuda {
 

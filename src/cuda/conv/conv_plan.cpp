@@ -1,7 +1,7 @@
 #include "cuda/conv/conv_plan.h"
 
 #include "cuda/conv/packed_filter.h"
-#include "cuda/memory.h"
+#include "cuda/runtime/memory.h"
 
 namespace sateen::detail::cuda {
 

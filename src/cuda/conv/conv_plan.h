@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/conv/arrangement.h"
-#include "cuda/product_plan.h"
+#include "cuda/product/product_plan.h"
 
 namespace sateen::detail::cuda {
 

@@ -1,9 +1,9 @@
 // The ways to run kernels/depthwise_kernel.cuh.
 #include "core/support.h"
 #include "cuda/conv/routes.h"
-#include "cuda/cost.h"
-#include "cuda/layout.h"
-#include "cuda/ports.h"
+#include "cuda/cost/cost.h"
+#include "cuda/epilogue/ports.h"
+#include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -19,6 +19,7 @@ void add_unit(const Gpu& gpu, const Problem& p, int rows, int width, int group_f
   const bool vectors_b = width > 1 && has_aligned_rows(filter, p.n, width * size_of(p.b.dtype));
 
   Schedule s;
+  s.folder = "conv";
   s.family = "depthwise";
   s.variant = concat(rows, "x", width);
   s.settings = {{"kRows", rows},

@@ -10,8 +10,8 @@ constexpr int kFilterThreads = 128;
 }  // namespace
 
 Source filter_source(DType dtype, bool winograd) {
-  return job_source("lay_out_filter", "filter_kernel.cuh", "FilterJob", kFilterThreads,
-                    concat("Type::", dtype, winograd ? ", true" : ", false"));
+  return job_source("lay_out_filter", "cuda/kernels/conv/filter_kernel.cuh", "FilterJob",
+                    kFilterThreads, concat("Type::", dtype, winograd ? ", true" : ", false"));
 }
 
 void launch_filter_job(const Gpu& gpu, const Kernel& kernel, kernels::FilterJob job, void* stream) {

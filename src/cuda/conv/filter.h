@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/problem.h"
-#include "cuda/kernel.h"
-#include "cuda/kernels/filter_job.h"
+#include "cuda/jit/kernel.h"
+#include "cuda/kernels/conv/filter_job.h"
 
 namespace sateen::detail::cuda {
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <mutex>
 
-#include "cuda/driver.h"
-#include "cuda/memory.h"
-#include "cuda/relayout.h"
+#include "cuda/product/relayout.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/memory.h"
 
 namespace sateen::detail::cuda {
 namespace {

@@ -1,8 +1,8 @@
 #include "cuda/conv/routes.h"
 
 #include "core/support.h"
-#include "cuda/cost.h"
-#include "cuda/layout.h"
+#include "cuda/cost/cost.h"
+#include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
 namespace {

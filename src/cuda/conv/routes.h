@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cuda/conv/arrangement.h"
-#include "cuda/schedule.h"
+#include "cuda/product/schedule.h"
 
 namespace sateen::detail::cuda {
 

@@ -1,8 +1,8 @@
 // The tiles of kernels/stem_kernel.cuh.
 #include "core/support.h"
 #include "cuda/conv/routes.h"
-#include "cuda/cost.h"
-#include "cuda/ports.h"
+#include "cuda/cost/cost.h"
+#include "cuda/epilogue/ports.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -32,6 +32,7 @@ void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>
   for (const Tile& tile : kTiles) {
     const auto rounds = static_cast<int>(ceil_div(steps, tile.unroll));
     Schedule s;
+    s.folder = "conv";
     s.family = "stem";
     s.variant = concat(kWarps * tile.warp_rows, "x", columns);
     s.settings = {{"kFragments", tile.warp_rows / 16},

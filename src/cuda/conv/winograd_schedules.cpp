@@ -1,9 +1,9 @@
 // The tiles of kernels/winograd_kernel.cuh.
 #include "core/support.h"
 #include "cuda/conv/routes.h"
-#include "cuda/cost.h"
-#include "cuda/layout.h"
-#include "cuda/ports.h"
+#include "cuda/cost/cost.h"
+#include "cuda/epilogue/ports.h"
+#include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -47,6 +47,7 @@ void add_winograd_schedules(const Gpu& gpu, Oriented oriented, std::vector<Sched
 
   for (const Tile& tile : kTiles) {
     Schedule s;
+    s.folder = "conv";
     s.family = "winograd";
     s.settings = {{"kTiles", tile.tiles},
                   {"kFilters", tile.filters},

@@ -1,0 +1,28 @@
+// What a blocking is expected to cost.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/problem.h"
+#include "cpu/product/blocking.h"
+#include "cpu/simd/kernels.h"
+
+namespace sateen::detail::cpu {
+
+inline constexpr double kCyclesPerMicrosecond = 3500;
+
+inline double real(std::int64_t count) { return static_cast<double>(count); }
+
+/// Reading from memory hides mostly behind arithmetic.
+inline double overlapped(double work, double memory) {
+  return std::max(work, memory) + std::min(work, memory) / 4;
+}
+
+/// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
+double scattered(const Problem& problem);
+
+/// The estimated cycles on one core. The figures are Zen 5's, and only their proportions matter.
+double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking);
+
+}  // namespace sateen::detail::cpu

@@ -1,0 +1,98 @@
+#include "cpu/runtime/threads.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <exception>
+#include <vector>
+
+#include "core/support.h"
+#include "sateen/runtime.h"
+
+namespace sateen {
+namespace {
+
+// Above any machine's cores. OpenMP ends the process when it cannot start a thread.
+constexpr int kMaxThreads = 1024;
+
+std::atomic<int> chosen_threads = 0;
+
+#ifndef KMP_VERSION_MAJOR
+// GCC's OpenMP, unlike LLVM's, would wait in a forked child for threads that only the parent has.
+// They are ended first, and each process starts its own when it next needs them.
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#endif
+
+}  // namespace
+
+void set_num_threads(int threads) {
+  if (threads < 0 || threads > kMaxThreads) {
+    throw ValueError(detail::concat("set_num_threads: got ", threads, "; give a count from 1 to ",
+                                    kMaxThreads, ", or 0 to follow OpenMP"));
+  }
+  chosen_threads.store(threads, std::memory_order_relaxed);
+}
+
+int num_threads() {
+  const int threads = chosen_threads.load(std::memory_order_relaxed);
+  return threads > 0 ? threads : omp_get_max_threads();
+}
+
+namespace detail::cpu {
+
+std::optional<std::int64_t> Tasks::take() {
+  for (; finished_runs_ < runs_.size(); ++finished_runs_) {
+    Run& run = runs_[(thread_ + finished_runs_) % runs_.size()];
+    // Reading first keeps a finished run's cache line shared.
+    if (run.next.load(std::memory_order_relaxed) >= run.end) continue;
+    const std::int64_t task = run.next.fetch_add(1, std::memory_order_relaxed);
+    if (task < run.end) return task;
+  }
+  return std::nullopt;
+}
+
+void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks&)>& work) {
+  if (threads == 1) {
+    Tasks::Run all{0, tasks};
+    Tasks mine({&all, 1}, 0);
+    work(mine);
+    return;
+  }
+
+  std::vector<Tasks::Run> runs(threads);
+  std::int64_t first = 0;
+  for (int thread = 0; thread < threads; ++thread) {
+    runs[thread].next.store(first, std::memory_order_relaxed);
+    first += tasks / threads + (thread < tasks % threads ? 1 : 0);
+    runs[thread].end = first;
+  }
+
+  // Otherwise a caller that flushes subnormals to zero would get bits that depend on which thread
+  // took which task.
+  std::fenv_t callers;
+  std::fegetenv(&callers);
+  std::exception_ptr failure;
+  std::atomic_flag failed;
+  // The team is always of full size: GCC's OpenMP ends the threads that a smaller one leaves out,
+  // and the next layer would have to start them again.
+#pragma omp parallel num_threads(std::max(threads, num_threads()))
+  if (const int thread = omp_get_thread_num(); thread < threads) {
+    std::fenv_t own;
+    std::fegetenv(&own);
+    std::fesetenv(&callers);
+    try {
+      Tasks mine(runs, thread);
+      work(mine);
+    } catch (...) {
+      if (!failed.test_and_set()) failure = std::current_exception();
+    }
+    std::fesetenv(&own);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace detail::cpu
+}  // namespace sateen

@@ -1,0 +1,66 @@
+#include "cuda/cost/cost.h"
+
+#include <algorithm>
+
+namespace sateen::detail::cuda {
+namespace {
+
+// An H200 in products that stream a weight. Other cards differ, but only the order matters.
+constexpr double kBytesPerMicrosecond = 3.6e6;
+
+double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
+  if (matrix.sparse) return static_cast<double>(matrix.sparse->bytes);
+  double bytes = size_of(matrix.dtype);
+  const auto count = [&bytes](std::int64_t size, std::int64_t stride) {
+    if (stride != 0) bytes *= static_cast<double>(size);
+  };
+  count(rows, matrix.row_stride);
+  count(columns, matrix.column_stride);
+  for (int axis = 0; axis < batch.size(); ++axis) count(batch[axis], matrix.batch_strides[axis]);
+  return bytes;
+}
+
+/// Patches overlap, so each result adds only what its stride uncovers.
+double bytes_of_patches(const Problem& p) {
+  const Convolution& conv = *p.conv;
+  const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
+  return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
+         static_cast<double>(conv.channels * fresh(conv.height) * fresh(conv.width));
+}
+
+}  // namespace
+
+double bytes_moved(const Problem& p) {
+  double bytes = (p.conv ? bytes_of_patches(p) : bytes_of(p.a, p.m, p.k, p.batch)) +
+                 bytes_of(p.b, p.parts * p.n, p.k, p.batch);
+  for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
+  for (const Matrix& output : p.outputs) bytes += bytes_of(output, p.m, p.n, p.batch);
+  return bytes;
+}
+
+double memory_microseconds(const Problem& p) { return bytes_moved(p) / kBytesPerMicrosecond; }
+
+double epilogue_instructions(const Problem& p) {
+  double instructions = -1;
+  for (const Instruction& instruction : p.program.code) {
+    instructions += info(instruction.op).instructions;
+  }
+  for (const Matrix& operand : p.operands) {
+    if (operand.row_stride != 0 && operand.column_stride != 0) instructions += 3;
+  }
+  for (const Matrix& output : p.outputs) instructions += output.sparse ? 14 : 0;
+  return std::max(instructions, 0.0);
+}
+
+double copy_microseconds(std::size_t bytes) {
+  return bytes > 0 ? 1.2 + 2.5 * static_cast<double>(bytes) / kBytesPerMicrosecond : 0;
+}
+
+double relayout_microseconds(const Problem& p, const Schedule& schedule) {
+  double bytes = 0;
+  if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
+  if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.parts * p.n, p.k, p.batch);
+  return copy_microseconds(static_cast<std::size_t>(bytes));
+}
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,32 @@
+// Terms that the kernel families' cost models share. Times are in microseconds.
+#pragma once
+
+#include <cmath>
+
+#include "core/problem.h"
+#include "cuda/product/schedule.h"
+
+namespace sateen::detail::cuda {
+
+/// The largest limit, plus a little when others are close: limits never overlap perfectly.
+template <class... Limits>
+double soft_max(Limits... limits) {
+  return std::sqrt(std::sqrt((((limits * limits) * (limits * limits)) + ...)));
+}
+
+/// A cluster cannot span two of the chip's groups, so larger ones leave one place in eleven empty.
+inline int usable_multiprocessors(const Gpu& gpu, int cluster) {
+  return cluster > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
+}
+
+/// Bytes of distinct elements in a, b, the operands and the outputs.
+double bytes_moved(const Problem& problem);
+double memory_microseconds(const Problem& problem);
+
+/// Roughly the instructions for each element of the result, beyond a bias and the store.
+double epilogue_instructions(const Problem& problem);
+
+double copy_microseconds(std::size_t bytes);
+double relayout_microseconds(const Problem& problem, const Schedule& schedule);
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,90 @@
+// The warpgroup matrix instructions, dense and sparse, for every N that is a multiple of 16.
+#pragma once
+
+#include "cuda/kernels/common/base.cuh"
+
+namespace sateen::kernels {
+
+SATEEN_INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+SATEEN_INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int kPending>
+SATEEN_INLINE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// Keeps the compiler from moving uses of the accumulators across a wait.
+template <int kCount>
+SATEEN_INLINE void pin(float (&accumulators)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(accumulators[i])::"memory");
+}
+
+/// Describes a tile with the 128-byte swizzle: groups of eight 128-byte rows are 1 KB apart, and
+/// in a transposed tile, runs of 64 elements are 8 KB apart. Add bytes / 16 to move within it.
+SATEEN_INLINE u64 matrix_descriptor(u32 address) {
+  return u64{1} << 62 | u64{1024 >> 4} << 32 | u64{8192 >> 4} << 16 | (address & 0x3ffff) >> 4;
+}
+
+/// Describes the values of a sparse cell: 8x8 matrices 128 bytes apart along k, 512 along the rows.
+SATEEN_INLINE u64 cell_descriptor(u32 address) {
+  return u64{512 >> 4} << 32 | u64{128 >> 4} << 16 | (address & 0x3ffff) >> 4;
+}
+
+// Inline PTX cannot loop over registers, so these list them, eight for each 16 columns. The
+// descriptors and the flag are declared as outputs, so that they are always %0, %1 and %2.
+// clang-format off
+#define SATEEN_N16(FIRST, NEXT) FIRST(3, 4, 5, 6, 7, 8, 9, 10)
+#define SATEEN_N32(FIRST, NEXT) SATEEN_N16(FIRST, NEXT) NEXT(11, 12, 13, 14, 15, 16, 17, 18)
+#define SATEEN_N48(FIRST, NEXT) SATEEN_N32(FIRST, NEXT) NEXT(19, 20, 21, 22, 23, 24, 25, 26)
+#define SATEEN_N64(FIRST, NEXT) SATEEN_N48(FIRST, NEXT) NEXT(27, 28, 29, 30, 31, 32, 33, 34)
+#define SATEEN_N80(FIRST, NEXT) SATEEN_N64(FIRST, NEXT) NEXT(35, 36, 37, 38, 39, 40, 41, 42)
+#define SATEEN_N96(FIRST, NEXT) SATEEN_N80(FIRST, NEXT) NEXT(43, 44, 45, 46, 47, 48, 49, 50)
+#define SATEEN_N112(FIRST, NEXT) SATEEN_N96(FIRST, NEXT) NEXT(51, 52, 53, 54, 55, 56, 57, 58)
+#define SATEEN_N128(FIRST, NEXT) SATEEN_N112(FIRST, NEXT) NEXT(59, 60, 61, 62, 63, 64, 65, 66)
+#define SATEEN_N144(FIRST, NEXT) SATEEN_N128(FIRST, NEXT) NEXT(67, 68, 69, 70, 71, 72, 73, 74)
+#define SATEEN_N160(FIRST, NEXT) SATEEN_N144(FIRST, NEXT) NEXT(75, 76, 77, 78, 79, 80, 81, 82)
+#define SATEEN_N176(FIRST, NEXT) SATEEN_N160(FIRST, NEXT) NEXT(83, 84, 85, 86, 87, 88, 89, 90)
+#define SATEEN_N192(FIRST, NEXT) SATEEN_N176(FIRST, NEXT) NEXT(91, 92, 93, 94, 95, 96, 97, 98)
+#define SATEEN_N208(FIRST, NEXT) SATEEN_N192(FIRST, NEXT) NEXT(99, 100, 101, 102, 103, 104, 105, 106)
+#define SATEEN_N224(FIRST, NEXT) SATEEN_N208(FIRST, NEXT) NEXT(107, 108, 109, 110, 111, 112, 113, 114)
+#define SATEEN_N240(FIRST, NEXT) SATEEN_N224(FIRST, NEXT) NEXT(115, 116, 117, 118, 119, 120, 121, 122)
+#define SATEEN_N256(FIRST, NEXT) SATEEN_N240(FIRST, NEXT) NEXT(123, 124, 125, 126, 127, 128, 129, 130)
+#define SATEEN_NAMES(a, b, c, d, e, f, g, h) "%" #a ",%" #b ",%" #c ",%" #d ",%" #e ",%" #f ",%" #g ",%" #h
+#define SATEEN_MORE_NAMES(...) "," SATEEN_NAMES(__VA_ARGS__)
+#define SATEEN_VALUES(a, b, c, d, e, f, g, h) \
+  , "+f"(sums[a - 3]), "+f"(sums[b - 3]), "+f"(sums[c - 3]), "+f"(sums[d - 3]) \
+  , "+f"(sums[e - 3]), "+f"(sums[f - 3]), "+f"(sums[g - 3]), "+f"(sums[h - 3])
+#define SATEEN_ISSUE(n, instruction, operands, ...) \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0;\n" instruction \
+               " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, %0, %1, " operands ";}" \
+               : "+l"(a), "+l"(b), "+r"(accumulate) SATEEN_N##n(SATEEN_VALUES, SATEEN_VALUES) \
+               : __VA_ARGS__)
+#define SATEEN_TYPES(n, instruction, ...) \
+  if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, instruction ".f32.bf16.bf16", __VA_ARGS__); \
+  else SATEEN_ISSUE(n, instruction ".f32.f16.f16", __VA_ARGS__);
+// x, y and z are the numbers of the operands that follow the accumulators.
+#define SATEEN_WGMMA(n, x, y, z) \
+  template <Type kType, bool kTransposeA, bool kTransposeB> \
+  SATEEN_INLINE void wgmma(float (&sums)[n / 2], u64 a, u64 b, int accumulate) { \
+    SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "p, 1, 1, %" #x ", %" #y, \
+                 "n"(int{kTransposeA}), "n"(int{kTransposeB})) \
+  } \
+  template <Type kType, int kHalf, bool kTransposeB> \
+  SATEEN_INLINE void wgmma_sparse(float (&sums)[n / 2], u64 a, u64 b, int accumulate, u32 positions) { \
+    SATEEN_TYPES(n, "wgmma.mma_async.sp.sync.aligned.m64n" #n "k32", \
+                 "%" #x ", %" #y ", p, 1, 1, 0, %" #z, "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
+  }
+
+// wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`. In wgmma_sparse, a is
+// one half of a cell, and `positions` serves both halves.
+SATEEN_WGMMA(16, 11, 12, 13) SATEEN_WGMMA(32, 19, 20, 21)
+SATEEN_WGMMA(48, 27, 28, 29) SATEEN_WGMMA(64, 35, 36, 37)
+SATEEN_WGMMA(80, 43, 44, 45) SATEEN_WGMMA(96, 51, 52, 53)
+SATEEN_WGMMA(112, 59, 60, 61) SATEEN_WGMMA(128, 67, 68, 69)
+SATEEN_WGMMA(144, 75, 76, 77) SATEEN_WGMMA(160, 83, 84, 85)
+SATEEN_WGMMA(176, 91, 92, 93) SATEEN_WGMMA(192, 99, 100, 101)
+SATEEN_WGMMA(208, 107, 108, 109) SATEEN_WGMMA(224, 115, 116, 117)
+SATEEN_WGMMA(240, 123, 124, 125) SATEEN_WGMMA(256, 131, 132, 133)
+// clang-format on
+
+}  // namespace sateen::kernels

@@ -1,0 +1,110 @@
+// The register-tiled kernel on the ordinary float32 units: IEEE sums, any type, any strides, any
+// GPU. Its accumulators have the tensor cores' layout, so that it shares their epilogue.
+#pragma once
+
+#include "cuda/kernels/common/finisher.cuh"
+#include "cuda/kernels/product/fma_tile.cuh"
+#include "cuda/kernels/product/warp_sum.cuh"
+
+namespace sateen::kernels {
+
+template <class Config>
+class FmaKernel {
+  static constexpr int kWarpRows = 16 * Config::kFragments;
+  static constexpr int kTileRows = Config::kWarpsDown * kWarpRows;
+  static constexpr int kTileColumns = Config::kWarpsAcross * Config::kWarpColumns;
+  /// Warps that divide each step's k. They then make one tile together.
+  static constexpr int kDeep = Config::kWarpsDeep;
+  static constexpr int kWarpStep = Config::kStep / kDeep;
+
+  using TileA = FmaTile<Config, kTileRows, true>;
+  using TileB = FmaTile<Config, Config::kParts * kTileColumns, false>;
+  using Epilogue = Finisher<Config, 16>;
+
+  static constexpr int kStageFloats = TileA::kFloats + TileB::kFloats;
+  static_assert(2 * kStageFloats * sizeof(float) == Config::kSharedBytes);
+  static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
+  static_assert(Epilogue::kWarpBytes == 0);
+
+ public:
+  struct Maps {};
+
+  static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
+    using Index = typename Config::Index;
+    float* const shared = reinterpret_cast<float*>(shared_memory());
+    const int depth = warp_index() % kDeep;
+    const int warp_row = warp_index() / kDeep / Config::kWarpsAcross * kWarpRows;
+    const int warp_column = warp_index() / kDeep % Config::kWarpsAcross * Config::kWarpColumns;
+    Epilogue epilogue(args, 0);
+    wait_for_predecessor();
+
+    for (Index unit = blockIdx.x; unit < Index(args.units); unit += gridDim.x) {
+      Position<Config> at = args.template locate<kTileRows, kTileColumns>(unit);
+      TileA a(args, at);
+      TileB b(args, at);
+      a.read(args, 0);
+      b.read(args, 0);
+
+      // Two stages: while one is multiplied, the next is on its way to the other.
+      Accumulators<Config> sums = {};
+      int stage = 0;
+      for (Index k = 0; k < Index(args.k); k += Config::kStep, stage ^= 1) {
+        float* const tiles = shared + stage * kStageFloats;
+        a.write(tiles);
+        b.write(tiles + TileA::kFloats);
+        __syncthreads();
+        a.read(args, k + Config::kStep);
+        b.read(args, k + Config::kStep);
+        const float* const rows = tiles + depth * kWarpStep * TileA::kPitch;
+        const float* const columns = tiles + TileA::kFloats + depth * kWarpStep * TileB::kPitch;
+        multiply(sums, rows + warp_row + lane_index() / 4 * 4,
+                 columns + Config::kParts * warp_column + lane_index() % 4 * 4);
+      }
+      if constexpr (kDeep > 1) {
+        __syncthreads();
+        add_warps(sums, reinterpret_cast<float4*>(shared), depth, kDeep);
+      }
+
+      at.row += warp_row;
+      at.column += warp_column;
+      if (depth == 0) {
+        epilogue.begin(at);
+        epilogue.finish(sums);
+      }
+      __syncthreads();
+    }
+  }
+
+ private:
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const float* a, const float* b) {
+#pragma unroll
+    for (int k = 0; k < kWarpStep; ++k) {
+      float rows[kWarpRows / 8];
+      float columns[Config::kParts * Config::kWarpColumns / 4];
+      read_fours<32>(rows, a + k * TileA::kPitch);
+      read_fours<16>(columns, b + k * TileB::kPitch);
+#pragma unroll
+      for (int i = 0; i < kWarpRows / 8; ++i) {
+#pragma unroll
+        for (int j = 0; j < Config::kParts * Config::kWarpColumns / 4; ++j) {
+          float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
+          sum = fmaf(rows[i], columns[j], sum);
+        }
+      }
+    }
+  }
+
+  template <int kStride, int kCount>
+  static SATEEN_INLINE void read_fours(float (&values)[kCount], const float* from) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 4) {
+      const float4 four = *reinterpret_cast<const float4*>(from + i / 4 * kStride);
+      values[i] = four.x;
+      values[i + 1] = four.y;
+      values[i + 2] = four.z;
+      values[i + 3] = four.w;
+    }
+  }
+};
+
+}  // namespace sateen::kernels

@@ -1,0 +1,199 @@
+// The tensor-core kernel for cards without wgmma, and for tf32: every warp copies with cp.async,
+// several steps ahead, and multiplies with mma.sync or, for a sparse a, mma.sp. Blocks that share a
+// multiprocessor overlap each other's epilogues.
+#pragma once
+
+#include "cuda/kernels/common/finisher.cuh"
+#include "cuda/kernels/common/mma.cuh"
+#include "cuda/kernels/conv/patch_tile.cuh"
+#include "cuda/kernels/product/shifted_tile.cuh"
+#include "cuda/kernels/product/warp_sum.cuh"
+#include "cuda/kernels/sparse/cell_tile.cuh"
+#include "cuda/kernels/sparse/span_tile.cuh"
+
+namespace sateen::kernels {
+
+template <class Config>
+class MmaKernel {
+  static constexpr int kWarpRows = 16 * Config::kFragments;
+  static constexpr int kColumns = Config::kWarpColumns;
+  static constexpr int kTileRows = Config::kWarpsDown * kWarpRows;
+  static constexpr int kTileColumns = Config::kWarpsAcross * kColumns;
+  /// Warps that divide each step's four slices of k. They then make one tile together.
+  static constexpr int kDeep = Config::kWarpsDeep;
+  static_assert(kDeep == 1 || (kDeep == 4 && Config::kThreads == 128));
+  static constexpr int kStages = Config::kStages;
+
+  template <int kRows, bool kTransposed, bool kShifted>
+  using Tile = typename Choose<kShifted, ShiftedTile<Config, kRows, kTransposed>,
+                               AsyncTile<Config, kRows, kTransposed>>::Result;
+  using DenseA = typename Choose<Config::kConv, PatchTile<Config, kTileRows>,
+                                 Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>>::Result;
+  using Cells = CellTile<Config, kTileRows>;
+  using TileA = typename Choose<Config::kSparseA, Cells, DenseA>::Result;
+  using TileB = typename Choose<(Config::kSpanM > 0), SpanTile<Config, kTileColumns>,
+                                Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>>::Result;
+  using Epilogue = Finisher<Config, 16>;
+  using Index = typename Config::Index;
+
+  static constexpr int kStep = TileB::kStep;
+  static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
+  static_assert(kStages * kStageBytes == Config::kSharedBytes);
+  // The epilogue's staging and the deep warps' sums reuse the stages.
+  static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
+  static_assert(Config::kThreads / 32 / kDeep * Epilogue::kWarpBytes <= Config::kSharedBytes);
+
+ public:
+  struct Maps {};
+
+  static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
+    const u32 shared = shared_address(shared_memory());
+    const int warp = warp_index() / kDeep;
+    const int depth = warp_index() % kDeep;
+    const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
+    const int warp_column = warp % Config::kWarpsAcross * kColumns;
+    const Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
+    const DenseA a = tile_of_a(args, at);
+    const char* const entry = Config::kConv ? args.b.data : args.b.entry(at);
+    const auto b = [&args, first = entry + at.column * args.b.row_stride](int part) {
+      return TileB(args.b, first + part * args.n * args.b.row_stride, args.b_end);
+    };
+    // In gathered columns, if a is sparse.
+    const Index length = Config::kGathers ? args.sparse.steps * kStep : args.k;
+    Index copied = 0;
+    // A constant sparse weight's first steps are copied while the predecessor still runs.
+    const Index early =
+        Config::kSparseA && args.constant_weight ? min(length, Index((kStages - 1) * kStep)) : 0;
+    const auto copy_next = [&](int stage) {
+      if (const int k_left = remaining(length, copied); k_left > 0) {
+        const u32 to = shared + stage * kStageBytes;
+        const int columns = remaining(args.n, at.column);
+        i64 skip = copied * args.b.column_stride;
+        if constexpr (Config::kSparseA) {
+          if (copied >= early) Cells::copy(to, args, at.row, copied / kStep);
+        } else if constexpr (Config::kConv) {
+          skip = a.copy(to, args, copied);
+        } else {
+          a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
+        }
+        if constexpr (Config::kGathers) {
+          b(0).gather(to + TileA::kBytes, args, args.kept_columns(at.row, copied / kStep),
+                      copied / kStep, columns);
+        } else {
+#pragma unroll
+          for (int part = 0; part < Config::kParts; ++part) {
+            b(part).copy(to + TileA::kBytes + part * TileB::kBytes, skip, columns, k_left);
+          }
+        }
+      }
+      commit_copies();
+      copied += kStep;
+    };
+
+    if constexpr (Config::kSparseA) {
+#pragma unroll 1
+      for (int step = 0; step * kStep < early; ++step)
+        Cells::copy(shared + step * kStageBytes, args, at.row, step);
+    }
+    wait_for_predecessor();
+#pragma unroll 1
+    for (int stage = 0; stage < kStages - 1; ++stage) copy_next(stage);
+    Position<Config> corner = at;
+    corner.row += warp_row;
+    corner.column += warp_column;
+    Epilogue epilogue(args, shared + warp * Epilogue::kWarpBytes);
+    if constexpr (!Epilogue::kStagesOperands) epilogue.begin(corner);
+    Accumulators<Config> sums = {};
+    int stage = 0;
+#pragma unroll 1
+    for (Index k = 0; k < length; k += kStep) {
+      wait_for_copies<kStages - 2>();
+      __syncthreads();
+      // The first slice gives the tensor cores work while the copies are issued.
+      const u32 tiles = shared + stage * kStageBytes;
+      static_for<Config::kSparseA ? 2 : 4 / kDeep>([&](auto slice) {
+        if constexpr (Config::kSparseA) {
+          multiply_sparse<slice>(sums, b(0), tiles, warp_row, warp_column);
+        } else {
+          multiply(sums, a, b, tiles, warp_row, warp_column, (depth + slice) * kStep / 4);
+        }
+        if constexpr (slice == 0) copy_next(stage == 0 ? kStages - 1 : stage - 1);
+      });
+      stage = stage + 1 == kStages ? 0 : stage + 1;
+    }
+    __syncthreads();
+    if constexpr (kDeep > 1) {
+      add_warps(sums, reinterpret_cast<float4*>(shared_memory()), depth, kDeep);
+      if (depth > 0) return;
+    }
+
+    if constexpr (Epilogue::kStagesOperands) epilogue.begin(corner);
+    epilogue.finish(sums);
+  }
+
+ private:
+  static SATEEN_INLINE DenseA tile_of_a(const Arguments<Config>& args, const Position<Config>& at) {
+    if constexpr (Config::kConv) {
+      return {args, at};
+    } else {
+      return {args.a, args.a.entry(at) + at.row * args.a.row_stride, args.a_end};
+    }
+  }
+
+  template <int kHalf>
+  static SATEEN_INLINE void multiply_sparse(Accumulators<Config>& sums, const TileB& tile_b,
+                                            u32 tiles, int row, int column) {
+    u32 a[Config::kFragments][4];
+    u32 positions[Config::kFragments];
+#pragma unroll
+    for (int f = 0; f < Config::kFragments; ++f)
+      positions[f] = Cells::read(a[f], tiles, row + 16 * f, kHalf);
+    u32 gathered[8];
+    if constexpr (Config::kSpanM > 0)
+      TileB::offsets(gathered, tiles + Cells::kBytes, Cells::kept(tiles, row), column, kHalf);
+#pragma unroll
+    for (int j = 0; j < kColumns; j += 16) {
+      u32 b[2][4];
+      if constexpr (Config::kSpanM > 0) {
+        TileB::read(b[0], gathered, j);
+        TileB::read(b[1], gathered, j + 8);
+      } else {
+#pragma unroll
+        for (int k = 0; k < 2; ++k) {
+          u32 two[4];
+          tile_b.template read<false>(two, tiles + Cells::kBytes, column + j, 32 * kHalf + 16 * k);
+#pragma unroll
+          for (int i = 0; i < 4; ++i) b[i / 2][2 * k + i % 2] = two[i];
+        }
+      }
+#pragma unroll
+      for (int f = 0; f < Config::kFragments; ++f) {
+        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2, a[f], b[0], positions[f]);
+        mma_sparse<Config::kInput, kHalf>(sums[f] + j / 2 + 4, a[f], b[1], positions[f]);
+      }
+    }
+  }
+
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const DenseA& tile_a,
+                                     const auto& tile_b, u32 tiles, int row, int column, int k) {
+    u32 a[Config::kFragments][4];
+#pragma unroll
+    for (int f = 0; f < Config::kFragments; ++f) {
+      tile_a.template read<true>(a[f], tiles, row + 16 * f, k);
+    }
+#pragma unroll
+    for (int j = 0; j < Config::kParts * kColumns; j += 16) {
+      u32 b[4];
+      tile_b(j / kColumns)
+          .template read<false>(b, tiles + TileA::kBytes + j / kColumns * TileB::kBytes,
+                                column + j % kColumns, k);
+#pragma unroll
+      for (int f = 0; f < Config::kFragments; ++f) {
+        mma<Config::kInput>(sums[f] + j / 2, a[f], b);
+        mma<Config::kInput>(sums[f] + j / 2 + 4, a[f], b + 2);
+      }
+    }
+  }
+};
+
+}  // namespace sateen::kernels

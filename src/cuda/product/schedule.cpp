@@ -1,0 +1,106 @@
+#include "cuda/product/schedule.h"
+
+#include "core/support.h"
+#include "cuda/runtime/layout.h"
+
+namespace sateen::detail::cuda {
+
+namespace {
+
+bool has_column_major_result(const Problem& problem) {
+  for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
+    if (problem.program.results[i].reduction != Reduction::none) continue;
+    const Matrix& output = problem.outputs[i];
+    return output.column_stride != 0 && is_column_major(output);
+  }
+  return false;
+}
+
+void add_sparse_schedules(const Gpu& gpu, const Problem& problem,
+                          std::vector<Schedule>& schedules) {
+  if (!fits_sparse_cores(problem) || problem.a.dtype == DType::float32 || problem.k == 0) return;
+  const Problem turned = problem.b.sparse ? swapped(problem) : problem;
+  const Oriented sparse_first{turned, problem.b.sparse.has_value()};
+  add_wgmma_schedules(gpu, sparse_first, nullptr, schedules);
+  add_mma_schedules(gpu, sparse_first, schedules);
+  add_gather_schedules(gpu, sparse_first, schedules);
+}
+
+}  // namespace
+
+bool has_sparse_output(const Problem& problem) {
+  return std::ranges::any_of(problem.outputs,
+                             [](const Matrix& output) { return output.sparse.has_value(); });
+}
+
+bool fits_sparse_cores(const Problem& p) {
+  if (p.b.sparse) return p.parts == 1 && !has_sparse_output(p);
+  return p.parts == 1 && p.a.sparse && p.m == p.a.sparse->rows;
+}
+
+std::int64_t steps_of(const Problem& p) {
+  return ceil_div(p.a.sparse ? 4 * p.a.sparse->groups() : p.k, 64);
+}
+
+std::optional<Feed> gathered_feed(const Problem& p) {
+  // The kernels multiply the pitch in 32 bits.
+  constexpr std::int64_t kMaxPitch = std::int64_t{1} << 30;
+  if (p.n > 1 && p.b.row_stride == 0) return std::nullopt;
+  const bool in_place = has_aligned_rows(transposed(p.b), p.n, 16) && p.b.column_stride >= 0 &&
+                        p.b.column_stride < kMaxPitch;
+  return Feed{.transposed = true, .relayout = !in_place};
+}
+
+std::int64_t divide_into_units(Schedule& s, const Problem& problem, int rows, int columns) {
+  s.unit_rows = ceil_div(problem.m, rows);
+  s.unit_columns = ceil_div(problem.n, columns);
+  // A wave of blocks covers about 2048 by 2048 of the result: the square that reads least.
+  s.band = std::min<std::int64_t>(s.unit_rows, 2048 / rows);
+  const std::int64_t units = s.unit_rows * s.unit_columns * problem.batch.product();
+  // Half of what 32 bits hold, so that a step past the end does not wrap.
+  s.wide_indices = std::max({problem.m, problem.parts * problem.n, problem.k, units}) >= 1 << 30;
+  return units;
+}
+
+Feed choose_feed(const Problem& p, int side,
+                 bool (*fits)(const Matrix&, std::int64_t, const Dims&)) {
+  if (p.conv) return {};  // Its route has made the copies.
+  const Matrix& matrix = side == 0 ? p.a : p.b;
+  // In a transposed b, each part would have to start on a multiple of 16 bytes.
+  const bool parts_aligned = side == 0 || p.parts == 1 || p.n % 8 == 0;
+  Feed feed;
+  feed.transposed = p.k > 1 && is_column_major(matrix) && parts_aligned;
+  feed.relayout = feed.transposed
+                      ? !fits(transposed(matrix), side == 0 ? p.m : p.parts * p.n, p.batch)
+                      : !fits(matrix, p.k, p.batch);
+  return feed;
+}
+
+std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem) {
+  const bool can_turn = problem.parts == 1 && !has_sparse_output(problem);
+  const Problem turned = can_turn ? swapped(problem) : Problem{};
+  const bool turn = can_turn && has_column_major_result(problem);
+  const Oriented best{turn ? turned : problem, turn};
+
+  std::vector<Schedule> schedules;
+  if (problem.a.sparse || problem.b.sparse) {
+    add_sparse_schedules(gpu, problem, schedules);
+    add_fma_schedules(gpu, best, schedules);
+    return schedules;
+  }
+  add_wgmma_schedules(gpu, best, can_turn ? &turned : nullptr, schedules);
+  // Where wgmma reads a lone product in place it is always near the best, and leaving the other
+  // families out bounds the kernels that a layer compiles.
+  const bool settled = problem.batch.empty() && std::min(problem.n, problem.k) >= 16 &&
+                       std::ranges::any_of(schedules, [](const Schedule& s) {
+                         return !s.reserve && !s.feeds[0].relayout && !s.feeds[1].relayout;
+                       });
+  const std::size_t others = schedules.size();
+  add_mma_schedules(gpu, best, schedules);
+  add_fma_schedules(gpu, best, schedules);
+  if (!has_sparse_output(problem)) add_direct_schedules(gpu, best, schedules);
+  for (std::size_t i = others; settled && i < schedules.size(); ++i) schedules[i].reserve = true;
+  return schedules;
+}
+
+}  // namespace sateen::detail::cuda

@@ -1,0 +1,65 @@
+// A configuration of kernels/wgmma_kernel.cuh.
+#pragma once
+
+#include <cstdint>
+
+#include "core/support.h"
+#include "cuda/product/schedule.h"
+
+namespace sateen::detail::cuda {
+
+struct WgmmaTile {
+  /// What the blocks of a cluster do together.
+  enum class Cluster : std::uint8_t {
+    none,
+    /// Two blocks, one below the other, share b; or side by side, share a.
+    down,
+    across,
+    /// Any number of blocks divide k.
+    split,
+  };
+  static constexpr int kStep = 64;
+
+  int rows;
+  int columns;
+  Cluster cluster = Cluster::split;
+  bool ping_pong = false;
+  /// With two, the next kernel in the stream can start beside this one.
+  int blocks_per_multiprocessor = 1;
+  /// For few tokens: they become the columns, of which an instruction can have as few as 16.
+  bool swapped = false;
+  /// See kernels/widened_stage.cuh.
+  bool widens = false;
+
+  [[nodiscard]] int warpgroups() const {
+    if (ping_pong) return 2;
+    return rows == 256 ? 2 : rows / 64;
+  }
+  [[nodiscard]] int cluster_rows() const { return cluster == Cluster::down ? 2 : 1; }
+  [[nodiscard]] int cluster_columns() const { return cluster == Cluster::across ? 2 : 1; }
+  [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }
+  [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
+
+  [[nodiscard]] bool gathers(const Problem& p) const { return cuda::gathers(p) && !widens; }
+  [[nodiscard]] std::int64_t steps(const Problem& p) const {
+    return widens ? ceil_div(p.k, kStep) : steps_of(p);
+  }
+  /// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a
+  /// thread.
+  [[nodiscard]] bool rebalances(const Problem& p) const {
+    return warpgroups() == 2 && (accumulators() > 64 || gathers(p));
+  }
+  /// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
+  /// more of them where the registers allow.
+  [[nodiscard]] int feeding_warps(const Problem& p) const {
+    if (rebalances(p) || gathers(p)) return 4;
+    if (widens) return blocks_per_multiprocessor == 1 ? 8 : 4;
+    return 1;
+  }
+};
+
+/// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.
+double estimate_microseconds(const Gpu& gpu, const Problem& problem, const WgmmaTile& tile,
+                             int stages, const Schedule& schedule);
+
+}  // namespace sateen::detail::cuda

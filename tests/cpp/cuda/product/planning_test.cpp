@@ -1,0 +1,66 @@
+// Folding, and the GPU's choice of kernel, which is a pure function that needs no GPU.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "cuda/product/source.h"
+#include "support/problems.h"
+
+namespace sateen::test {
+namespace {
+
+using namespace detail::cuda;
+
+Schedule choice(const detail::Problem& problem) {
+  return std::ranges::min(all_schedules(kHopper, problem), {},
+                          [](const Schedule& s) { return std::pair(s.reserve, s.microseconds); });
+}
+
+TEST(Fold, LeadingAxesBecomeRows) {
+  const auto problem =
+      linear_problem(fake(DType::float16, {2, 3, 1, 197, 64}), fake(DType::float16, {32, 64}), acc);
+  EXPECT_EQ(problem.m, 2 * 3 * 197);
+  EXPECT_TRUE(problem.batch.empty());
+}
+
+TEST(Fold, AnOperandThatRepeatsKeepsItsAxisApart) {
+  const auto problem =
+      linear_problem(fake(DType::float16, {8, 197, 64}), fake(DType::float16, {32, 64}),
+                     acc + load(fake(DType::float16, {197, 32})));
+  EXPECT_EQ(problem.m, 197);
+  EXPECT_EQ(problem.batch, Dims{8});
+  EXPECT_EQ(problem.operands[1].batch_strides, Dims{0});
+}
+
+TEST(Choice, AThousandTokenCountsShareTwelveKernels) {
+  for (const auto& [k, n] : {std::pair{192, 576}, {768, 3072}, {3072, 768}, {4096, 14336}}) {
+    std::set<std::string> sources;
+    for (int tokens = 1; tokens <= 1000; ++tokens) {
+      const auto problem =
+          linear_problem(fake(DType::bfloat16, {tokens, k}), fake(DType::bfloat16, {n, k}),
+                         acc + load(fake(DType::bfloat16, {tokens, n})));
+      sources.insert(product_source(choice(problem), problem).text);
+    }
+    EXPECT_LE(sources.size(), 12) << k << " to " << n;
+  }
+}
+
+TEST(Choice, ScalarsAreNotPartOfTheSource) {
+  const auto source = [](double a, double b) {
+    const auto problem = linear_problem(fake(DType::float16, {64, 64}),
+                                        fake(DType::float16, {64, 64}), pow(acc, a) * b);
+    return product_source(choice(problem), problem).text;
+  };
+  EXPECT_EQ(source(2, 2), source(0.3, 1));
+}
+
+TEST(Choice, AlignedOperandsAreReadInPlace) {
+  const TensorView w(fake_address(), DType::float16, {768, 512}, {1, 768}, kGpu);
+  const Schedule schedule = choice(linear_problem(fake(DType::float16, {197, 512}), w, acc));
+  EXPECT_EQ(schedule.family, "wgmma");
+  EXPECT_FALSE(schedule.feeds[0].relayout || schedule.feeds[1].relayout);
+}
+
+}  // namespace
+}  // namespace sateen::test

@@ -1,0 +1,118 @@
+// Every sparse GPU candidate against the CPU back end, as in gpu_test.cpp. Each device prunes for
+// itself, so this also checks that they keep the same elements.
+#include <gtest/gtest.h>
+
+#include "support/gpu_arrays.h"
+
+namespace sateen::test {
+namespace {
+
+class GpuSparse : public NeedsGpu {
+ protected:
+  using MakeEpilogue = std::function<Epilogue(Device)>;
+
+  struct Pruned {
+    Pruned(const Mirrored& dense, const char* pattern)
+        : cpu(sparse::prune(dense.on(Device::cpu()), pattern)),
+          gpu(sparse::prune(dense.on(Device::cuda()), pattern)) {}
+    [[nodiscard]] const SparseTensor& on(Device device) const {
+      return device == Device::cpu() ? cpu : gpu;
+    }
+
+    SparseTensor cpu;
+    SparseTensor gpu;
+  };
+
+  template <class X, class W>
+  static void check(
+      const X& x, const W& w, const std::vector<const Mirrored*>& outputs,
+      const MakeEpilogue& epilogue = [](Device) { return Epilogue{}; }) {
+    check_candidates(
+        outputs,
+        [&](Device on, Outputs out, const std::string& config) {
+          linear(x.on(on), w.on(on), std::nullopt, out,
+                 {.epilogue = epilogue(on), .config = config});
+        },
+        [&](Device on, Outputs out) {
+          return explain_linear(x.on(on), w.on(on), std::nullopt, out, {.epilogue = epilogue(on)});
+        });
+  }
+};
+
+TEST_F(GpuSparse, TokenMajorWithAResidual) {
+  const Mirrored bias(DType::bfloat16, {328});
+  const Mirrored residual(DType::bfloat16, {197, 328});
+  const Mirrored out(DType::bfloat16, {197, 328});
+  const Mirrored sums(DType::float32, {197});
+  check(Mirrored(DType::bfloat16, {197, 1352}), Pruned({DType::bfloat16, {328, 1352}}, "256:2:5"),
+        {&out, &sums}, [&](Device on) {
+          const Expr y = relu(acc + load(bias.on(on))) + load(residual.on(on));
+          return Epilogue{y, sum(y, Dims{-1})};
+        });
+}
+
+TEST_F(GpuSparse, FeatureMajorWithManyTilesForEachBlock) {
+  const Mirrored out(DType::float16, {20000, 520}, {1, 20000});
+  check(Mirrored(DType::float16, {20000, 300}, {1, 20000}),
+        Pruned({DType::float16, {520, 300}}, "128:2:7"), {&out});
+}
+
+TEST_F(GpuSparse, TwoOfFourWithOddSizes) {
+  const Mirrored out(DType::float16, {3, 67, 131});
+  check(Mirrored(DType::float16, {3, 67, 531}, {531, 3L * 531, 1}),
+        Pruned({DType::float16, {131, 531}}, "2:4"), {&out});
+}
+
+TEST_F(GpuSparse, PatternsThatAreAlsoTwoOfFour) {
+  const Mirrored x(DType::float16, {75, 1160});
+  const Mirrored w(DType::float16, {200, 1160});
+  const Mirrored out(DType::float16, {75, 200});
+  for (const char* pattern : {"16:2:8", "32:2:16", "128:2:32"}) {
+    SCOPED_TRACE(pattern);
+    check(x, Pruned(w, pattern), {&out});
+  }
+}
+
+TEST_F(GpuSparse, SmallBlocksWithManyTilesForEachBlock) {
+  const Mirrored out(DType::float16, {9000, 520});
+  check(Mirrored(DType::float16, {9000, 203}, {1, 9000}),
+        Pruned({DType::float16, {520, 203}}, "32:2:8"), {&out});
+}
+
+TEST_F(GpuSparse, SmallBlocksAndChunks) {
+  const Mirrored out(DType::bfloat16, {5, 45});
+  check(Mirrored(DType::bfloat16, {5, 1030}), Pruned({DType::bfloat16, {90, 1030}}, "16:2:256"),
+        {&out}, [](Device) {
+          const auto halves = chunk(acc, 2);
+          return relu(halves[0]) * halves[1];
+        });
+}
+
+TEST_F(GpuSparse, SparseActivations) {
+  const Mirrored out(DType::bfloat16, {2, 150, 200});
+  check(Pruned({DType::bfloat16, {2, 150, 264}}, "64:2:6"), Mirrored(DType::bfloat16, {200, 264}),
+        {&out});
+}
+
+TEST_F(GpuSparse, ASparseResult) {
+  const Mirrored x(DType::float16, {2, 75, 136});
+  const Mirrored w(DType::float16, {202, 136});
+  const Mirrored out(DType::float16, {2, 75, 202});
+  const auto empty = [&](Device on) {
+    return SparseTensor::empty(out.on(on).shape, DType::float16, on);
+  };
+  const Expr epilogue = sparsify(acc - 30, "2:4");
+  check_candidates(
+      {&out},
+      [&](Device on, Outputs dense, const std::string& config) {
+        const SparseTensor result = empty(on);
+        linear(x.on(on), w.on(on), std::nullopt, result, {.epilogue = epilogue, .config = config});
+        result.to_dense(*dense.view(0));
+      },
+      [&](Device on, Outputs) {
+        return explain_linear(x.on(on), w.on(on), std::nullopt, empty(on), {.epilogue = epilogue});
+      });
+}
+
+}  // namespace
+}  // namespace sateen::test
