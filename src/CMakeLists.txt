@@ -2,8 +2,11 @@ target_sources(sateen_objects PRIVATE
   core/convolution.cpp
   core/files.cpp
   core/tensor.cpp
+  core/two_pass.cpp
   epilogue/expr.cpp
   epilogue/lower.cpp
+  ops/attention.cpp
+  ops/call.cpp
   ops/checks.cpp
   ops/contraction.cpp
   ops/conv.cpp
@@ -12,9 +15,12 @@ target_sources(sateen_objects PRIVATE
   ops/fold.cpp
   ops/linear.cpp
   ops/matmul.cpp
+  ops/norm.cpp
   ops/overlap.cpp
   ops/pack.cpp
+  ops/pool.cpp
   ops/precision.cpp
+  ops/prepared.cpp
   ops/prune.cpp
   ops/sparse_tensor.cpp
   ops/system_info.cpp

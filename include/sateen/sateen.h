@@ -1,12 +1,14 @@
 // Sateen: fused matrix layers for NVIDIA GPUs and CPUs.
 #pragma once
 
+#include "sateen/attention.h"
 #include "sateen/context.h"
 #include "sateen/conv.h"
 #include "sateen/epilogue.h"
 #include "sateen/error.h"
 #include "sateen/linear.h"
 #include "sateen/matmul.h"
+#include "sateen/norm.h"
 #include "sateen/options.h"
 #include "sateen/runtime.h"
 #include "sateen/sparse.h"

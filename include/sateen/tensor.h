@@ -8,17 +8,10 @@
 #include <initializer_list>
 #include <string>
 
+#include "sateen/dtype.h"
 #include "sateen/error.h"
 
 namespace sateen {
-
-/// Element types. `boolean` (one byte, zero is false) is for epilogue operands only.
-enum class DType : std::uint8_t { float32, float16, bfloat16, boolean };
-
-constexpr int size_of(DType dtype) {
-  if (dtype == DType::float32) return 4;
-  return dtype == DType::boolean ? 1 : 2;
-}
 
 struct Device {
   enum class Kind : std::uint8_t { cpu, cuda };

@@ -8,7 +8,7 @@
 
 #include "binding.h"
 #include "core/support.h"
-#include "cpu/runtime/memory.h"
+#include "plan/devices.h"
 
 namespace sateen::python {
 namespace {
@@ -17,13 +17,15 @@ using detail::concat;
 
 DType dtype_of(nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
-  const auto is = [type](Code code, std::uint8_t bits) {
-    return type == nb::dlpack::dtype{static_cast<std::uint8_t>(code), bits, 1};
-  };
-  if (is(Code::Float, 32)) return DType::float32;
-  if (is(Code::Float, 16)) return DType::float16;
-  if (is(Code::Bfloat, 16)) return DType::bfloat16;
-  if (is(Code::Bool, 8)) return DType::boolean;
+  // In the order of ElementType::Kind.
+  constexpr std::array kCodes = {Code::Float, Code::Bfloat, Code::Bool, Code::Int};
+  for (std::size_t row = 0; row < detail::kElementTypes.size(); ++row) {
+    const detail::ElementType& known = detail::kElementTypes[row];
+    const auto code = static_cast<std::uint8_t>(kCodes[static_cast<int>(known.kind)]);
+    if (type == nb::dlpack::dtype{code, static_cast<std::uint8_t>(8 * known.bytes), 1}) {
+      return static_cast<DType>(row);
+    }
+  }
   throw TypeError("its element type is not supported");
 }
 
@@ -86,11 +88,11 @@ nb::tuple to_tuple(const Dims& dims) {
 }
 
 void bind_view(nb::module_& module) {
-  nb::enum_<DType>(module, "DType")
-      .value("float32", DType::float32)
-      .value("float16", DType::float16)
-      .value("bfloat16", DType::bfloat16)
-      .value("bool", DType::boolean);
+  nb::enum_<DType> types(module, "DType");
+  for (std::size_t row = 0; row < detail::kElementTypes.size(); ++row) {
+    // The names are literals, and so end in a null.
+    types.value(detail::kElementTypes[row].name.data(), static_cast<DType>(row));
+  }
 
   nb::class_<View>(module, "View")
       .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
@@ -99,7 +101,7 @@ void bind_view(nb::module_& module) {
   // For a new result, whose 4 KB pages can take longer to fault in than the product takes.
   module.def("prefer_huge_pages", [](const View& view) {
     const TensorView& tensor = view.tensor;
-    detail::cpu::prefer_huge_pages(tensor.data, tensor.shape.product() * size_of(tensor.dtype));
+    detail::prefer_huge_pages(tensor.data, tensor.shape.product() * size_of(tensor.dtype));
   });
   module.def("from_dlpack", &from_dlpack);
   module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -11,18 +11,34 @@
 
 namespace sateen::detail {
 
+/// A plan depends on addresses only modulo this many bytes.
+inline constexpr int kPlanAlignment = 16;
+
 /// One way to run a problem. It is cached and shared between threads, and serves every problem
-/// that differs only in its scalars and in addresses of the same alignment (up to 16 bytes).
+/// that differs only in its scalars and in addresses of the same alignment.
 class Plan {
  public:
   virtual ~Plan() = default;
 
   /// Does what the first run would otherwise do slowly, such as compiling. It touches no array.
-  virtual void prepare(const Problem& /*problem*/) const {}
+  virtual void compile(const Problem& /*problem*/) const {}
   virtual void run(const Problem& problem, const Context& context) const = 0;
   /// One line for each launch (on the CPU, each pass), in order.
   [[nodiscard]] virtual std::vector<std::string> steps() const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+};
+
+/// A plan for one kind of problem.
+template <class Kind>
+class PlanFor : public Plan {
+ public:
+  void compile(const Problem& problem) const final { compile_for(std::get<Kind>(problem)); }
+  void run(const Problem& problem, const Context& context) const final {
+    run_on(std::get<Kind>(problem), context);
+  }
+
+  virtual void compile_for(const Kind& /*problem*/) const {}
+  virtual void run_on(const Kind& problem, const Context& context) const = 0;
 };
 
 struct Candidate {
@@ -40,10 +56,13 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Every valid way to run the problem; never empty. It reads no array. Which configs are
-  /// valid does not depend on m, so that one that was tuned serves a whole bucket of token counts;
-  /// for a convolution, it does not depend on the number of images.
+  /// Every valid way to run the problem; never empty. It reads no array. Problems that share a
+  /// tuning key have the same valid configs, so that one that was tuned serves a whole bucket of
+  /// token counts or images.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
+  /// Memory for one call's work on the context's stream, aligned to 64 bytes or more.
+  [[nodiscard]] virtual std::shared_ptr<void> scratch(Device device, std::size_t bytes,
+                                                      const Context& context) const = 0;
   /// Copies a checked weight of shape [n, k], either of which may be 0.
   [[nodiscard]] virtual Packed pack(const TensorView& weight, const Context& context) const = 0;
   /// Sets `filter` and `layouts` from a checked weight of four axes, any of which may be 0. If it

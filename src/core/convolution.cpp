@@ -4,7 +4,7 @@
 
 namespace sateen::detail {
 
-Problem across_groups(Problem problem) {
+Product across_groups(Product problem) {
   constexpr int kAxis = Convolution::kGroups;
   std::swap(problem.n, problem.batch[kAxis]);
   std::swap(problem.b.row_stride, problem.b.batch_strides[kAxis]);
@@ -15,7 +15,7 @@ Problem across_groups(Problem problem) {
   return problem;
 }
 
-FilterView filter_view(const Problem& p) {
+FilterView filter_view(const Product& p) {
   const Convolution& conv = *p.conv;
   return {reinterpret_cast<std::intptr_t>(p.b.data),
           p.batch[Convolution::kGroups],

@@ -1,4 +1,4 @@
-// What makes a Problem a convolution.
+// What makes a Product a convolution.
 #pragma once
 
 #include <array>
@@ -44,7 +44,7 @@ struct ConvAxis {
 /// k is a group's channels times the taps, and at least 1. parts is 1, and nothing is sparse.
 /// `a` is x, whose strides for the height and the rows step through x's own rows and columns; its
 /// columns are a group's channels. `b` is the first tap: filters by channels, with a batch stride
-/// for the groups. It is always a plain strided array, also where Problem::packed is set.
+/// for the groups. It is always a plain strided array, also where Product::packed is set.
 struct Convolution {
   static constexpr int kImages = 0;
   static constexpr int kGroups = 1;
@@ -56,7 +56,7 @@ struct Convolution {
   ConvAxis width;
   /// Only candidates of this kind may be offered. It is `winograd` only if `suits_winograd`.
   ConvAlgorithm algorithm = ConvAlgorithm::automatic;
-  /// Set if and only if Problem::packed is. Plans are shared between weights, so none may keep it.
+  /// Set if and only if Product::packed is. Plans are shared between weights, so none may keep it.
   FilterLayouts* layouts = nullptr;
 
   [[nodiscard]] std::int64_t taps() const { return height.taps * width.taps; }
@@ -71,14 +71,14 @@ struct Convolution {
   }
 };
 
-struct Problem;
+struct Product;
 
 /// For groups of one channel: the same problem with its groups as the columns of x and of the
 /// result, and a group's filters in the place of the groups.
-Problem across_groups(Problem problem);
+Product across_groups(Product problem);
 
 /// Tells apart the ways in which problems read one packed filter: its address, sizes and strides.
 using FilterView = std::array<std::int64_t, 11>;
-FilterView filter_view(const Problem& problem);
+FilterView filter_view(const Product& problem);
 
 }  // namespace sateen::detail

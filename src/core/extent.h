@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/problem.h"
+#include "core/matrix.h"
 
 namespace sateen::detail {
 

@@ -3,7 +3,7 @@
 
 #include <array>
 
-namespace sateen::detail {
+namespace sateen::detail::glue {
 
 /// Each pair is height, then width.
 struct PoolWindow {
@@ -12,4 +12,4 @@ struct PoolWindow {
   std::array<int, 2> padding;
 };
 
-}  // namespace sateen::detail
+}  // namespace sateen::detail::glue

@@ -1,89 +1,35 @@
-// What every operation is reduced to before a back end sees it.
+// What every operation is reduced to before a back end sees it: a problem of one of a few kinds.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <utility>
+#include <variant>
 #include <vector>
 
-#include "core/convolution.h"
-#include "core/sparse.h"
+#include "core/matrix.h"
 #include "epilogue/program.h"
-#include "sateen/tensor.h"
-#include "sateen/weight.h"
 
 namespace sateen::detail {
 
-/// One strided matrix for each batch entry. Strides count elements and may be negative; they are
-/// zero along an axis that is broadcast or has one entry.
-struct Matrix {
-  std::byte* data = nullptr;
-  DType dtype = DType::float32;
-  std::int64_t row_stride = 0;
-  std::int64_t column_stride = 0;
-  /// One for each axis of Problem::batch.
-  Dims batch_strides = {};
-  /// Set if `data` is the storage of a Sparse. The row and batch strides then count its rows, from
-  /// row 0, and column_stride is 0.
-  std::optional<SparseForm> sparse = {};
-};
-
-/// The storage of a PackedWeight.
-struct Packed {
-  Device device;
-  std::int64_t n = 0;
-  std::int64_t k = 0;
-  /// Always has the data pointer and type. Its strides mean what the device's back end says.
-  Matrix matrix;
-  std::size_t bytes = 0;
-  std::shared_ptr<void> storage;
-
-  /// Set for a convolution's weight: a plain copy in `layouts`, in the caller's axes. The members
-  /// above then hold it as a matrix too if it has one tap, and otherwise n is 0.
-  std::optional<TensorView> filter = {};
-  std::shared_ptr<FilterLayouts> layouts = {};
-
-  [[nodiscard]] Dims shape() const { return filter ? filter->shape : Dims{n, k}; }
-
-  static const Packed& of(const PackedWeight& weight) { return *weight.packed_; }
-  static PackedWeight wrap(Packed packed) {
-    return PackedWeight(std::make_shared<const Packed>(std::move(packed)));
-  }
-};
-
-/// For each batch entry: outputs = program(a @ b.T, operands, scalars).
+/// What all kinds share. For each batch entry, a kind computes m by parts * n float32 values, which
+/// the program calls its product, and then: outputs = program(product, operands, scalars).
 ///
-/// The arguments have been checked. m, n and every batch size are at least 1; k may be 0. An output
-/// may be the very same matrix as an operand, so an element is read before it is written, and
-/// written once.
-struct Problem {
+/// The arguments have been checked. m, n and every batch size are at least 1. An output may be the
+/// very same matrix as an operand, so an element is read before it is written, and written once.
+struct ProblemBase {
   Device device;
   std::int64_t m = 0;
   std::int64_t n = 0;
-  std::int64_t k = 0;
-  /// The axes that did not fold into m or n, outermost first. Usually none.
+  /// The axes that did not fold into m or n, outermost first.
   Dims batch;
-
-  /// m by k. At most one of a and b is sparse; a sparse b has row stride 1 and no batch strides.
-  Matrix a;
-  /// parts * n by k, of a's type.
-  Matrix b;
-  /// Whether b is the `matrix` of a Packed that this device's back end made.
-  bool packed = false;
-  /// Column j of the product's part p comes from b's row p * n + j.
+  /// Column j of the product's part p is column p * n + j of what the kind computes.
   int parts = 1;
-  /// Whether float32 inputs may be rounded to tf32.
-  bool tf32 = false;
-  /// If set, it says what the members above mean.
-  std::optional<Convolution> conv;
 
   Program program;
-  /// m by n, of any type.
+  /// m by n, of any floating-point type or boolean.
   std::vector<Matrix> operands;
   std::vector<float> scalars;
-  /// Matrices without data, whose values are their elements' offsets: at most one stride is 1.
+  /// Matrices without data, whose values are their elements' offsets. A column stride is 0 or 1.
   std::vector<Matrix> indices;
   /// m by n, of any floating-point type; one for each of the program's results. A reduction
   /// combines the values along every axis on which its stride is zero, and is written after all
@@ -92,5 +38,112 @@ struct Problem {
   /// type.
   std::vector<Matrix> outputs;
 };
+
+/// a @ b.T, where k may be 0.
+struct Product : ProblemBase {
+  std::int64_t k = 0;
+  /// m by k. At most one of a and b is sparse; a sparse b has row stride 1 and no batch strides.
+  Matrix a;
+  /// parts * n by k, of a's type.
+  Matrix b;
+  /// Whether b is the `matrix` of a Packed that this device's back end made.
+  bool packed = false;
+  /// Whether float32 inputs may be rounded to tf32.
+  bool tf32 = false;
+  /// If set, it says what the members above mean.
+  std::optional<Convolution> conv;
+
+  static void for_each_input(auto& self, auto visit) {
+    visit(self.a);
+    visit(self.b);
+  }
+};
+
+/// softmax(scale * q @ k.T + mask) @ v, with zeros for a row that sees no key.
+///
+/// Heads are batch axes, so k and v have stride 0 along the heads of a group. Where that is the
+/// longest axis, as in decoding, it is the rows.
+struct Attention : ProblemBase {
+  /// May be 0. Both it and m are below 2^30.
+  std::int64_t keys = 0;
+  /// The features of q and k: 1 to kMaxHeadSize, like parts * n.
+  std::int64_t depth = 0;
+  /// m by depth, keys by depth, and keys by parts * n; all of one type.
+  Matrix q;
+  Matrix k;
+  Matrix v;
+  /// m by keys. A boolean one hides a key where it is 0; any other is added.
+  std::optional<Matrix> mask;
+  /// One int32 for each batch entry, to be clamped to [0, keys]. No later row of k or v, and no
+  /// later column of the mask, may affect the result, and those rows must not be read.
+  std::optional<Matrix> lengths;
+  /// Row i sees only the keys up to i + length - m. It is never set if m is 1.
+  bool causal = false;
+  /// Finite, and of either sign or zero. Like the scalars, a plan does not depend on it.
+  float scale = 1;
+
+  static void for_each_input(auto& self, auto visit) {
+    visit(self.q);
+    visit(self.k);
+    visit(self.v);
+    if (self.mask) visit(*self.mask);
+    if (self.lengths) visit(*self.lengths);
+  }
+};
+
+/// Each row of x, less its mean if `centred`, over the root of its mean square plus `epsilon`. The
+/// layer's weight and bias are operands of the program.
+struct Normalization : ProblemBase {
+  /// m by parts * n. It may be the very same matrix as an output.
+  Matrix x;
+  bool centred = false;
+  /// Like the scalars, a plan does not depend on it.
+  float epsilon = 0;
+
+  static void for_each_input(auto& self, auto visit) { visit(self.x); }
+};
+
+/// The height or the width. Result o covers `size` places of x from o * stride - before, of which
+/// at least one exists. Every member is below 2^30.
+struct PoolAxis {
+  std::int64_t input = 1;
+  std::int64_t size = 1;
+  std::int64_t stride = 1;
+  std::int64_t before = 0;
+};
+
+/// Each channel's maximum over a window, or NaN if that holds one. The axes are fixed, and any of
+/// their sizes may be 1: batch = {images, result's height}, m = result's width, n = channels.
+struct Pooling : ProblemBase {
+  static constexpr int kImages = 0;
+  static constexpr int kHeight = 1;
+
+  /// Its strides for the height and the rows step through its own rows and columns.
+  Matrix x;
+  PoolAxis height;
+  PoolAxis width;
+
+  static void for_each_input(auto& self, auto visit) { visit(self.x); }
+};
+
+using Problem = std::variant<Product, Attention, Normalization, Pooling>;
+
+inline const ProblemBase& base_of(const Problem& problem) {
+  return std::visit([](const ProblemBase& base) -> const ProblemBase& { return base; }, problem);
+}
+inline ProblemBase& base_of(Problem& problem) {
+  return std::visit([](ProblemBase& base) -> ProblemBase& { return base; }, problem);
+}
+
+/// Visits the inputs, the operands and then the outputs of a Problem, const or not.
+void for_each_array(auto& problem, auto visit) {
+  std::visit(
+      [&visit](auto& kind) {
+        kind.for_each_input(kind, visit);
+        for (auto& operand : kind.operands) visit(operand);
+        for (auto& output : kind.outputs) visit(output);
+      },
+      problem);
+}
 
 }  // namespace sateen::detail

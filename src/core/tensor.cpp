@@ -38,19 +38,7 @@ TensorView::TensorView(const void* data, DType dtype, const Dims& shape, const D
   read_only = true;
 }
 
-std::string to_string(DType dtype) {
-  switch (dtype) {
-    case DType::float32:
-      return "float32";
-    case DType::float16:
-      return "float16";
-    case DType::bfloat16:
-      return "bfloat16";
-    case DType::boolean:
-      return "bool";
-  }
-  return "unknown";
-}
+std::string to_string(DType dtype) { return std::string(detail::element_type(dtype).name); }
 
 std::string to_string(Device device) {
   return device.kind == Device::Kind::cpu ? "cpu" : detail::concat("cuda:", device.index);

@@ -3,6 +3,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
 
 target_sources(sateen_objects PRIVATE
   attention/attention.cpp
+  attention/candidates.cpp
   backend.cpp
   conv/depthwise.cpp
   conv/estimates.cpp
@@ -19,10 +20,12 @@ target_sources(sateen_objects PRIVATE
   epilogue/stack.cpp
   product/block_worker.cpp
   product/blocking.cpp
+  product/candidates.cpp
   product/contraction.cpp
   product/cost.cpp
   product/tiny.cpp
   product/weights.cpp
+  rowwise/candidates.cpp
   rowwise/rowwise.cpp
   runtime/memory.cpp
   runtime/meter.cpp

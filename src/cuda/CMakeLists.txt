@@ -11,6 +11,7 @@ add_dependencies(sateen_objects sateen_kernel_files)
 
 target_sources(sateen_objects PRIVATE
   "${embedded}"
+  attention/candidates.cpp
   backend.cpp
   conv/arrangement.cpp
   conv/conv_plan.cpp
@@ -23,9 +24,11 @@ target_sources(sateen_objects PRIVATE
   cost/cost.cpp
   cost/wgmma_cost.cpp
   epilogue/ports.cpp
+  jit/arguments.cpp
   jit/compiler.cpp
   jit/kernel.cpp
   jit/kernel_cache.cpp
+  jit/source.cpp
   product/arguments.cpp
   product/direct_schedules.cpp
   product/fma_schedules.cpp
@@ -36,8 +39,8 @@ target_sources(sateen_objects PRIVATE
   product/relayout.cpp
   product/schedule.cpp
   product/source.cpp
-  product/two_pass_plan.cpp
   product/wgmma_schedules.cpp
+  rowwise/candidates.cpp
   rowwise/max_pool.cpp
   rowwise/normalize.cpp
   runtime/describe.cpp

@@ -1,38 +1,34 @@
 #include "cuda/backend.h"
 
 #include "core/support.h"
+#include "core/two_pass.h"
+#include "cuda/attention/candidates.h"
 #include "cuda/conv/conv_plan.h"
 #include "cuda/conv/packed_filter.h"
 #include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
 #include "cuda/product/product_plan.h"
-#include "cuda/product/two_pass_plan.h"
+#include "cuda/rowwise/candidates.h"
 #include "cuda/runtime/memory.h"
 
 namespace sateen::detail::cuda {
 namespace {
 
-/// Still without its plan.
-Candidate candidate_for(const Schedule& schedule) {
-  return {std::string(schedule.family) + ':' + schedule.variant, schedule.microseconds, nullptr,
-          schedule.reserve};
-}
-
-std::vector<Candidate> one_pass(const Gpu& device, const Problem& problem) {
+std::vector<Candidate> one_pass(const Gpu& device, const Product& problem) {
   std::vector<Candidate> candidates;
   for (Schedule& schedule : all_schedules(device, problem)) {
-    candidates.push_back(candidate_for(schedule));
+    candidates.push_back(schedule.candidate());
     candidates.back().plan =
         std::make_shared<const ProductPlan>(device, std::move(schedule), problem);
   }
   return candidates;
 }
 
-std::vector<Candidate> convolutions(const Gpu& device, const Problem& problem) {
+std::vector<Candidate> convolutions(const Gpu& device, const Product& problem) {
   std::vector<Candidate> candidates;
   for (auto& [arrangement, arranged, schedules] : conv_routes(device, problem)) {
     for (Schedule& schedule : schedules) {
-      candidates.push_back(candidate_for(schedule));
+      candidates.push_back(schedule.candidate());
       candidates.back().plan =
           std::make_shared<const ConvPlan>(device, arrangement, std::move(schedule), arranged);
     }
@@ -41,27 +37,35 @@ std::vector<Candidate> convolutions(const Gpu& device, const Problem& problem) {
   return candidates;
 }
 
-void add_two_pass(const Gpu& device, const Problem& problem, std::vector<Candidate>& candidates) {
-  const Problem finish = second_pass(problem, nullptr);
-  const Candidate second = std::ranges::min(one_pass(device, finish), {}, &Candidate::microseconds);
-  for (Candidate& first : one_pass(device, first_pass(problem, nullptr))) {
-    if (first.config.starts_with("fma")) continue;
-    first.config.insert(first.config.find(':') + 1, "twopass-");
-    first.microseconds += second.microseconds + memory_microseconds(finish);
-    first.plan = std::make_shared<const TwoPassPlan>(device, problem, first.plan, second.plan);
-    candidates.push_back(std::move(first));
+std::vector<Candidate> candidates_for(const Gpu& device, const Product& problem) {
+  if (problem.conv) return convolutions(device, problem);
+  std::vector<Candidate> candidates = one_pass(device, problem);
+  if (!(problem.a.sparse || problem.b.sparse) || fits_sparse_cores(problem)) return candidates;
+  // The sparse tensor cores cannot serve chunks, which would need different gathers; a sparse
+  // result from a sparse weight, whose sums are transposed; or sparse rows that do not fold.
+  for (Candidate& candidate : two_pass_candidates(backend(), problem)) {
+    if (!candidate.config.starts_with("fma")) candidates.push_back(std::move(candidate));
   }
+  return candidates;
 }
 
 class CudaBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {
-    const Gpu& device = gpu(problem.device.index);
-    if (problem.conv) return convolutions(device, problem);
-    std::vector<Candidate> candidates = one_pass(device, problem);
-    if ((problem.a.sparse || problem.b.sparse) && !fits_sparse_cores(problem))
-      add_two_pass(device, problem, candidates);
-    return candidates;
+    if (needs_two_passes(problem)) return two_pass_candidates(*this, problem);
+    const Gpu& device = gpu(base_of(problem).device.index);
+    return std::visit([&device](const auto& kind) { return candidates_for(device, kind); },
+                      problem);
+  }
+
+  [[nodiscard]] std::shared_ptr<void> scratch(Device device, std::size_t bytes,
+                                              const Context& context) const override {
+    struct Held {
+      ContextScope scope;
+      Workspace memory;
+    };
+    const std::shared_ptr<Held> held(new Held{ContextScope(device.index), {bytes, context}});
+    return {held, held->memory.data()};
   }
 
   /// A packed weight is an ordinary matrix with aligned rows, which every kernel reads directly.

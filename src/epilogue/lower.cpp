@@ -23,8 +23,12 @@ bool same_view(const TensorView& a, const TensorView& b) {
 // part of the product, the operands and the index. Graphs are small, so searches are linear.
 class Lowering {
  public:
-  Lowering(std::string_view operation, const Dims& product, const TensorView* bias)
-      : operation_(operation), product_(product), bias_(bias) {
+  Lowering(std::string_view operation, const Dims& product, Affine affine, Values& values)
+      : operation_(operation),
+        product_(product),
+        affine_(affine),
+        values_(values),
+        first_load_(std::ssize(values)) {
     lowered_.shape = product;
   }
 
@@ -69,10 +73,14 @@ class Lowering {
     }
     if (node.op == Op::product) {
       uses_whole_product_ |= part == kWhole;
-      const std::uint16_t product = leaf(Op::product, std::max(part, 0));
-      return bias_ != nullptr ? emit({Op::add, {product, operand(*bias_, part)}}) : product;
+      std::uint16_t product = leaf(Op::product, std::max(part, 0));
+      for (const auto& [op, value] :
+           {std::pair{Op::multiply, affine_.scale}, {Op::add, affine_.bias}}) {
+        if (value != Affine::kNone) product = emit({op, {product, operand(value, part)}});
+      }
+      return product;
     }
-    if (node.op == Op::operand) return operand(*node.operand, part);
+    if (node.op == Op::operand) return operand(number(*node.operand), part);
     if (node.op == Op::scalar) return scalar(node.scalar);
     if (node.op == Op::index) return index(node.axis, part);
     Instruction instruction{node.op};
@@ -92,15 +100,22 @@ class Lowering {
     lowered_.shape.back() = product_.back() / parts;
   }
 
-  std::uint16_t operand(const TensorView& view, int part) {
+  int number(const TensorView& view) {
+    const auto same = [&view](const TensorView* other) { return same_view(view, *other); };
+    const auto value =
+        std::find_if(values_.begin() + first_load_, values_.end(), same) - values_.begin();
+    if (value == std::ssize(values_)) values_.push_back(&view);
+    return static_cast<int>(value);
+  }
+
+  std::uint16_t operand(int value, int part) {
+    const TensorView& view = *values_[value];
     if (view.rank() == 0 || view.shape.back() == 1) part = kWhole;
     auto& operands = lowered_.operands;
-    const auto same = [&](const auto& other) {
-      return part == other.part && same_view(view, *other.view);
-    };
+    const auto same = [&](const auto& other) { return value == other.value && part == other.part; };
     const auto slot = std::ranges::find_if(operands, same) - operands.begin();
     if (slot == kMaxOperands) refuse_size(kMaxOperands, " array operands");
-    if (slot == std::ssize(operands)) operands.push_back({&view, part});
+    if (slot == std::ssize(operands)) operands.push_back({value, part});
     return leaf(Op::operand, slot);
   }
 
@@ -181,7 +196,9 @@ class Lowering {
 
   std::string_view operation_;
   const Dims& product_;
-  const TensorView* bias_;
+  Affine affine_;
+  Values& values_;
+  std::ptrdiff_t first_load_;
   Lowered lowered_;
   bool uses_whole_product_ = false;
   std::vector<Visited> visited_;
@@ -190,14 +207,15 @@ class Lowering {
 }  // namespace
 
 Lowered lower(std::string_view operation, const Epilogue& epilogue, const Dims& product,
-              const TensorView* bias) {
-  return Lowering(operation, product, bias).finish(epilogue);
+              Affine affine, Values& values) {
+  return Lowering(operation, product, affine, values).finish(epilogue);
 }
 
 }  // namespace detail
 
 std::vector<Dims> result_shapes(const Dims& product, const Epilogue& epilogue) {
-  const detail::Lowered lowered = detail::lower("result_shapes", epilogue, product, nullptr);
+  detail::Values values;
+  const detail::Lowered lowered = detail::lower("result_shapes", epilogue, product, {}, values);
   std::vector<Dims> shapes(lowered.outputs.size());
   std::ranges::transform(lowered.outputs, shapes.begin(), &detail::Lowered::Output::shape);
   return shapes;

@@ -10,12 +10,23 @@
 
 namespace sateen::detail {
 
+/// A call's arrays by number; null for one that is absent or has no plain view.
+using Values = std::vector<const TensorView*>;
+
+/// The values that multiply the product, and are then added to it, before the epilogue sees it.
+struct Affine {
+  static constexpr int kNone = -1;
+
+  int scale = kNone;
+  int bias = kNone;
+};
+
 struct Lowered {
   static constexpr int kWhole = -1;
 
   struct Operand {
-    /// Into the expression, or to the bias.
-    const TensorView* view;
+    /// Its place in the call's values.
+    int value;
     /// kWhole if it broadcasts to `shape`. Else it broadcasts to the product, and is read in the
     /// columns of this part.
     int part;
@@ -39,8 +50,9 @@ struct Lowered {
   std::vector<Output> outputs;
 };
 
-/// `bias`, if given, is added to the product. `operation` is the name that errors give.
+/// Appends the distinct arrays that the epilogue loads to `values`, in the order of their first
+/// use. `operation` is the name that errors give.
 Lowered lower(std::string_view operation, const Epilogue& epilogue, const Dims& product,
-              const TensorView* bias);
+              Affine affine, Values& values);
 
 }  // namespace sateen::detail

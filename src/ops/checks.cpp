@@ -33,15 +33,24 @@ void check_view(std::string_view operation, std::string_view name, const TensorV
 }
 
 void check_floating(std::string_view operation, std::string_view name, const TensorView& view) {
-  if (view.dtype != DType::float32 && view.dtype != DType::float16 &&
-      view.dtype != DType::bfloat16) {
+  if (!element_type(view.dtype).is_floating()) {
     refuse<TypeError>(operation, name, " is ", view.dtype,
                       "; convert it to float32, float16 or bfloat16");
   }
   check_view(operation, name, view);
 }
 
-void check_sparsifiable(std::string_view operation, std::string_view name, const TensorView& view) {
+void check_floating_or_boolean(std::string_view operation, std::string_view name,
+                               const TensorView& view) {
+  if (view.dtype != DType::boolean && !element_type(view.dtype).is_floating()) {
+    refuse<TypeError>(operation, name, " is ", view.dtype,
+                      "; convert it to bool, float32, float16 or bfloat16");
+  }
+  check_view(operation, name, view);
+}
+
+void check_has_last_axis(std::string_view operation, std::string_view name,
+                         const TensorView& view) {
   check_floating(operation, name, view);
   if (view.rank() == 0) refuse(operation, name, " has shape []; it must have at least one axis");
 }

@@ -20,8 +20,12 @@ void check_view(std::string_view operation, std::string_view name, const TensorV
 /// check_view, and the type is float32, float16 or bfloat16.
 void check_floating(std::string_view operation, std::string_view name, const TensorView& view);
 
-/// check_floating, and there is a last axis for a pattern to run along.
-void check_sparsifiable(std::string_view operation, std::string_view name, const TensorView& view);
+/// The same, or boolean.
+void check_floating_or_boolean(std::string_view operation, std::string_view name,
+                               const TensorView& view);
+
+/// check_floating, and there is a last axis to work along.
+void check_has_last_axis(std::string_view operation, std::string_view name, const TensorView& view);
 
 void check_result_shape(std::string_view operation, std::string_view name, const Dims& shape,
                         const Dims& result);

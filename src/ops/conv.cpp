@@ -3,21 +3,23 @@
 #include <algorithm>
 
 #include "ops/checks.h"
+#include "ops/contraction.h"
 #include "ops/conv_geometry.h"
 #include "ops/conv_parts.h"
-#include "ops/fold.h"
-#include "plan/planner.h"
+#include "ops/drafts.h"
+#include "ops/prepared.h"
 
 namespace sateen {
 namespace detail {
 namespace {
 
-/// A checked call. It refers to the caller's arguments, and to itself.
+/// A checked call. It refers to the caller's arguments.
 class ConvCall {
  public:
   template <class Parameters>
   ConvCall(std::string_view operation, const TensorView& x, const Weight& weight,
-           const std::optional<TensorView>& bias, const Parameters& parameters) {
+           const std::optional<TensorView>& bias, const Parameters& parameters)
+      : x_(x) {
     check_floating(operation, "x", x);
     const auto* raw = std::get_if<TensorView>(&weight);
     if (std::holds_alternative<SparseTensor>(weight)) {
@@ -30,40 +32,21 @@ class ConvCall {
     weight_ = raw != nullptr ? raw : &*packed_->filter;
     check_same_device(operation, "weight", weight_->device, "x", x.device);
     check_same_type(operation, "weight", weight_->dtype, "x", x.dtype);
-    call_ = {.operation = operation,
-             .device = x.device,
-             .dtype = x.dtype,
-             .shape = g_.shape,
-             .a = {"x", &x, x.data},
-             .b = {"weight", raw, weight_->data}};
     if (bias) take_bias(*bias);
   }
-  ConvCall(const ConvCall&) = delete;
-  ConvCall& operator=(const ConvCall&) = delete;
 
-  void run(const Outputs& outputs, const Options& options) const {
-    const std::vector<Problem> problems = parts(outputs, options);
-    if (problems.empty()) return finish_empty(call_, outputs, options.context);
-    for (const Problem& part : problems) {
-      plan_for(g_.operation, part, config_for(part, problems, options))->run(part, options.context);
-    }
-  }
-
-  [[nodiscard]] Explanation explain(const Outputs& outputs, const Options& options) const {
-    const std::vector<Problem> problems = parts(outputs, options);
-    Explanation whole = explain_nothing();
-    for (const Problem& part : problems) {
-      Explanation own = explain_plan(g_.operation, part, config_for(part, problems, options));
-      if (&part == problems.data()) {
-        whole = std::move(own);
-        continue;
-      }
-      whole.steps.insert(whole.steps.end(), own.steps.begin(), own.steps.end());
-      whole.launches += own.launches;
-      whole.microseconds += own.microseconds;
-      whole.workspace_bytes = std::max(whole.workspace_bytes, own.workspace_bytes);
-    }
-    return whole;
+  [[nodiscard]] Draft draft(const Outputs& outputs, const Epilogue& epilogue) const {
+    Call call(g_.operation, x_.device, g_.shape,
+              {{"x", &x_},
+               {"weight", packed_ == nullptr ? weight_ : nullptr},
+               {"bias", bias_, Input::Role::bias}},
+              outputs, epilogue);
+    call.check_channels_can_be_columns();
+    if (call.empty()) return call.empty_draft();
+    const bool has_matrix =
+        packed_ != nullptr && packed_->n > 0 && g_.groups == 1 && !g_.transposed;
+    std::vector<Product> parts = conv_parts(problem(call), has_matrix ? packed_ : nullptr);
+    return call.draft({std::move_iterator(parts.begin()), std::move_iterator(parts.end())});
   }
 
  private:
@@ -71,32 +54,9 @@ class ConvCall {
     check_bias(g_.operation, bias, weight_->shape, g_.groups * g_.filters);
     bias_ = bias;
     for (int axis = g_.channel_axis() + 1; axis < g_.shape.size(); ++axis) {
-      bias_.shape.push_back(1);
-      bias_.strides.push_back(0);
+      bias_->shape.push_back(1);
+      bias_->strides.push_back(0);
     }
-    call_.bias = &bias_;
-  }
-
-  /// The caller's config must suit the first part, and is used for each other part that it suits.
-  [[nodiscard]] std::string config_for(const Problem& part, const std::vector<Problem>& all,
-                                       const Options& options) const {
-    const bool suits =
-        options.config.empty() || &part == all.data() ||
-        std::ranges::count(explain_plan(g_.operation, part, {}).candidates, options.config) > 0;
-    return suits ? options.config : std::string();
-  }
-
-  /// None if the result is empty.
-  [[nodiscard]] std::vector<Problem> parts(const Outputs& outputs, const Options& options) const {
-    Lowered epilogue = check(call_, outputs, options);
-    if (epilogue.parts > 1 || std::ranges::any_of(epilogue.outputs, &Lowered::Output::sparse)) {
-      refuse(g_.operation, "the epilogue uses ", epilogue.parts > 1 ? "chunk" : "sparsify",
-             ", which works along the last axis and so only after linear and matmul");
-    }
-    if (g_.shape.product() == 0) return {};
-    const bool has_matrix =
-        packed_ != nullptr && packed_->n > 0 && g_.groups == 1 && !g_.transposed;
-    return conv_parts(problem(std::move(epilogue), outputs), has_matrix ? packed_ : nullptr);
   }
 
   /// For an array with `width` channels in a group, and strides in the caller's axes.
@@ -110,7 +70,7 @@ class ConvCall {
             {four[0], g_.groups > 1 ? four[1] * width : 0, four[2]}};
   }
 
-  void add_weight(Problem& p) const {
+  void add_weight(Product& p) const {
     const Dims strides = broadcast_strides(*weight_, weight_->shape);
     const std::int64_t group = strides[0] * (g_.transposed ? g_.channels : g_.filters);
     p.b = {static_cast<std::byte*>(weight_->data),
@@ -118,6 +78,7 @@ class ConvCall {
            g_.filters > 1 ? strides[g_.transposed ? 1 : 0] : 0,
            g_.channels > 1 ? strides[g_.transposed ? 0 : 1] : 0,
            {0, g_.groups > 1 ? group : 0, 0}};
+    if (packed_ == nullptr) p.b.value = 1;
     p.conv->height.tap_stride = g_.has_height ? strides[2] : 0;
     p.conv->width.tap_stride = strides.back();
     if (!g_.flip || p.k == 0) return;
@@ -127,11 +88,9 @@ class ConvCall {
     }
   }
 
-  [[nodiscard]] Problem problem(Lowered epilogue, const Outputs& outputs) const {
+  [[nodiscard]] Product problem(Call& call) const {
     const Dims shape = g_.in_four_axes(g_.shape, 1);
-    const TensorView& x = *call_.a.view;
-    Problem p;
-    p.device = x.device;
+    Product p;
     p.conv = {g_.channels, g_.axes[0], g_.axes[1], g_.algorithm,
               packed_ != nullptr ? packed_->layouts.get() : nullptr};
     p.m = shape[3];
@@ -139,74 +98,78 @@ class ConvCall {
     p.k = g_.channels * p.conv->taps();
     p.batch = {shape[0], g_.groups, shape[2]};
     p.packed = packed_ != nullptr;
-    p.tf32 = allows_tf32(call_);
-    p.a = matrix(x.data, x.dtype, broadcast_strides(x, x.shape), g_.channels);
+    p.tf32 = allows_tf32(x_.dtype, x_.device);
+    p.a = matrix(x_.data, x_.dtype, broadcast_strides(x_, x_.shape), g_.channels);
+    p.a.value = 0;
     add_weight(p);
 
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      const TensorView& out = *outputs.view(i);
-      p.outputs.push_back(
-          matrix(out.data, out.dtype, output_strides(out, epilogue.outputs[i], g_.shape), p.n));
-    }
-    for (const auto& [view, part] : epilogue.operands) {
-      p.operands.push_back(
-          matrix(view->data, view->dtype, broadcast_strides(*view, g_.shape), p.n));
-    }
-    for (const int axis : epilogue.indices) {
-      Dims strides = broadcast_strides({}, g_.shape);
-      strides[axis] = g_.shape[axis] > 1 ? 1 : 0;
-      p.indices.push_back(matrix(nullptr, DType::float32, strides, p.n));
-    }
-    p.program = std::move(epilogue.program);
-    p.scalars = std::move(epilogue.scalars);
+    std::vector<Dims> strides;
+    call.append_strides(strides);
+    call.finish(
+        p, [&](std::size_t array) { return matrix(nullptr, DType::float32, strides[array], p.n); });
     return p;
   }
 
+  const TensorView& x_;
   ConvGeometry g_;
   const Packed* packed_ = nullptr;
   const TensorView* weight_ = nullptr;
-  TensorView bias_;
-  /// For the checks that all operations share.
-  Contraction call_;
+  OptionalView bias_;
 };
 
 }  // namespace
+
+Draft draft_conv(const TensorView& x, const Weight& weight, const OptionalView& bias,
+                 const Outputs& out, const Conv1d& conv, const Epilogue& epilogue) {
+  return ConvCall("conv1d", x, weight, bias, conv).draft(out, epilogue);
+}
+
+Draft draft_conv(const TensorView& x, const Weight& weight, const OptionalView& bias,
+                 const Outputs& out, const Conv2d& conv, const Epilogue& epilogue) {
+  return ConvCall("conv2d", x, weight, bias, conv).draft(out, epilogue);
+}
+
+Draft draft_conv(const TensorView& x, const Weight& weight, const OptionalView& bias,
+                 const Outputs& out, const ConvTranspose2d& conv, const Epilogue& epilogue) {
+  return ConvCall("conv_transpose2d", x, weight, bias, conv).draft(out, epilogue);
+}
+
 }  // namespace detail
 
-using detail::ConvCall;
+using detail::draft_conv;
 
 void conv2d(const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
             Outputs out, const Conv2d& conv, const Options& options) {
-  ConvCall("conv2d", x, weight, bias, conv).run(out, options);
+  detail::run(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 void conv1d(const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
             Outputs out, const Conv1d& conv, const Options& options) {
-  ConvCall("conv1d", x, weight, bias, conv).run(out, options);
+  detail::run(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 void conv_transpose2d(const TensorView& x, const Weight& weight,
                       const std::optional<TensorView>& bias, Outputs out,
                       const ConvTranspose2d& conv, const Options& options) {
-  ConvCall("conv_transpose2d", x, weight, bias, conv).run(out, options);
+  detail::run(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 Explanation explain_conv2d(const TensorView& x, const Weight& weight,
                            const std::optional<TensorView>& bias, Outputs out, const Conv2d& conv,
                            const Options& options) {
-  return ConvCall("conv2d", x, weight, bias, conv).explain(out, options);
+  return detail::explain(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 Explanation explain_conv1d(const TensorView& x, const Weight& weight,
                            const std::optional<TensorView>& bias, Outputs out, const Conv1d& conv,
                            const Options& options) {
-  return ConvCall("conv1d", x, weight, bias, conv).explain(out, options);
+  return detail::explain(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 Explanation explain_conv_transpose2d(const TensorView& x, const Weight& weight,
                                      const std::optional<TensorView>& bias, Outputs out,
                                      const ConvTranspose2d& conv, const Options& options) {
-  return ConvCall("conv_transpose2d", x, weight, bias, conv).explain(out, options);
+  return detail::explain(draft_conv(x, weight, bias, out, conv, options.epilogue), options);
 }
 
 Dims conv2d_shape(const Dims& x, const Dims& weight, const Conv2d& conv) {

@@ -5,20 +5,20 @@
 #include <optional>
 
 #include "core/support.h"
-#include "ops/fold.h"
+#include "ops/contraction.h"
 
 namespace sateen::detail {
 namespace {
 
 constexpr int kHeightAxis = Convolution::kHeight;
 
-std::int64_t& results_along(Problem& p, bool height) { return height ? p.batch[kHeightAxis] : p.m; }
+std::int64_t& results_along(Product& p, bool height) { return height ? p.batch[kHeightAxis] : p.m; }
 std::int64_t& stride_along(Matrix& matrix, bool height) {
   return height ? matrix.batch_strides[kHeightAxis] : matrix.row_stride;
 }
 
 /// The results `first`, `first + period` and so on, whose taps all meet x in the same way.
-Problem phase_of(Problem p, bool height, std::int64_t first, std::int64_t period) {
+Product phase_of(Product p, bool height, std::int64_t first, std::int64_t period) {
   ConvAxis& axis = height ? p.conv->height : p.conv->width;
   const std::int64_t spread = axis.input_dilation;
   const std::int64_t tap_period = spread / std::gcd(axis.dilation, spread);
@@ -60,9 +60,9 @@ bool has_few_phases(const Convolution& conv) {
          std::max<std::int64_t>(64, 4 * conv.taps());
 }
 
-std::vector<Problem> phases_along(std::vector<Problem> problems, bool height) {
-  std::vector<Problem> phases;
-  for (Problem& p : problems) {
+std::vector<Product> phases_along(std::vector<Product> problems, bool height) {
+  std::vector<Product> phases;
+  for (Product& p : problems) {
     const std::int64_t period = period_of(height ? p.conv->height : p.conv->width);
     for (std::int64_t first = 0; first < std::min(period, results_along(p, height)); ++first) {
       phases.push_back(phase_of(p, height, first, period));
@@ -72,7 +72,7 @@ std::vector<Problem> phases_along(std::vector<Problem> problems, bool height) {
 }
 
 /// Phases run one by one, so none can finish a reduction or knows its place in the whole.
-bool has_separable_epilogue(const Problem& p) {
+bool has_separable_epilogue(const Product& p) {
   return p.indices.empty() && std::ranges::all_of(p.program.results, [](const Result& result) {
            return result.reduction == Reduction::none;
          });
@@ -84,7 +84,7 @@ bool reads_only_x(const ConvAxis& axis, std::int64_t results) {
 }
 
 /// The strides in x and in the weight of one axis that runs over all channels and taps.
-std::optional<std::array<std::int64_t, 2>> strides_along_k(const Problem& p) {
+std::optional<std::array<std::int64_t, 2>> strides_along_k(const Product& p) {
   struct Run {
     std::int64_t size, in_x, in_weight;
   };
@@ -109,7 +109,7 @@ std::optional<std::array<std::int64_t, 2>> strides_along_k(const Problem& p) {
 }
 
 /// Makes `p` a plain product if that loses nothing.
-void try_as_product(Problem& p, const Packed* matrix) {
+void try_as_product(Product& p, const Packed* matrix) {
   const Convolution& conv = *p.conv;
   const std::int64_t rows = p.batch[kHeightAxis];
   const bool depthwise = conv.channels == 1 && p.batch[Convolution::kGroups] > 1;
@@ -136,7 +136,7 @@ void try_as_product(Problem& p, const Packed* matrix) {
 }
 
 /// The epilogue runs on zeros.
-void drop_product(Problem& p) {
+void drop_product(Product& p) {
   p.a = p.b = {.dtype = p.a.dtype, .batch_strides = {0, 0, 0}};
   p.k = 0;
   p.packed = false;
@@ -146,17 +146,17 @@ void drop_product(Problem& p) {
 
 }  // namespace
 
-std::vector<Problem> conv_parts(Problem whole, const Packed* matrix) {
+std::vector<Product> conv_parts(Product whole, const Packed* matrix) {
   if (whole.conv->height.input == 0 || whole.conv->width.input == 0) whole.k = 0;
   const bool phased = whole.k > 0 && whole.conv->dilates_input() && has_separable_epilogue(whole) &&
                       has_few_phases(*whole.conv);
-  std::vector<Problem> parts;
+  std::vector<Product> parts;
   parts.push_back(std::move(whole));
   if (phased) {
     parts = phases_along(phases_along(std::move(parts), true), false);
-    std::ranges::stable_sort(parts, std::greater(), &Problem::k);
+    std::ranges::stable_sort(parts, std::greater(), &Product::k);
   }
-  for (Problem& part : parts) {
+  for (Product& part : parts) {
     if (part.k == 0) {
       drop_product(part);
     } else if (!phased) {

@@ -1,4 +1,4 @@
-// Turns a convolution's Problem into the simplest problems that do its work.
+// Turns a convolution's Product into the simplest problems that do its work.
 #pragma once
 
 #include <vector>
@@ -12,6 +12,6 @@ namespace sateen::detail {
 /// plain product becomes one.
 ///
 /// `whole` may have no channels or an empty x. `matrix` is its weight packed for `linear`, or null.
-std::vector<Problem> conv_parts(Problem whole, const Packed* matrix);
+std::vector<Product> conv_parts(Product whole, const Packed* matrix);
 
 }  // namespace sateen::detail

@@ -2,6 +2,8 @@
 
 #include "ops/checks.h"
 #include "ops/contraction.h"
+#include "ops/drafts.h"
+#include "ops/prepared.h"
 #include "ops/sparse_array.h"
 
 namespace sateen {
@@ -27,23 +29,23 @@ TensorView view_of(const Weight& weight) {
 }
 
 /// With `sparse_x`, `x` is the view that stands in for it.
-detail::Contraction describe(const TensorView& x, const Weight& weight,
-                             const std::optional<TensorView>& bias,
-                             const detail::SparseForm* sparse_x = nullptr) {
+detail::Draft describe(const TensorView& x, const detail::SparseForm* sparse_x,
+                       const Weight& weight, const std::optional<TensorView>& bias,
+                       const Outputs& out, const Epilogue& epilogue) {
   if (sparse_x == nullptr) detail::check_floating(kName, "x", x);
   const auto* raw = std::get_if<TensorView>(&weight);
   if (raw != nullptr) detail::check_floating(kName, "weight", *raw);
   const TensorView w = view_of(weight);
+  const Dims shape = linear_shape(x.shape, w.shape);
+  detail::check_same_device(kName, "weight", w.device, "x", x.device);
+  detail::check_same_type(kName, "weight", w.dtype, "x", x.dtype);
+  if (bias) detail::check_bias(kName, *bias, w.shape, w.shape[0]);
 
   detail::Contraction c{
-      .operation = kName,
-      .device = x.device,
       .dtype = x.dtype,
-      .shape = linear_shape(x.shape, w.shape),
       .k = w.shape[1],
-      .a = {"x", sparse_x == nullptr ? &x : nullptr, x.data, x.strides, x.strides.back()},
-      .b = {"weight", raw, w.data, {}, w.strides[1]},
-      .bias = bias ? &*bias : nullptr};
+      .a = {x.data, 0, x.strides, x.strides.back()},
+      .b = {w.data, raw != nullptr ? 1 : detail::Matrix::kConstant, {}, w.strides[1]}};
   c.a.strides.back() = 0;
   c.a.sparse = sparse_x;
   for (int axis = 1; axis < x.rank(); ++axis) c.b.strides.push_back(0);
@@ -53,24 +55,33 @@ detail::Contraction describe(const TensorView& x, const Weight& weight,
     c.b.sparse = &SparseArray::of(*sparse).matrix.form;
   }
 
-  detail::check_same_device(kName, "weight", w.device, "x", x.device);
-  detail::check_same_type(kName, "weight", w.dtype, "x", x.dtype);
-  if (bias) detail::check_bias(kName, *bias, w.shape, w.shape[0]);
-  return c;
+  std::vector<detail::Input> inputs = {
+      {"x", &x}, {"weight", raw}, {"bias", bias, detail::Input::Role::bias}};
+  if (sparse_x != nullptr) inputs[0].view = nullptr;
+  inputs[0].sparse = c.a.sparse;
+  inputs[1].sparse = c.b.sparse;
+  return draft_contraction(c, {kName, x.device, shape, std::move(inputs), out, epilogue});
 }
 
-detail::Contraction describe(const SparseTensor& x, const Weight& weight,
-                             const std::optional<TensorView>& bias) {
+}  // namespace
+
+detail::Draft detail::draft_linear(const TensorView& x, const Weight& weight,
+                                   const OptionalView& bias, const Outputs& out,
+                                   const Epilogue& epilogue) {
+  return describe(x, nullptr, weight, bias, out, epilogue);
+}
+
+detail::Draft detail::draft_linear(const SparseTensor& x, const Weight& weight,
+                                   const OptionalView& bias, const Outputs& out,
+                                   const Epilogue& epilogue) {
   if (std::holds_alternative<SparseTensor>(weight)) {
     refuse<TypeError>(kName,
                       "x and weight are both sparse, and only one of them can be; pass the "
                       "to_dense() of the other");
   }
   const auto& [matrix, view] = SparseArray::of(x);
-  return describe(view, weight, bias, &matrix.form);
+  return describe(view, &matrix.form, weight, bias, out, epilogue);
 }
-
-}  // namespace
 
 Dims linear_shape(const Dims& x, const Dims& weight) {
   if (weight.size() != 2) {
@@ -87,24 +98,24 @@ Dims linear_shape(const Dims& x, const Dims& weight) {
 
 void linear(const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
             Outputs out, const Options& options) {
-  detail::run(describe(x, weight, bias), out, options);
+  detail::run(detail::draft_linear(x, weight, bias, out, options.epilogue), options);
 }
 
 void linear(const SparseTensor& x, const Weight& weight, const std::optional<TensorView>& bias,
             Outputs out, const Options& options) {
-  detail::run(describe(x, weight, bias), out, options);
+  detail::run(detail::draft_linear(x, weight, bias, out, options.epilogue), options);
 }
 
 Explanation explain_linear(const TensorView& x, const Weight& weight,
                            const std::optional<TensorView>& bias, Outputs out,
                            const Options& options) {
-  return detail::explain(describe(x, weight, bias), out, options);
+  return detail::explain(detail::draft_linear(x, weight, bias, out, options.epilogue), options);
 }
 
 Explanation explain_linear(const SparseTensor& x, const Weight& weight,
                            const std::optional<TensorView>& bias, Outputs out,
                            const Options& options) {
-  return detail::explain(describe(x, weight, bias), out, options);
+  return detail::explain(detail::draft_linear(x, weight, bias, out, options.epilogue), options);
 }
 
 }  // namespace sateen

@@ -4,6 +4,8 @@
 
 #include "ops/checks.h"
 #include "ops/contraction.h"
+#include "ops/drafts.h"
+#include "ops/prepared.h"
 
 namespace sateen {
 namespace {
@@ -23,16 +25,19 @@ Dims batch_strides(const TensorView& view, int axes) {
   return strides;
 }
 
-detail::Contraction describe(const TensorView& a, const TensorView& b) {
-  detail::check_floating(kName, "a", a);
-  detail::check_floating(kName, "b", b);
+}  // namespace
+
+detail::Draft detail::draft_matmul(const TensorView& a, const TensorView& b, const Outputs& out,
+                                   const Epilogue& epilogue) {
+  check_floating(kName, "a", a);
+  check_floating(kName, "b", b);
   const Dims shape = matmul_shape(a.shape, b.shape);
-  detail::check_same_device(kName, "b", b.device, "a", a.device);
-  detail::check_same_type(kName, "b", b.dtype, "a", a.dtype);
+  check_same_device(kName, "b", b.device, "a", a.device);
+  check_same_type(kName, "b", b.dtype, "a", a.dtype);
 
   const int axes = std::max(batch_rank(a.shape), batch_rank(b.shape));
-  detail::Factor left{"a", &a, a.data, batch_strides(a, axes), a.strides.back()};
-  detail::Factor right{"b", &b, b.data, batch_strides(b, axes), b.strides[batch_rank(b.shape)]};
+  Factor left{a.data, 0, batch_strides(a, axes), a.strides.back()};
+  Factor right{b.data, 1, batch_strides(b, axes), b.strides[batch_rank(b.shape)]};
   if (a.rank() > 1) {
     left.strides.push_back(a.strides[a.rank() - 2]);
     right.strides.push_back(0);
@@ -44,10 +49,9 @@ detail::Contraction describe(const TensorView& a, const TensorView& b) {
     // The last axis is a's, so the vector takes the place of the activations.
     std::swap(left, right);
   }
-  return {kName, a.device, a.dtype, shape, a.shape.back(), left, right};
+  return draft_contraction({a.dtype, a.shape.back(), left, right},
+                           {kName, a.device, shape, {{"a", &a}, {"b", &b}}, out, epilogue});
 }
-
-}  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b) {
   const auto refuse_shapes = [&](const char* rule) {
@@ -58,28 +62,24 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
     refuse_shapes(b.size() == 1 ? "their last axes must match"
                                 : "a's last axis must match b's second to last");
   }
-  Dims shape;
-  for (int back = std::max(batch_rank(a), batch_rank(b)); back > 0; --back) {
-    const std::int64_t in_a = back <= batch_rank(a) ? a[batch_rank(a) - back] : 1;
-    const std::int64_t in_b = back <= batch_rank(b) ? b[batch_rank(b) - back] : 1;
-    if (in_a != in_b && in_a != 1 && in_b != 1) {
-      refuse_shapes(
-          "the axes before the last two must broadcast: each pair must match or have a 1");
-    }
-    shape.push_back(in_a == 1 ? in_b : in_a);
+  const auto batch = detail::broadcast_shapes({a.begin(), a.begin() + batch_rank(a)},
+                                              {b.begin(), b.begin() + batch_rank(b)});
+  if (!batch) {
+    refuse_shapes("the axes before the last two must broadcast: each pair must match or have a 1");
   }
+  Dims shape = *batch;
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;
 }
 
 void matmul(const TensorView& a, const TensorView& b, Outputs out, const Options& options) {
-  detail::run(describe(a, b), out, options);
+  detail::run(detail::draft_matmul(a, b, out, options.epilogue), options);
 }
 
 Explanation explain_matmul(const TensorView& a, const TensorView& b, Outputs out,
                            const Options& options) {
-  return detail::explain(describe(a, b), out, options);
+  return detail::explain(detail::draft_matmul(a, b, out, options.epilogue), options);
 }
 
 }  // namespace sateen

@@ -29,7 +29,7 @@ SparseTensor prune(const TensorView& dense, std::string_view pattern,
                    const std::optional<TensorView>& scores, const Context& context) {
   constexpr std::string_view kName = "prune";
   const detail::Pattern parsed = detail::parse_pattern(kName, pattern);
-  detail::check_sparsifiable(kName, "dense", dense);
+  detail::check_has_last_axis(kName, "dense", dense);
   if (scores) {
     detail::check_floating(kName, "scores", *scores);
     detail::check_same_device(kName, "scores", scores->device, "dense", dense.device);
@@ -46,7 +46,7 @@ SparseTensor prune(const TensorView& dense, std::string_view pattern,
 SparseTensor from_dense(const TensorView& dense, std::string_view pattern, const Context& context) {
   constexpr std::string_view kName = "from_dense";
   const detail::Pattern parsed = detail::parse_pattern(kName, pattern);
-  detail::check_sparsifiable(kName, "dense", dense);
+  detail::check_has_last_axis(kName, "dense", dense);
   std::vector<std::byte> buffer;
   return detail::lay_out(
       {dense.shape, detail::compress(kName, on_host(dense, buffer, context), parsed)}, dense.device,

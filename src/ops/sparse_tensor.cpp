@@ -49,7 +49,7 @@ SparseTensor SparseTensor::empty(const Dims& shape, DType dtype, Device device,
   constexpr std::string_view kName = "SparseTensor::empty";
   // There is no memory yet, so any aligned address serves for the checks of type and sizes.
   constexpr float kAnywhere = 0;
-  detail::check_sparsifiable(kName, "the tensor", {&kAnywhere, dtype, shape, device});
+  detail::check_has_last_axis(kName, "the tensor", {&kAnywhere, dtype, shape, device});
   return detail::SparseArray::wrap(
       detail::sparse_backend_for(device).allocate(device, dtype, detail::rows_of(shape),
                                                   shape.back(), context),

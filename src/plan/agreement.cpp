@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "core/extent.h"
 #include "plan/devices.h"
@@ -40,7 +39,7 @@ float decode(const std::byte* element, DType dtype) {
   return std::bit_cast<float>(moved) * 0x1p112F;  // The difference of the exponents' biases.
 }
 
-std::vector<Extent> stretches(const Problem& problem, const Matrix& output, Extent whole) {
+std::vector<Extent> stretches(const ProblemBase& problem, const Matrix& output, Extent whole) {
   if (whole.count <= kMaxWhole) return {whole};
   std::vector<Extent> found;
   for (int step = 0; step < kStepsAlongEdge; ++step) {
@@ -84,34 +83,36 @@ double scale_of(const std::vector<float>& values, bool largest) {
   return *chosen;
 }
 
-struct Precision {
-  double epsilon;
-  double smallest;
-  double largest;
-};
-
-Precision precision_of(DType dtype) {
-  using Float = std::numeric_limits<float>;
-  if (dtype == DType::float16) return {0x1p-10, 0x1p-24, 65504};
-  return {dtype == DType::bfloat16 ? 0x1p-7 : Float::epsilon(), Float::min(), Float::max()};
+/// Roundings add up as a random walk; 32 ulps a step cover tensor cores, which truncate.
+double summing_noise(std::int64_t terms) {
+  return 0x1p-18 * std::sqrt(static_cast<double>(terms + 64));
 }
 
-/// The relative error that a sum may have before it is rounded to the output's type.
-double noise_of(const Problem& problem, Reduction reduction) {
-  // Roundings add up as a random walk; 32 ulps a step cover tensor cores, which truncate.
-  double noise = 0x1p-18 * std::sqrt(static_cast<double>(problem.k + 64));
-  if (problem.tf32) noise += 0x1p-7;
+// The relative error that each kind's values may have before the epilogue.
+double noise_of(const Product& p) { return summing_noise(p.k) + (p.tf32 ? 0x1p-7 : 0); }
+double noise_of(const Normalization& p) { return summing_noise(p.parts * p.n); }
+double noise_of(const Pooling& /*p*/) { return summing_noise(0); }
+/// A score's error becomes a relative one, and tensor cores take the weights in the inputs' type.
+double noise_of(const Attention& p) {
+  return 8 * summing_noise(p.depth) + summing_noise(p.keys) + 2 * element_type(p.q.dtype).epsilon;
+}
+
+/// The relative error that a result may have before it is rounded to the output's type.
+double result_noise(const Problem& problem, Reduction reduction) {
+  const double noise = std::visit([](const auto& kind) { return noise_of(kind); }, problem);
   // A sum of results may cancel, and there may be no larger one beside it to give the scale.
   return reduction == Reduction::sum ? std::min(32 * noise, 0.05) : noise;
 }
 
 bool outputs_agree(const Problem& problem, std::size_t output, const std::vector<float>& first,
                    const std::vector<float>& second) {
-  const bool sparse = problem.outputs[output].sparse.has_value();
-  const bool smooth = !sparse && is_smooth(problem.program);
+  const ProblemBase& p = base_of(problem);
+  const bool sparse = p.outputs[output].sparse.has_value();
+  const bool smooth = !sparse && is_smooth(p.program);
   const double scale = scale_of(first, smooth);
-  const double noise = noise_of(problem, problem.program.results[output].reduction);
-  const auto [epsilon, smallest, largest] = precision_of(problem.outputs[output].dtype);
+  const double noise = result_noise(problem, p.program.results[output].reduction);
+  const auto& [name, bytes, kind, epsilon, smallest, largest] =
+      element_type(p.outputs[output].dtype);
 
   std::size_t written = 0;
   std::size_t outliers = 0;
@@ -137,10 +138,10 @@ class Expansion final : public Plan {
 
   void run(const Problem& problem, const Context& context) const override {
     const SparseForm& form = *from_.sparse;
+    const Device device = base_of(problem).device;
     const std::shared_ptr<void> borrowed(std::shared_ptr<void>(), from_.data);
-    const TensorView out(to_, from_.dtype, {form.rows, form.columns}, problem.device);
-    sparse_backend_for(problem.device)
-        .expand({problem.device, from_.dtype, form, borrowed}, out, context);
+    const TensorView out(to_, from_.dtype, {form.rows, form.columns}, device);
+    sparse_backend_for(device).expand({device, from_.dtype, form, borrowed}, out, context);
   }
   [[nodiscard]] std::vector<std::string> steps() const override { return {"expand"}; }
   [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
@@ -165,7 +166,7 @@ Matrix dense_twin(const Matrix& sparse, Meter& meter) {
 
 Sampler::Sampler(const Problem& problem, const Problem& trial, Meter& meter)
     : problem_(problem), trial_(trial), meter_(meter) {
-  for (const Matrix& output : trial.outputs) {
+  for (const Matrix& output : base_of(trial).outputs) {
     dense_.push_back(output.sparse ? dense_twin(output, meter) : output);
   }
 }
@@ -179,27 +180,29 @@ Samples Sampler::sample(const Plan& plan) {
 }
 
 void Sampler::clear(std::size_t output) {
-  const Matrix& matrix = trial_.outputs[output];
+  const ProblemBase& trial = base_of(trial_);
+  const Matrix& matrix = trial.outputs[output];
   if (matrix.sparse) {
     // Not all bytes are valid indices, so the caller's storage takes the place of a mark.
-    meter_.copy(matrix.data, problem_.outputs[output].data, matrix.sparse->bytes);
+    meter_.copy(matrix.data, base_of(problem_).outputs[output].data, matrix.sparse->bytes);
     return;
   }
   const int size = size_of(matrix.dtype);
-  const auto [first, count] = extent_of(matrix, trial_.m, trial_.n, trial_.batch);
+  const auto [first, count] = extent_of(matrix, trial.m, trial.n, trial.batch);
   meter_.fill(matrix.data + first * size, kUnwrittenByte, count * size);
 }
 
 std::vector<float> Sampler::read(std::size_t output) {
+  const ProblemBase& trial = base_of(trial_);
   const Matrix& matrix = dense_[output];
-  if (const Matrix& written = trial_.outputs[output]; written.sparse) {
+  if (const Matrix& written = trial.outputs[output]; written.sparse) {
     meter_.run(Expansion(written, matrix.data), trial_);
   }
   const int size = size_of(matrix.dtype);
-  const Extent whole = extent_of(matrix, trial_.m, trial_.n, trial_.batch);
+  const Extent whole = extent_of(matrix, trial.m, trial.n, trial.batch);
   std::vector<float> values;
   std::vector<std::byte> bytes;
-  for (const auto [first, count] : stretches(trial_, matrix, whole)) {
+  for (const auto [first, count] : stretches(trial, matrix, whole)) {
     bytes.resize(count * size);
     meter_.read(bytes.data(), matrix.data + first * size, bytes.size());
     for (std::int64_t i = 0; i < count; ++i)

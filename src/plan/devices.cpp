@@ -1,6 +1,7 @@
 #include "plan/devices.h"
 
 #include "cpu/backend.h"
+#include "cpu/runtime/memory.h"
 #include "cpu/runtime/meter.h"
 #include "cuda/backend.h"
 #include "cuda/runtime/driver.h"
@@ -33,6 +34,8 @@ void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> ho
               "reading an array");
   cuda::check(driver.synchronize_stream(context.stream), "waiting for the GPU");
 }
+
+void prefer_huge_pages(void* data, std::size_t bytes) { cpu::prefer_huge_pages(data, bytes); }
 
 std::unique_ptr<Meter> open_meter(Device device, const Context& context) {
   return is_cpu(device) ? cpu::open_meter() : cuda::open_meter(device.index, context);

@@ -17,6 +17,9 @@ const SparseBackend& sparse_backend_for(Device device);
 void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> host,
                    const Context& context);
 
+/// Asks for huge pages wherever whole ones fit in host memory that has not been touched yet.
+void prefer_huge_pages(void* data, std::size_t bytes);
+
 /// Null if the context's stream is being captured.
 std::unique_ptr<Meter> open_meter(Device device, const Context& context);
 

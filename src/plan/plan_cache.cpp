@@ -16,21 +16,17 @@ class Key {
  public:
   const std::string& of(const Problem& problem, const std::string& config) {
     bytes_.clear();
-    const bool on_cpu = problem.device.kind == Device::Kind::cpu;
-    add(problem.device.kind, problem.device.index, on_cpu ? num_threads() : 0);
-    add(problem.m, problem.n, problem.k, problem.packed, problem.parts, problem.tf32,
-        problem.batch.size(), problem.conv.has_value());
-    if (const auto& conv = problem.conv) add(conv->height, conv->width, conv->algorithm);
-    for (const std::int64_t size : problem.batch) add(size);
-    add(problem.operands.size(), problem.indices.size(), problem.outputs.size(),
-        problem.program.code.size());
-    add_matrix(problem.a);
-    add_matrix(problem.b);
-    for (const Matrix& operand : problem.operands) add_matrix(operand);
-    for (const Matrix& index : problem.indices) add_matrix(index);
-    for (const Matrix& output : problem.outputs) add_matrix(output);
-    for (const Instruction& instruction : problem.program.code) add(instruction);
-    for (const Result& result : problem.program.results) add(result);
+    const ProblemBase& p = base_of(problem);
+    const bool on_cpu = p.device.kind == Device::Kind::cpu;
+    add(p.device.kind, p.device.index, on_cpu ? num_threads() : 0, problem.index());
+    add(p.m, p.n, p.parts, p.batch.size());
+    for (const std::int64_t size : p.batch) add(size);
+    std::visit([this](const auto& kind) { add_settings(kind); }, problem);
+    add(p.operands.size(), p.indices.size(), p.outputs.size(), p.program.code.size());
+    for_each_array(problem, [this](const Matrix& matrix) { add_matrix(matrix); });
+    for (const Matrix& index : p.indices) add_matrix(index);
+    for (const Instruction& instruction : p.program.code) add(instruction);
+    for (const Result& result : p.program.results) add(result);
     return bytes_ += config;
   }
 
@@ -41,8 +37,18 @@ class Key {
     (bytes_.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
   }
 
+  void add_settings(const Product& p) {
+    add(p.k, p.packed, p.tf32, p.conv.has_value());
+    if (p.conv) add(p.conv->height, p.conv->width, p.conv->algorithm);
+  }
+  void add_settings(const Attention& p) {
+    add(p.keys, p.depth, p.causal, p.mask.has_value(), p.lengths.has_value());
+  }
+  void add_settings(const Normalization& p) { add(p.centred); }
+  void add_settings(const Pooling& p) { add(p.height, p.width); }
+
   void add_matrix(const Matrix& matrix) {
-    const auto misalignment = reinterpret_cast<std::uintptr_t>(matrix.data) % 16;
+    const auto misalignment = reinterpret_cast<std::uintptr_t>(matrix.data) % kPlanAlignment;
     const auto marks = static_cast<std::uint8_t>(misalignment | (matrix.sparse ? 16 : 0));
     add(marks, matrix.dtype, matrix.row_stride, matrix.column_stride);
     if (const auto& form = matrix.sparse) {

@@ -41,7 +41,7 @@ std::optional<TuningEntry> tune_and_store(const Problem& problem, std::span<cons
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (auto stored = store::find(problem, ranked, warnings)) return stored;
-  auto entry = tune(backend_for(problem.device), problem, meter, warnings);
+  auto entry = tune(backend_for(base_of(problem).device), problem, meter, warnings);
   if (entry) store::add(*entry, warnings);
   return entry;
 }
@@ -49,13 +49,13 @@ std::optional<TuningEntry> tune_and_store(const Problem& problem, std::span<cons
 /// Plans anew and caches the result. It tunes if it has a context and the store has no entry.
 std::shared_ptr<const Plan> replan(std::string_view operation, const Problem& problem,
                                    const std::string& config, const Context* context) {
-  const auto ranked = ranked_candidates(backend_for(problem.device), problem);
+  const auto ranked = ranked_candidates(backend_for(base_of(problem).device), problem);
   Warnings warnings;
   store::refresh();
   CachedPlan made{.plan = nullptr, .revision = store::revision()};
   auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
   if (context != nullptr && !stored) {
-    if (const auto meter = open_meter(problem.device, *context)) {
+    if (const auto meter = open_meter(base_of(problem).device, *context)) {
       stored = tune_and_store(problem, ranked, *meter, warnings);
       made.tried_in = tuning_state().serial;
     }
@@ -96,7 +96,7 @@ std::shared_ptr<const Plan> plan_for(std::string_view operation, const Problem& 
 
 Explanation explain_plan(std::string_view operation, const Problem& problem,
                          const std::string& config) {
-  const auto ranked = ranked_candidates(backend_for(problem.device), problem);
+  const auto ranked = ranked_candidates(backend_for(base_of(problem).device), problem);
   Warnings warnings;
   const auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
   issue(warnings);

@@ -10,9 +10,8 @@
 namespace sateen::detail {
 namespace {
 
-// Plans depend on addresses up to 16 bytes, and speed on where cache lines begin.
+// Speed depends on where cache lines begin.
 constexpr std::int64_t kLineBytes = 128;
-constexpr std::int64_t kPlanAlignment = 16;
 
 struct Axis {
   std::int64_t size;
@@ -30,7 +29,7 @@ std::vector<Axis> axes_of(Matrix& matrix, std::int64_t rows, std::int64_t column
 }
 
 /// Shrinks each stride that leaves more gap than data. Signs, order and alignment stay.
-void close_gaps(Matrix& matrix, const Problem& problem) {
+void close_gaps(Matrix& matrix, const ProblemBase& problem) {
   const std::int64_t unit = kPlanAlignment / size_of(matrix.dtype);
   std::int64_t inner = 1;
   bool shrunk = false;
@@ -58,9 +57,10 @@ std::byte* allocate_like(const Matrix& matrix, Extent extent, Meter& meter) {
 }  // namespace
 
 Problem with_scratch_outputs(Problem problem, Meter& meter) {
-  for (Matrix& output : problem.outputs) {
-    if (!output.sparse) close_gaps(output, problem);
-    const Extent extent = extent_of(output, problem.m, problem.n, problem.batch);
+  ProblemBase& p = base_of(problem);
+  for (Matrix& output : p.outputs) {
+    if (!output.sparse) close_gaps(output, p);
+    const Extent extent = extent_of(output, p.m, p.n, p.batch);
     output.data = allocate_like(output, extent, meter);
   }
   return problem;
@@ -70,10 +70,11 @@ std::vector<Problem> rotating_calls(const Problem& problem, int count, Meter& me
   std::vector<Problem> calls(count, problem);
   const auto cache = static_cast<std::int64_t>(meter.cache_bytes());
   // A filter's layouts belong to one address, so it is timed warm.
-  if (cache == 0 || problem.k == 0 || problem.conv) return calls;
+  const auto* product = std::get_if<Product>(&problem);
+  if (cache == 0 || product == nullptr || product->k == 0 || product->conv) return calls;
 
-  const Matrix& b = problem.b;
-  const Extent extent = extent_of(b, problem.parts * problem.n, problem.k, problem.batch);
+  const Matrix& b = product->b;
+  const Extent extent = extent_of(b, product->parts * product->n, product->k, product->batch);
   const std::int64_t offset = extent.first * size_of(b.dtype);
   const std::int64_t bytes = extent.count * size_of(b.dtype);
   // Twice the cache, since it does not always evict the oldest line.
@@ -87,7 +88,9 @@ std::vector<Problem> rotating_calls(const Problem& problem, int count, Meter& me
     }
     meter.copy(copies.back() + offset, b.data + offset, bytes);
   }
-  for (int call = 0; call < count; ++call) calls[call].b.data = copies[call % copies.size()];
+  for (int call = 0; call < count; ++call) {
+    std::get<Product>(calls[call]).b.data = copies[call % copies.size()];
+  }
   return calls;
 }
 

@@ -11,8 +11,8 @@ namespace sateen::detail {
 /// are closed, so it needs plans of its own. The inputs, which are only read, are the caller's.
 Problem with_scratch_outputs(Problem problem, Meter& meter);
 
-/// `count` calls of the problem. As far as memory allows, they take turns with enough copies of b
-/// that none finds it in the meter's cache.
+/// `count` calls of the problem. As far as memory allows, they take turns with enough copies of a
+/// product's b that none finds it in the meter's cache.
 std::vector<Problem> rotating_calls(const Problem& problem, int count, Meter& meter);
 
 }  // namespace sateen::detail

@@ -57,7 +57,7 @@ class StoreFile {
 
   std::optional<TuningEntry> find(const Problem& problem, std::span<const Candidate> candidates,
                                   Warnings& warnings) {
-    warn_of_faults(problem.device, warnings);
+    warn_of_faults(base_of(problem).device, warnings);
     if (contents_.entries.empty() && unsaved_.empty()) return std::nullopt;
     const TuningKey key = tuning_key(problem);
     for (const auto* entries : {&unsaved_, &contents_.entries}) {

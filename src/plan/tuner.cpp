@@ -59,11 +59,11 @@ std::vector<Entrant> choose_entrants(const Backend& backend, const Problem& prob
   return entrants;
 }
 
-void prepare_in_parallel(std::vector<Entrant>& entrants, const Problem& trial) {
+void compile_in_parallel(std::vector<Entrant>& entrants, const Problem& trial) {
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     for (std::size_t i = next++; i < entrants.size(); i = next++) {
-      entrants[i].attempt([&](const Plan& plan) { plan.prepare(trial); });
+      entrants[i].attempt([&](const Plan& plan) { plan.compile(trial); });
     }
   };
   const auto threads = std::min<std::size_t>(std::thread::hardware_concurrency(), entrants.size());
@@ -136,15 +136,18 @@ std::optional<TuningEntry> tune(const Backend& backend, const Problem& problem, 
   try {
     Problem trial = with_scratch_outputs(problem, meter);
     // The losers' layouts of a packed filter would otherwise stay as long as it does.
-    const auto layouts = problem.conv && problem.packed ? problem.conv->layouts->blank() : nullptr;
-    if (layouts) trial.conv->layouts = layouts.get();
+    std::unique_ptr<FilterLayouts> layouts;
+    if (auto* product = std::get_if<Product>(&trial); product && product->conv && product->packed) {
+      layouts = product->conv->layouts->blank();
+      product->conv->layouts = layouts.get();
+    }
     std::vector<Entrant> entrants = choose_entrants(backend, problem, trial);
     std::size_t workspace = 0;
     for (const Entrant& entrant : entrants) {
       workspace = std::max(workspace, entrant.candidate.plan->workspace_bytes());
     }
     meter.reserve_workspace(workspace);
-    prepare_in_parallel(entrants, trial);
+    compile_in_parallel(entrants, trial);
     check_results(entrants, trial, Sampler(problem, trial, meter));
     drop_failures(entrants, key, warnings);
     const RaceResult result = time_entrants(entrants, trial, meter);

@@ -42,12 +42,20 @@ std::string layout(const Matrix& matrix) {
                 1 << std::countr_zero(offsets));
 }
 
+std::string describe_batch(const ProblemBase& p) {
+  return p.batch.empty() ? "" : concat(" batch<=", bucket(p.batch.product()));
+}
+
+std::string describe_parts(const ProblemBase& p) {
+  return p.parts > 1 ? concat(" parts=", p.parts) : "";
+}
+
 std::string describe_axis(const ConvAxis& axis, std::int64_t results) {
   return concat(axis.input, ">", results, ",taps", axis.taps, ",stride", axis.stride, ",dilation",
                 axis.dilation, ",before", axis.before, ",spread", axis.input_dilation);
 }
 
-std::string describe_convolution(const Problem& p) {
+std::string describe_convolution(const Product& p) {
   constexpr std::array kAlgorithms = {"", " gemm", " winograd"};
   const Convolution& conv = *p.conv;
   return concat(p.a.dtype, " conv images<=", bucket(p.batch[Convolution::kImages]),
@@ -59,17 +67,41 @@ std::string describe_convolution(const Problem& p) {
 }
 
 /// A new kind of problem adds a word here that others lack, so that stored keys keep their meaning.
-std::string describe_product(const Problem& p) {
+std::string describe(const Product& p) {
   if (p.conv) return describe_convolution(p);
-  std::string text = concat(p.a.dtype, " m<=", bucket(p.m), " n=", p.n, " k=", p.k);
-  if (!p.batch.empty()) text += concat(" batch<=", bucket(p.batch.product()));
+  std::string text =
+      concat(p.a.dtype, " m<=", bucket(p.m), " n=", p.n, " k=", p.k, describe_batch(p));
   text += concat(" a=", layout(p.a), " b=", p.packed ? "packed" : layout(p.b));
-  if (p.parts > 1) text += concat(" parts=", p.parts);
+  text += describe_parts(p);
   if (p.tf32) text += " tf32";
   return text;
 }
 
-std::string leaf_name(const Problem& problem, const Instruction& leaf) {
+std::string describe(const Attention& p) {
+  // Which tiles hold a whole row depends on the keys in steps of 16.
+  const auto keys =
+      p.keys <= 256 ? static_cast<std::uint64_t>(round_up(p.keys, 16)) : bucket(p.keys);
+  return concat(p.q.dtype, " attention m<=", bucket(p.m), " keys<=", keys, " depth=", p.depth,
+                " n=", p.n, describe_batch(p), " q=", layout(p.q), " k=", layout(p.k),
+                " v=", layout(p.v),
+                p.mask ? concat(" mask=", p.mask->dtype, ":", order(*p.mask)) : "",
+                p.lengths ? " lengths" : "", p.causal ? " causal" : "", describe_parts(p));
+}
+
+std::string describe(const Normalization& p) {
+  return concat(p.x.dtype, p.centred ? " layer-norm" : " rms-norm", " m<=", bucket(p.m), " n=", p.n,
+                describe_batch(p), " x=", layout(p.x), describe_parts(p));
+}
+
+std::string describe(const Pooling& p) {
+  const auto axis = [](const PoolAxis& of) {
+    return concat(of.input, ",size", of.size, ",stride", of.stride, ",before", of.before);
+  };
+  return concat(p.x.dtype, " max-pool images<=", bucket(p.batch[Pooling::kImages]), " n=", p.n,
+                " height=", axis(p.height), " width=", axis(p.width), " x=", layout(p.x));
+}
+
+std::string leaf_name(const ProblemBase& problem, const Instruction& leaf) {
   const int position = leaf.args[0];
   if (leaf.op == Op::product) return concat("y", position);
   if (leaf.op == Op::operand) return concat("x", position);
@@ -79,7 +111,7 @@ std::string leaf_name(const Problem& problem, const Instruction& leaf) {
   return index.column_stride != 0 ? "column" : "batch";
 }
 
-std::string describe_program(const Problem& problem) {
+std::string describe_program(const ProblemBase& problem) {
   std::string text;
   std::vector<std::string> names;
   int values = 0;
@@ -112,9 +144,10 @@ std::string describe_arrays(const char* prefix, const std::vector<Matrix>& array
 }  // namespace
 
 TuningKey tuning_key(const Problem& problem) {
-  return {device_name(problem.device), describe_product(problem),
-          describe_program(problem) + describe_arrays("x", problem.operands) +
-              describe_arrays("out", problem.outputs)};
+  const ProblemBase& p = base_of(problem);
+  return {
+      device_name(p.device), std::visit([](const auto& kind) { return describe(kind); }, problem),
+      describe_program(p) + describe_arrays("x", p.operands) + describe_arrays("out", p.outputs)};
 }
 
 }  // namespace sateen::detail

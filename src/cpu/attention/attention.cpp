@@ -15,7 +15,7 @@
 namespace sateen::detail::cpu {
 namespace {
 
-struct Attention {
+struct Operands {
   const TensorView& q;
   const TensorView& k;
   const TensorView& v;
@@ -77,7 +77,7 @@ class Factor {
 /// One thread's share of a call.
 class AttentionWorker {
  public:
-  AttentionWorker(const Kernels& kernels, const Attention& call, Arena& arena)
+  AttentionWorker(const Kernels& kernels, const Operands& call, Arena& arena)
       : kernels_(kernels),
         call_(call),
         keys_(kernels, call.k.shape[3], call.k.shape[2], arena),
@@ -107,7 +107,7 @@ class AttentionWorker {
 
  private:
   const Kernels& kernels_;
-  const Attention& call_;
+  const Operands& call_;
   Factor keys_;
   Factor values_;
   /// The head that those two hold.
@@ -120,7 +120,7 @@ class AttentionWorker {
 void attend(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
             float scale) {
   const Kernels& target = kernels();
-  const Attention call{q, k, v, out, scale};
+  const Operands call{q, k, v, out, scale};
   const std::int64_t heads = q.shape[0] * q.shape[1];
   const double products = real(q.shape.product() + out.shape.product()) * real(k.shape[2]);
   const Demand demand(products / target.lanes, num_threads());

@@ -8,7 +8,7 @@
 
 namespace sateen::detail::cpu {
 
-std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
+std::optional<DepthwiseTile> DepthwiseTile::of(const Product& problem) {
   const Convolution& conv = *problem.conv;
   if (conv.channels > 1 || problem.batch[Convolution::kGroups] == 1 || conv.dilates_input()) {
     return std::nullopt;
@@ -23,15 +23,15 @@ std::optional<DepthwiseTile> DepthwiseTile::of(const Problem& problem) {
   return std::nullopt;
 }
 
-std::int64_t DepthwiseTile::copied_pixels(const Problem& problem) const {
+std::int64_t DepthwiseTile::copied_pixels(const Product& problem) const {
   if (is_channels_last_float32(problem.a) && problem.n % kMaxLanes == 0) return 0;
   const Convolution& conv = *problem.conv;
   return std::min(reach(conv.height, height), conv.height.input) *
          std::min(reach(conv.width, width), conv.width.input);
 }
 
-DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Problem& problem,
-                                 const Problem& flat, const DepthwiseTile& tile,
+DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Product& problem,
+                                 const Product& flat, const DepthwiseTile& tile,
                                  const Partition& parts, Epilogue& epilogue, Arena& arena)
     : kernels_(kernels),
       problem_(problem),

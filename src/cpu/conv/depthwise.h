@@ -15,18 +15,18 @@ struct DepthwiseTile {
   std::int64_t width = 0;
 
   /// None unless the problem is depthwise and what a small tile must copy fits in the cache.
-  static std::optional<DepthwiseTile> of(const Problem& problem);
+  static std::optional<DepthwiseTile> of(const Product& problem);
 
   /// The most pixels of x that a window must copy, for a problem from `across_groups`.
-  [[nodiscard]] std::int64_t copied_pixels(const Problem& problem) const;
-  [[nodiscard]] Tiling tiling(const Problem& problem) const { return {problem, height, width, 1}; }
+  [[nodiscard]] std::int64_t copied_pixels(const Product& problem) const;
+  [[nodiscard]] Tiling tiling(const Product& problem) const { return {problem, height, width, 1}; }
 };
 
 /// One thread's share of a call.
 class DepthwiseWorker {
  public:
   /// `problem` is from `across_groups`, and `flat.b` is its packed filter if it has one.
-  DepthwiseWorker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+  DepthwiseWorker(const Kernels& kernels, const Product& problem, const Product& flat,
                   const DepthwiseTile& tile, const Partition& parts, Epilogue& epilogue,
                   Arena& arena);
 
@@ -37,8 +37,8 @@ class DepthwiseWorker {
   void multiply(std::int64_t group, const TileRun& run, Range channels, const Panels& b) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
-  const Problem& flat_;
+  const Product& problem_;
+  const Product& flat_;
   const Partition& parts_;
   Epilogue& epilogue_;
   Tiling tiling_;

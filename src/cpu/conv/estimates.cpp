@@ -10,7 +10,7 @@ namespace sateen::detail::cpu {
 namespace {
 
 /// What a vector of x's channels costs beyond a load.
-double widening(const Kernels& kernels, const Problem& problem) {
+double widening(const Kernels& kernels, const Product& problem) {
   const Matrix& a = problem.a;
   if (a.column_stride == 1) return a.dtype == DType::float32 ? 0 : 1.5;
   return a.row_stride == 1 ? 4 : kernels.lanes;
@@ -18,11 +18,11 @@ double widening(const Kernels& kernels, const Problem& problem) {
 
 }  // namespace
 
-double conv_cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
+double conv_cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking) {
   return cycles(kernels, flatten(problem), blocking);
 }
 
-double conv_cycles(const Kernels& kernels, const Problem& problem, const WinogradForm& form) {
+double conv_cycles(const Kernels& kernels, const Product& problem, const WinogradForm& form) {
   const std::int64_t count = form.tiling(problem).count();
   const double tiles = real(count);
   const double blocks = real(ceil_div(count, form.most_tiles(kernels, problem)));
@@ -53,7 +53,7 @@ double conv_cycles(const Kernels& kernels, const Problem& problem, const Winogra
   return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory);
 }
 
-double conv_cycles(const Kernels& kernels, const Problem& problem, const DepthwiseTile& tile) {
+double conv_cycles(const Kernels& kernels, const Product& problem, const DepthwiseTile& tile) {
   const double pixels = real(pixels_of(problem));
   const double reads = real(tile.tiling(problem).count()) * real(tile.copied_pixels(problem));
   const double vectors = real(ceil_div(problem.n, kernels.lanes));

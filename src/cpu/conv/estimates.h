@@ -7,9 +7,9 @@
 
 namespace sateen::detail::cpu {
 
-double conv_cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking);
-double conv_cycles(const Kernels& kernels, const Problem& problem, const WinogradForm& form);
+double conv_cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking);
+double conv_cycles(const Kernels& kernels, const Product& problem, const WinogradForm& form);
 /// For a problem from `across_groups`.
-double conv_cycles(const Kernels& kernels, const Problem& problem, const DepthwiseTile& tile);
+double conv_cycles(const Kernels& kernels, const Product& problem, const DepthwiseTile& tile);
 
 }  // namespace sateen::detail::cpu

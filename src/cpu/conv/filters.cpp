@@ -97,7 +97,7 @@ void copy_filter(Packed& packed, const TensorView& weight) {
   packed.layouts = cache;
 }
 
-HeldLayout filter_layout(const Kernels& kernels, const Problem& problem, int form,
+HeldLayout filter_layout(const Kernels& kernels, const Product& problem, int form,
                          std::int64_t rows,
                          const std::function<void(std::int64_t, Range, float*)>& fill) {
   const std::int64_t width = panel_width(kernels, problem);
@@ -120,7 +120,7 @@ HeldLayout filter_layout(const Kernels& kernels, const Problem& problem, int for
           std::move(storage)};
 }
 
-void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t group, Range filters,
+void load_taps(const Kernels& kernels, const Product& problem, std::int64_t group, Range filters,
                Range taps, Range channels, Rows to) {
   const Matrix& b = problem.b;
   const ConvAxis& height = problem.conv->height;
@@ -151,7 +151,7 @@ void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t grou
   }
 }
 
-void load_filters(const Kernels& kernels, const Problem& problem, const Block& block, Rows to) {
+void load_filters(const Kernels& kernels, const Product& problem, const Block& block, Rows to) {
   const std::int64_t channels = problem.conv->channels;
   for (std::int64_t done = 0; done < block.depth;) {
     const std::int64_t tap = (block.k + done) / channels;
@@ -164,7 +164,7 @@ void load_filters(const Kernels& kernels, const Problem& problem, const Block& b
   }
 }
 
-HeldLayout filter_panels(const Kernels& kernels, const Problem& problem) {
+HeldLayout filter_panels(const Kernels& kernels, const Product& problem) {
   const auto fill = [&](std::int64_t group, Range filters, float* to) {
     load_filters(kernels, problem, {group, filters.begin, filters.size(), 0, problem.k},
                  {to, panel_width(kernels, problem)});

@@ -22,7 +22,7 @@ struct HeldLayout {
 
 /// The problem's packed filter in the layout that `form` names: for each group, float32 panels of
 /// so many rows. On first use each is made by `fill(group, filters, panel)`, on any thread.
-HeldLayout filter_layout(const Kernels& kernels, const Problem& problem, int form,
+HeldLayout filter_layout(const Kernels& kernels, const Product& problem, int form,
                          std::int64_t rows,
                          const std::function<void(std::int64_t, Range, float*)>& fill);
 
@@ -35,19 +35,19 @@ inline Panels packed_panels(const Matrix& layout, std::int64_t group, std::int64
 }
 
 /// The floats in a row of a panel: fewer than usual if a group has few filters.
-inline std::int64_t panel_width(const Kernels& kernels, const Problem& problem) {
+inline std::int64_t panel_width(const Kernels& kernels, const Product& problem) {
   return std::min<std::int64_t>(kernels.panel_columns, round_up(problem.n, kernels.lanes));
 }
 
 /// Widens some taps of some channels, with the filters along the rows. A tap's channels are
 /// consecutive rows, and the next tap's follow.
-void load_taps(const Kernels& kernels, const Problem& problem, std::int64_t group, Range filters,
+void load_taps(const Kernels& kernels, const Product& problem, std::int64_t group, Range filters,
                Range taps, Range channels, Rows to);
 
 /// Widens a block of the matrix whose k runs over the taps, and within each over the channels.
-void load_filters(const Kernels& kernels, const Problem& problem, const Block& block, Rows to);
+void load_filters(const Kernels& kernels, const Product& problem, const Block& block, Rows to);
 
 /// That matrix of a packed filter, as float32 panels.
-HeldLayout filter_panels(const Kernels& kernels, const Problem& problem);
+HeldLayout filter_panels(const Kernels& kernels, const Product& problem);
 
 }  // namespace sateen::detail::cpu

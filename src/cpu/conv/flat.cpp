@@ -6,7 +6,7 @@ namespace sateen::detail::cpu {
 namespace {
 
 /// Makes a batch axis part of the rows, if it continues them in every matrix.
-bool absorb(Problem& p, int axis) {
+bool absorb(Product& p, int axis) {
   if (p.batch[axis] == 1) return true;
   const auto all = {&p.operands, &p.indices, &p.outputs};
   for (const std::vector<Matrix>* matrices : all) {
@@ -26,8 +26,8 @@ bool absorb(Problem& p, int axis) {
 
 }  // namespace
 
-Problem flatten(const Problem& convolution) {
-  Problem p = convolution;
+Product flatten(const Product& convolution) {
+  Product p = convolution;
   p.conv.reset();
   p.a = {nullptr, p.a.dtype, 0, 1, {0, 0, 0}};
   p.b = {nullptr, p.packed ? DType::float32 : p.b.dtype, p.k, 1, {0, 1, 0}};

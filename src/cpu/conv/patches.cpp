@@ -30,7 +30,7 @@ std::int64_t element_at(const ConvAxis& axis, std::int64_t place) {
 
 }  // namespace
 
-PatchStrip::PatchStrip(const Kernels& kernels, const Problem& problem, std::int64_t depth,
+PatchStrip::PatchStrip(const Kernels& kernels, const Product& problem, std::int64_t depth,
                        Arena& arena)
     : kernels_(kernels),
       problem_(problem),

@@ -16,7 +16,7 @@ namespace sateen::detail::cpu {
 class PatchStrip {
  public:
   /// `depth` is that of the deepest block.
-  PatchStrip(const Kernels& kernels, const Problem& problem, std::int64_t depth, Arena& arena);
+  PatchStrip(const Kernels& kernels, const Product& problem, std::int64_t depth, Arena& arena);
 
   /// Takes the block's part of the patches of up to kTileRows consecutive pixels.
   void read(std::int64_t pixel, int rows, const Block& block);
@@ -39,7 +39,7 @@ class PatchStrip {
   void gather(const Corner& corner, int row, const Block& block) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
+  const Product& problem_;
   const Convolution& conv_;
   Rows copy_;
   /// From a patch's first element to each of a block's, and that block's first k.

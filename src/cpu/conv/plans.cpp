@@ -20,15 +20,15 @@ struct Patches {
   Blocking form;
 
   [[nodiscard]] std::string config() const { return concat("cpu-patches:", form.policy); }
-  static const Problem& view(const Problem& problem) { return problem; }
-  static HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) {
+  static const Product& view(const Product& problem) { return problem; }
+  static HeldLayout packed_filter(const Kernels& kernels, const Product& problem) {
     return filter_panels(kernels, problem);
   }
-  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& /*problem*/,
-                                const Problem& flat) const {
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Product& /*problem*/,
+                                const Product& flat) const {
     return partition(kernels, flat, form, num_threads());
   }
-  static BlockWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+  static BlockWorker worker(const Kernels& kernels, const Product& problem, const Product& flat,
                             const Partition& parts, Epilogue& epilogue, Arena& arena) {
     return {kernels, flat, parts, !flat.packed, epilogue, arena, &problem};
   }
@@ -38,16 +38,16 @@ struct Winograd {
   WinogradForm form;
 
   [[nodiscard]] std::string config() const { return form.config(); }
-  static const Problem& view(const Problem& problem) { return problem; }
-  [[nodiscard]] HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) const {
+  static const Product& view(const Product& problem) { return problem; }
+  [[nodiscard]] HeldLayout packed_filter(const Kernels& kernels, const Product& problem) const {
     return form.packed_filter(kernels, problem);
   }
-  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
-                                const Problem& flat) const {
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Product& problem,
+                                const Product& flat) const {
     return form.tiling(problem).partition(flat, conv_cycles(kernels, problem, form),
                                           form.most_tiles(kernels, problem), kernels.panel_columns);
   }
-  WinogradWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+  WinogradWorker worker(const Kernels& kernels, const Product& problem, const Product& flat,
                         const Partition& parts, Epilogue& epilogue, Arena& arena) const {
     return {kernels, problem, flat, form, parts, epilogue, arena};
   }
@@ -57,28 +57,28 @@ struct Depthwise {
   DepthwiseTile form;
 
   static std::string config() { return "cpu-depthwise:lanes"; }
-  static Problem view(const Problem& problem) { return across_groups(problem); }
-  static HeldLayout packed_filter(const Kernels& kernels, const Problem& problem) {
+  static Product view(const Product& problem) { return across_groups(problem); }
+  static HeldLayout packed_filter(const Kernels& kernels, const Product& problem) {
     return filter_panels(kernels, problem);
   }
-  [[nodiscard]] Partition tasks(const Kernels& kernels, const Problem& problem,
-                                const Problem& flat) const {
+  [[nodiscard]] Partition tasks(const Kernels& kernels, const Product& problem,
+                                const Product& flat) const {
     // Enough pixels to pay for starting a task, and for reading a raw weight.
     constexpr std::int64_t kPixels = 512;
     return form.tiling(problem).partition(flat, conv_cycles(kernels, problem, form),
                                           ceil_div(kPixels, form.height * form.width),
                                           kTileColumns);
   }
-  DepthwiseWorker worker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+  DepthwiseWorker worker(const Kernels& kernels, const Product& problem, const Product& flat,
                          const Partition& parts, Epilogue& epilogue, Arena& arena) const {
     return {kernels, problem, flat, form, parts, epilogue, arena};
   }
 };
 
 template <class Method>
-class ConvPlan final : public Plan {
+class ConvPlan final : public PlanFor<Product> {
  public:
-  ConvPlan(const Kernels& kernels, const Method& method, const Problem& problem)
+  ConvPlan(const Kernels& kernels, const Method& method, const Product& problem)
       : kernels_(kernels),
         method_(method),
         epilogue_(problem.program),
@@ -86,9 +86,9 @@ class ConvPlan final : public Plan {
     shape_.conv->layouts = nullptr;
   }
 
-  void run(const Problem& given, const Context& /*context*/) const override {
-    const Problem& problem = Method::view(given);
-    Problem flat = flatten(problem);
+  void run_on(const Product& given, const Context& /*context*/) const override {
+    const Product& problem = Method::view(given);
+    Product flat = flatten(problem);
     const HeldLayout filter =
         problem.packed ? method_.packed_filter(kernels_, problem) : HeldLayout{flat.b, {}};
     flat.b = filter.matrix;
@@ -108,7 +108,7 @@ class ConvPlan final : public Plan {
   }
 
  private:
-  [[nodiscard]] auto call(const Problem& problem, const Problem& flat) const {
+  [[nodiscard]] auto call(const Product& problem, const Product& flat) const {
     return Call(kernels_, epilogue_, flat, method_.tasks(kernels_, problem, flat),
                 [&](const Partition& parts, Epilogue& epilogue, Arena& arena) {
                   return method_.worker(kernels_, problem, flat, parts, epilogue, arena);
@@ -119,12 +119,12 @@ class ConvPlan final : public Plan {
   Method method_;
   EpilogueLayout epilogue_;
   /// Only for its sizes, types and strides: the arrays may be gone.
-  Problem shape_;
+  Product shape_;
 };
 
 }  // namespace
 
-std::vector<Candidate> conv_candidates(const Kernels& kernels, const Problem& problem) {
+std::vector<Candidate> conv_candidates(const Kernels& kernels, const Product& problem) {
   std::vector<Candidate> result;
   const auto add = [&]<class Method>(const Method& method) {
     const double cycles = conv_cycles(kernels, Method::view(problem), method.form);

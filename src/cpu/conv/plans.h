@@ -8,6 +8,6 @@
 
 namespace sateen::detail::cpu {
 
-std::vector<Candidate> conv_candidates(const Kernels& kernels, const Problem& problem);
+std::vector<Candidate> conv_candidates(const Kernels& kernels, const Product& problem);
 
 }  // namespace sateen::detail::cpu

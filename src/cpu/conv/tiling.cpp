@@ -4,7 +4,7 @@
 
 namespace sateen::detail::cpu {
 
-Partition Tiling::partition(const Problem& flat, double cycles, std::int64_t most_tiles,
+Partition Tiling::partition(const Product& flat, double cycles, std::int64_t most_tiles,
                             std::int64_t columns) const {
   return share_out(flat, cycles, num_threads(), [&](const Demand& demand) {
     const Batch batch = Batch::sharing_b(flat);

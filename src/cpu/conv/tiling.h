@@ -27,7 +27,7 @@ struct TileRun {
 class Tiling {
  public:
   /// Runs have at most `run` tiles.
-  Tiling(const Problem& problem, std::int64_t height, std::int64_t width, std::int64_t run)
+  Tiling(const Product& problem, std::int64_t height, std::int64_t width, std::int64_t run)
       : height_(height),
         width_(width),
         run_(run),
@@ -72,7 +72,7 @@ class Tiling {
   }
 
   /// A cell is at most `most_tiles`, as its rows, by `columns` filters of one group.
-  [[nodiscard]] Partition partition(const Problem& flat, double cycles, std::int64_t most_tiles,
+  [[nodiscard]] Partition partition(const Product& flat, double cycles, std::int64_t most_tiles,
                                     std::int64_t columns) const;
 
  private:
@@ -101,7 +101,7 @@ void for_each_cell(const Partition& parts, std::int64_t task, Visit visit) {
 
 /// Selects the entry of `flat` that holds some pixels, and returns their place in it. A row of the
 /// result always lies in one entry.
-inline Tile select_pixels(Epilogue& epilogue, const Problem& flat, const Partition& parts,
+inline Tile select_pixels(Epilogue& epilogue, const Product& flat, const Partition& parts,
                           std::int64_t group, Range pixels, Range filters) {
   const std::int64_t entry = parts.batch.shared() > 1 ? pixels.begin / flat.m : 0;
   epilogue.select(group * parts.batch.shared() + entry);

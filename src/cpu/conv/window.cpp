@@ -6,7 +6,7 @@
 
 namespace sateen::detail::cpu {
 
-WindowReader::WindowReader(const Kernels& kernels, const Problem& problem, std::int64_t pixels,
+WindowReader::WindowReader(const Kernels& kernels, const Product& problem, std::int64_t pixels,
                            std::int64_t channels, Arena& arena)
     : kernels_(kernels), problem_(problem), copy_(arena.take<float>(pixels * channels)) {}
 

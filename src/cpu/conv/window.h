@@ -15,7 +15,7 @@ namespace sateen::detail::cpu {
 class WindowReader {
  public:
   /// For windows of at most so many pixels and channels, of an input that is not dilated.
-  WindowReader(const Kernels& kernels, const Problem& problem, std::int64_t pixels,
+  WindowReader(const Kernels& kernels, const Product& problem, std::int64_t pixels,
                std::int64_t channels, Arena& arena);
 
   /// The window that some rows and columns of the result read. It is valid until the next call.
@@ -28,7 +28,7 @@ class WindowReader {
 
  private:
   const Kernels& kernels_;
-  const Problem& problem_;
+  const Product& problem_;
   float* copy_;
 };
 

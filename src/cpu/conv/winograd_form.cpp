@@ -32,7 +32,7 @@ std::string WinogradForm::config() const {
   return concat("cpu-winograd:", height, "x", width, half ? "-half" : "");
 }
 
-std::int64_t WinogradForm::most_tiles(const Kernels& kernels, const Problem& problem) const {
+std::int64_t WinogradForm::most_tiles(const Kernels& kernels, const Product& problem) const {
   const std::int64_t bytes = points() * size_of(DType::float32);
   // Their sums stay in L2. Their inputs are read in order, so they may spill to L3.
   const std::int64_t by_sums = l2_bytes() / 2 / (bytes * kernels.panel_columns);
@@ -43,13 +43,13 @@ std::int64_t WinogradForm::most_tiles(const Kernels& kernels, const Problem& pro
   return std::clamp<std::int64_t>(std::min(by_sums, by_inputs), 1, 8 * kTileRows);
 }
 
-Cut WinogradForm::channels(const Problem& problem) const {
+Cut WinogradForm::channels(const Product& problem) const {
   // A raw weight's transformed block must fit in L2 beside the sums.
   return {problem.conv->channels, problem.packed || half ? kWinogradDepth : kWinogradDepth / 4,
           kMaxLanes};
 }
 
-void WinogradForm::transform_filters(const Kernels& kernels, const Problem& problem,
+void WinogradForm::transform_filters(const Kernels& kernels, const Product& problem,
                                      std::int64_t group, Range filters, Range channels,
                                      float* to) const {
   // So few channels keep both passes in L1.
@@ -80,7 +80,7 @@ void WinogradForm::transform_filters(const Kernels& kernels, const Problem& prob
   }
 }
 
-HeldLayout WinogradForm::packed_filter(const Kernels& kernels, const Problem& problem) const {
+HeldLayout WinogradForm::packed_filter(const Kernels& kernels, const Product& problem) const {
   const std::int64_t row = panel_width(kernels, problem);
   const int form = height * (kMostWinograd + 1) + (half ? 0 : width);
   return filter_layout(kernels, problem, form, weights() * problem.conv->channels,
@@ -93,7 +93,7 @@ HeldLayout WinogradForm::packed_filter(const Kernels& kernels, const Problem& pr
                        });
 }
 
-std::vector<WinogradForm> winograd_forms(const Problem& problem) {
+std::vector<WinogradForm> winograd_forms(const Product& problem) {
   std::vector<WinogradForm> forms;
   for (const int height : useful_sizes(problem.batch[Convolution::kHeight])) {
     for (const int width : useful_sizes(problem.m)) {

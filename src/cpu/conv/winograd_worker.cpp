@@ -19,7 +19,7 @@ Rows take_matrices(Arena& arena, std::int64_t count, std::int64_t floats) {
 
 }  // namespace
 
-WinogradWorker::WinogradWorker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+WinogradWorker::WinogradWorker(const Kernels& kernels, const Product& problem, const Product& flat,
                                const WinogradForm& form, const Partition& parts, Epilogue& epilogue,
                                Arena& arena)
     : kernels_(kernels),

@@ -14,7 +14,7 @@ namespace sateen::detail::cpu {
 class WinogradWorker {
  public:
   /// `flat.b` is the form's packed filter, if the problem has one.
-  WinogradWorker(const Kernels& kernels, const Problem& problem, const Problem& flat,
+  WinogradWorker(const Kernels& kernels, const Product& problem, const Product& flat,
                  const WinogradForm& form, const Partition& parts, Epilogue& epilogue,
                  Arena& arena);
 
@@ -38,8 +38,8 @@ class WinogradWorker {
   void finish(const TileRun& run) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
-  const Problem& flat_;
+  const Product& problem_;
+  const Product& flat_;
   const WinogradForm& form_;
   const Partition& parts_;
   Epilogue& epilogue_;

@@ -69,7 +69,7 @@ EpilogueLayout::EpilogueLayout(const Program& program) : simple(as_simple(progra
   slots = static_cast<int>(busy_until.size());
 }
 
-Epilogue::Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const Problem& problem,
+Epilogue::Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const ProblemBase& problem,
                    const Partition& parts, const Reductions& reductions, int longest_row,
                    Arena& arena)
     : kernels_(kernels),

@@ -56,7 +56,7 @@ class Epilogue {
   using Products = std::array<Rows, kMaxParts>;
 
   /// `longest_row` bounds the rows of a tile's values.
-  Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const Problem& problem,
+  Epilogue(const Kernels& kernels, const EpilogueLayout& layout, const ProblemBase& problem,
            const Partition& parts, const Reductions& reductions, int longest_row, Arena& arena);
 
   /// Points the reductions at a task's partial results. Must precede `apply`.
@@ -83,7 +83,7 @@ class Epilogue {
 
   const Kernels& kernels_;
   const EpilogueLayout& layout_;
-  const Problem& problem_;
+  const ProblemBase& problem_;
   const Partition& parts_;
   const std::vector<Reductions::Partials>& reductions_;
   int longest_row_;

@@ -27,7 +27,7 @@ void combine_copies(const Reductions::Partials& partials) {
 
 }  // namespace
 
-Reductions::Partials::Partials(const Problem& problem, int output, const Batch& batch,
+Reductions::Partials::Partials(const ProblemBase& problem, int output, const Batch& batch,
                                const Grid<Cut>& grid)
     : output(output),
       kind(problem.program.results[output].reduction),
@@ -59,7 +59,7 @@ bool Reductions::any(const Program& program) {
                      [](const Result& result) { return result.reduction != Reduction::none; });
 }
 
-std::int64_t Reductions::partials(const Problem& problem, const Batch& batch,
+std::int64_t Reductions::partials(const ProblemBase& problem, const Batch& batch,
                                   const Grid<Cut>& grid) {
   std::int64_t count = 0;
   for_each_reduction(problem.program, [&](int output) {
@@ -69,7 +69,7 @@ std::int64_t Reductions::partials(const Problem& problem, const Batch& batch,
   return count;
 }
 
-Reductions::Reductions(const Problem& problem, const Partition& parts, Arena& arena)
+Reductions::Reductions(const ProblemBase& problem, const Partition& parts, Arena& arena)
     : problem_(problem), batch_(parts.batch) {
   for_each_reduction(problem.program, [&](int output) {
     Partials& partials = all_.emplace_back(problem, output, parts.batch, parts.grid);

@@ -16,7 +16,7 @@ class Reductions {
  public:
   /// One output's partial results: some copies of it, each without gaps.
   struct Partials {
-    Partials(const Problem& problem, int output, const Batch& batch, const Grid<Cut>& grid);
+    Partials(const ProblemBase& problem, int output, const Batch& batch, const Grid<Cut>& grid);
 
     int output;
     Reduction kind;
@@ -40,9 +40,10 @@ class Reductions {
 
   static bool any(const Program& program);
   /// How many values the grid's tasks need.
-  static std::int64_t partials(const Problem& problem, const Batch& batch, const Grid<Cut>& grid);
+  static std::int64_t partials(const ProblemBase& problem, const Batch& batch,
+                               const Grid<Cut>& grid);
 
-  Reductions(const Problem& problem, const Partition& parts, Arena& arena);
+  Reductions(const ProblemBase& problem, const Partition& parts, Arena& arena);
 
   /// Precedes the tasks.
   void start() const;
@@ -53,7 +54,7 @@ class Reductions {
  private:
   void write(const Kernels& kernels, const Partials& partials) const;
 
-  const Problem& problem_;
+  const ProblemBase& problem_;
   const Batch& batch_;
   std::vector<Partials> all_;
 };

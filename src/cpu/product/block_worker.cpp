@@ -25,9 +25,9 @@ bool advance(Grid<std::int64_t>& cell, const Grid<Range>& task) {
 
 }  // namespace
 
-BlockWorker::BlockWorker(const Kernels& kernels, const Problem& problem, const Partition& parts,
+BlockWorker::BlockWorker(const Kernels& kernels, const Product& problem, const Partition& parts,
                          bool copies_b, Epilogue& epilogue, Arena& arena,
-                         const Problem* convolution)
+                         const Product* convolution)
     : kernels_(kernels),
       problem_(problem),
       parts_(parts),

@@ -21,8 +21,8 @@ namespace sateen::detail::cpu {
 class BlockWorker {
  public:
   /// If `convolution` is given, `problem` is its flat form, and it supplies a and a raw b.
-  BlockWorker(const Kernels& kernels, const Problem& problem, const Partition& parts, bool copies_b,
-              Epilogue& epilogue, Arena& arena, const Problem* convolution = nullptr);
+  BlockWorker(const Kernels& kernels, const Product& problem, const Partition& parts, bool copies_b,
+              Epilogue& epilogue, Arena& arena, const Product* convolution = nullptr);
 
   void run(std::int64_t task);
 
@@ -48,7 +48,7 @@ class BlockWorker {
   [[nodiscard]] std::int64_t panels_in(std::int64_t columns) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
+  const Product& problem_;
   const Partition& parts_;
   Epilogue& epilogue_;
   bool splits_k_;

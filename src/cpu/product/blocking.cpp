@@ -16,12 +16,12 @@ namespace {
 using Family = Blocking::Family;
 
 /// The longest of k's even blocks, in whole units.
-std::int64_t block_depth(const Problem& problem, std::int64_t most) {
+std::int64_t block_depth(const Product& problem, std::int64_t most) {
   const std::int64_t unit = depth_unit(problem);
   return std::max(round_up(Cut(problem.k, most, unit).size(0), unit), unit);
 }
 
-std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Problem& problem) {
+std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Product& problem) {
   const std::int64_t m = problem.m * problem.batch.product();
   const auto blocking = [&](Family family, const char* policy, std::int64_t rows) {
     // A block of a takes half of L2, and the sums that wait for the next block as much.
@@ -41,7 +41,7 @@ std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Prob
 }
 
 /// Gives the blocking its sizes, for blocks of at most `floats` if a panel fits.
-Blocking fit(const Kernels& kernels, const Problem& problem, Blocking blocking,
+Blocking fit(const Kernels& kernels, const Product& problem, Blocking blocking,
              std::int64_t max_depth, std::int64_t floats) {
   const std::int64_t width = kernels.panel_columns;
   blocking.depth = block_depth(problem, max_depth);
@@ -50,7 +50,7 @@ Blocking fit(const Kernels& kernels, const Problem& problem, Blocking blocking,
   return blocking;
 }
 
-void add_blockings(const Kernels& kernels, const Problem& problem, bool transposed,
+void add_blockings(const Kernels& kernels, const Product& problem, bool transposed,
                    std::vector<Blocking>& result) {
   const std::int64_t width = kernels.panel_columns;
   const std::int64_t rows = problem.m * Batch::sharing_b(problem).shared();
@@ -85,7 +85,7 @@ void add_blockings(const Kernels& kernels, const Problem& problem, bool transpos
 
 }  // namespace
 
-bool has_sparse_output(const Problem& problem) {
+bool has_sparse_output(const Product& problem) {
   return std::any_of(problem.outputs.begin(), problem.outputs.end(),
                      [](const Matrix& output) { return output.sparse.has_value(); });
 }
@@ -96,13 +96,13 @@ std::string Blocking::config() const {
   return concat(kFamilies[static_cast<int>(family)], ":", policy, transposed ? "-transposed" : "");
 }
 
-bool Blocking::copies_b(const Kernels& kernels, const Problem& problem) const {
+bool Blocking::copies_b(const Kernels& kernels, const Product& problem) const {
   if (problem.k == 0 || family == Family::tiny || problem.b.sparse) return false;
   if (!can_read_in_place(kernels, problem)) return true;
   return family == Family::blocked && !(problem.packed && problem.b.dtype == DType::float32);
 }
 
-std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem) {
+std::vector<Blocking> blockings(const Kernels& kernels, const Product& problem) {
   if (problem.b.sparse) return sparse_weight_blockings(kernels, problem);
   std::vector<Blocking> result;
   add_blockings(kernels, problem, false, result);
@@ -115,7 +115,7 @@ std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem) 
   return result;
 }
 
-std::vector<Blocking> l2_blockings(const Kernels& kernels, const Problem& problem,
+std::vector<Blocking> l2_blockings(const Kernels& kernels, const Product& problem,
                                    bool transposed) {
   const auto blocking = [&](const char* policy, std::int64_t max_depth) {
     return fit(kernels, problem, {Family::blocked, policy, transposed}, max_depth, block_floats());
@@ -127,7 +127,7 @@ std::vector<Blocking> l2_blockings(const Kernels& kernels, const Problem& proble
   return result;
 }
 
-Problem transpose(Problem problem) {
+Product transpose(Product problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.a, problem.b);
   for (auto* matrices : {&problem.operands, &problem.indices, &problem.outputs}) {

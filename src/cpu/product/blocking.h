@@ -22,12 +22,12 @@ inline constexpr std::int64_t kL1Floats = (32 << 10) / sizeof(float);
 inline std::int64_t block_floats() { return l2_bytes() / 2 / size_of(DType::float32); }
 
 /// Blocks of k start on a group of a sparse a, and on a word of a sparse b's positions.
-inline std::int64_t depth_unit(const Problem& problem) {
+inline std::int64_t depth_unit(const Product& problem) {
   if (problem.a.sparse) return problem.a.sparse->pattern.m;
   return problem.b.sparse ? std::int64_t{problem.b.sparse->pattern.m} * kWordGroups : kDepthUnit;
 }
 
-bool has_sparse_output(const Problem& problem);
+bool has_sparse_output(const Product& problem);
 
 /// The choice that a plan stands for. It does not depend on the number of threads, and it alone
 /// decides the order of the sums.
@@ -61,17 +61,17 @@ struct Blocking {
 
   [[nodiscard]] std::string config() const;
   /// Whether each block of b is first copied to the workspace as panels.
-  [[nodiscard]] bool copies_b(const Kernels& kernels, const Problem& problem) const;
+  [[nodiscard]] bool copies_b(const Kernels& kernels, const Product& problem) const;
 };
 
 /// A few blockings that are valid for the problem; never none. Their configs do not depend on m.
-std::vector<Blocking> blockings(const Kernels& kernels, const Problem& problem);
+std::vector<Blocking> blockings(const Kernels& kernels, const Product& problem);
 
 /// Those that keep a block of b in L2, which suit any problem with a dense b.
-std::vector<Blocking> l2_blockings(const Kernels& kernels, const Problem& problem,
+std::vector<Blocking> l2_blockings(const Kernels& kernels, const Product& problem,
                                    bool transposed = false);
 
 /// The same problem with a and b exchanged, and every other matrix transposed.
-Problem transpose(Problem problem);
+Product transpose(Product problem);
 
 }  // namespace sateen::detail::cpu

@@ -10,7 +10,7 @@ namespace {
 
 /// Passes `use` the call, with the worker that the blocking needs.
 template <class Use>
-auto with_call(const Contraction& plan, const Problem& problem, int max_threads, Use use) {
+auto with_call(const Contraction& plan, const Product& problem, int max_threads, Use use) {
   const Kernels& kernels = plan.kernels;
   const auto call = [&](int longest_row, auto make_worker) {
     return use(Call(kernels, plan.epilogue, problem,
@@ -35,11 +35,11 @@ auto with_call(const Contraction& plan, const Problem& problem, int max_threads,
 
 }  // namespace
 
-void Contraction::run(const Problem& problem, int max_threads) const {
+void Contraction::run(const Product& problem, int max_threads) const {
   with_call(*this, problem, max_threads, [](const auto& call) { call.run(); });
 }
 
-std::size_t Contraction::workspace_bytes(const Problem& problem, int max_threads) const {
+std::size_t Contraction::workspace_bytes(const Product& problem, int max_threads) const {
   return with_call(*this, problem, max_threads,
                    [](const auto& call) { return call.workspace_bytes(); });
 }

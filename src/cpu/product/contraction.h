@@ -16,8 +16,8 @@ struct Contraction {
   Blocking blocking;
   EpilogueLayout epilogue;
 
-  void run(const Problem& problem, int max_threads) const;
-  [[nodiscard]] std::size_t workspace_bytes(const Problem& problem, int max_threads) const;
+  void run(const Product& problem, int max_threads) const;
+  [[nodiscard]] std::size_t workspace_bytes(const Product& problem, int max_threads) const;
 };
 
 }  // namespace sateen::detail::cpu

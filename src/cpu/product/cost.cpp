@@ -11,11 +11,11 @@ namespace {
 using Family = Blocking::Family;
 
 /// One core reads 10 bytes a cycle from memory, mostly behind its arithmetic.
-double reading_b(const Problem& problem) {
+double reading_b(const Product& problem) {
   return real(problem.parts * problem.n) * real(problem.k) * size_of(problem.b.dtype) / 10;
 }
 
-double tiny_cycles(const Kernels& kernels, const Problem& problem) {
+double tiny_cycles(const Kernels& kernels, const Product& problem) {
   const double k = real(problem.k);
   const double vectors = real(problem.parts * ceil_div(problem.n, kernels.lanes));
   // Each multiply-add has a load of its own, and a second vector of columns reads a again.
@@ -30,7 +30,7 @@ double tiny_cycles(const Kernels& kernels, const Problem& problem) {
 
 double density(const Matrix& matrix) { return matrix.sparse ? 2.0 / matrix.sparse->pattern.m : 1; }
 
-double sparse_weight_cycles(const Kernels& kernels, const Problem& problem,
+double sparse_weight_cycles(const Kernels& kernels, const Product& problem,
                             const Blocking& blocking) {
   const Pattern pattern = problem.b.sparse->pattern;
   const std::int64_t m = problem.m * problem.batch.product();
@@ -62,7 +62,7 @@ double sparse_weight_cycles(const Kernels& kernels, const Problem& problem,
 
 }  // namespace
 
-double scattered(const Problem& problem) {
+double scattered(const Product& problem) {
   const auto count = [](const std::vector<Matrix>& matrices) {
     return real(std::count_if(matrices.begin(), matrices.end(), [](const Matrix& matrix) {
       return matrix.column_stride != 0 && matrix.column_stride != 1;
@@ -71,7 +71,7 @@ double scattered(const Problem& problem) {
   return count(problem.operands) + count(problem.outputs);
 }
 
-double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking) {
+double cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking) {
   if (blocking.family == Family::tiny) return tiny_cycles(kernels, problem);
   if (problem.b.sparse) return sparse_weight_cycles(kernels, problem, blocking);
   const Batch batch = Batch::sharing_b(problem);

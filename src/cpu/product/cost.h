@@ -20,9 +20,9 @@ inline double overlapped(double work, double memory) {
 }
 
 /// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
-double scattered(const Problem& problem);
+double scattered(const Product& problem);
 
 /// The estimated cycles on one core. The figures are Zen 5's, and only their proportions matter.
-double cycles(const Kernels& kernels, const Problem& problem, const Blocking& blocking);
+double cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking);
 
 }  // namespace sateen::detail::cpu

@@ -17,14 +17,14 @@ constexpr int kPartFloats = kTileSize + kMaxLanes;
 
 }  // namespace
 
-bool is_tiny(const Problem& problem) {
+bool is_tiny(const Product& problem) {
   // Beyond two vectors a row, panels need fewer loads for each multiply-add.
   constexpr int kMaxColumns = 2 * kMaxLanes;
   return !problem.packed && problem.k > 0 && problem.n <= kMaxColumns &&
          problem.k <= kStackFloats / 2 / problem.n;
 }
 
-TinyTile::TinyTile(const Problem& problem) {
+TinyTile::TinyTile(const Product& problem) {
   const std::int64_t most_rows = std::min(kTileSize / problem.n, kStackFloats / problem.k);
   if (problem.m > most_rows) {
     entries = 1;
@@ -36,7 +36,7 @@ TinyTile::TinyTile(const Problem& problem) {
   }
 }
 
-TinyWorker::TinyWorker(const Kernels& kernels, const Problem& problem, const Partition& parts,
+TinyWorker::TinyWorker(const Kernels& kernels, const Product& problem, const Partition& parts,
                        Epilogue& epilogue, Arena& arena)
     : kernels_(kernels),
       problem_(problem),

@@ -15,11 +15,11 @@
 namespace sateen::detail::cpu {
 
 /// Whether the loop can run the problem. It does not depend on m.
-bool is_tiny(const Problem& problem);
+bool is_tiny(const Product& problem);
 
 /// The largest tile. It has all the columns, and all the rows if it has several entries.
 struct TinyTile {
-  explicit TinyTile(const Problem& problem);
+  explicit TinyTile(const Product& problem);
 
   int entries;
   int rows;
@@ -28,7 +28,7 @@ struct TinyTile {
 /// One thread's share of a call.
 class TinyWorker {
  public:
-  TinyWorker(const Kernels& kernels, const Problem& problem, const Partition& parts,
+  TinyWorker(const Kernels& kernels, const Product& problem, const Partition& parts,
              Epilogue& epilogue, Arena& arena);
 
   void run(std::int64_t task);
@@ -46,7 +46,7 @@ class TinyWorker {
   StackedProduct::Factor read(Stack stack, bool usable, Copy& copy) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
+  const Product& problem_;
   const Partition& parts_;
   Epilogue& epilogue_;
   TinyTile largest_;

@@ -50,14 +50,14 @@ Packed pack_weight(const Kernels& kernels, const TensorView& weight) {
   return {weight.device, n, k, matrix, bytes, std::move(storage)};
 }
 
-bool can_read_in_place(const Kernels& kernels, const Problem& problem) {
+bool can_read_in_place(const Kernels& kernels, const Product& problem) {
   if (problem.packed) return problem.parts == 1 || problem.n % kernels.panel_columns == 0;
   return problem.b.column_stride == 1 || problem.b.row_stride == 1;
 }
 
-WeightReader::WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch,
+WeightReader::WeightReader(const Kernels& kernels, const Product& problem, const Batch& batch,
                            bool copies, std::int64_t depth, std::int64_t columns, Arena& arena,
-                           const Problem* convolution)
+                           const Product* convolution)
     : kernels_(kernels),
       problem_(problem),
       convolution_(convolution),

@@ -30,7 +30,7 @@ struct Block {
 };
 
 /// Whether the multiply loops can read b where it lies.
-bool can_read_in_place(const Kernels& kernels, const Problem& problem);
+bool can_read_in_place(const Kernels& kernels, const Product& problem);
 
 /// Gives one thread the blocks of b, in place or as a float32 copy.
 class WeightReader {
@@ -39,8 +39,8 @@ class WeightReader {
 
   /// `depth` and `columns` are those of the largest block. If `convolution` is given, `problem` is
   /// its flat form, and a raw b is copied from its filters.
-  WeightReader(const Kernels& kernels, const Problem& problem, const Batch& batch, bool copies,
-               std::int64_t depth, std::int64_t columns, Arena& arena, const Problem* convolution);
+  WeightReader(const Kernels& kernels, const Product& problem, const Batch& batch, bool copies,
+               std::int64_t depth, std::int64_t columns, Arena& arena, const Product* convolution);
 
   /// The result is valid until the next call. A block is not copied twice in a row.
   const Parts& read(const Block& block);
@@ -63,8 +63,8 @@ class WeightReader {
                   float* to) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
-  const Problem* convolution_;
+  const Product& problem_;
+  const Product* convolution_;
   const Batch& batch_;
   bool copies_;
   /// Whether b is read in place, as inner products.

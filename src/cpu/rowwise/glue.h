@@ -9,9 +9,9 @@
 namespace sateen::detail::cpu {
 
 /// x and out are [images, height, width, channels]. The padding counts as minus infinity.
-void max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window);
+void max_pool(const TensorView& x, const TensorView& out, const glue::PoolWindow& window);
 
-struct Normalization {
+struct NormSettings {
   /// Vectors of the features; either may be null.
   const float* weight = nullptr;
   const float* bias = nullptr;
@@ -21,7 +21,7 @@ struct Normalization {
 };
 
 /// x and out are [rows, features].
-void normalize(const TensorView& x, const TensorView& out, const Normalization& norm);
+void normalize(const TensorView& x, const TensorView& out, const NormSettings& norm);
 
 /// out = softmax(scale * q @ k.T) @ v, where each is [batch, heads, tokens, features]. The scale is
 /// positive. A thread holds a copy of one head's k and v, so it is fast while those fit in L2.

@@ -27,7 +27,7 @@ void for_each_row(std::int64_t rows, double cycles, Visit visit) {
 
 }  // namespace
 
-void max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window) {
+void max_pool(const TensorView& x, const TensorView& out, const glue::PoolWindow& window) {
   const Kernels& target = kernels();
   const auto covered = [&](int axis, std::int64_t result) {
     const std::int64_t first = result * window.stride[axis] - window.padding[axis];
@@ -51,7 +51,7 @@ void max_pool(const TensorView& x, const TensorView& out, const PoolWindow& wind
   });
 }
 
-void normalize(const TensorView& x, const TensorView& out, const Normalization& norm) {
+void normalize(const TensorView& x, const TensorView& out, const NormSettings& norm) {
   const Kernels& target = kernels();
   for_each_row(x.shape[0], 8 * real(x.shape.product()) / target.lanes, [&](std::int64_t row) {
     target.normalize(static_cast<const float*>(x.data) + row * x.strides[0], x.shape[1], norm,

@@ -11,7 +11,7 @@ namespace sateen::detail::cpu {
 class Batch {
  public:
   /// Entries that share b are consecutive, so that they can be treated as more rows of a.
-  static Batch sharing_b(const Problem& problem) {
+  static Batch sharing_b(const Product& problem) {
     Batch batch;
     for (const bool shares : {false, true}) {
       for (int axis = 0; axis < problem.batch.size(); ++axis) {
@@ -24,7 +24,7 @@ class Batch {
   }
 
   /// Runs of evenly spaced entries are long: the last axis stays innermost unless it is short.
-  static Batch in_long_runs(const Problem& problem) {
+  static Batch in_long_runs(const Product& problem) {
     constexpr std::int64_t kLongRun = 16;
     int inner = problem.batch.size() - 1;
     for (int axis = inner - 1; axis >= 0 && problem.batch[inner] < kLongRun; --axis) {
@@ -65,7 +65,7 @@ class Batch {
   }
 
  private:
-  void append(const Problem& problem, int axis) {
+  void append(const Product& problem, int axis) {
     axes_.push_back(axis);
     sizes_.push_back(problem.batch[axis]);
   }

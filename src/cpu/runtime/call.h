@@ -17,7 +17,7 @@ template <class MakeWorker>
 class Call {
  public:
   /// `longest_row` bounds the rows of a tile's values.
-  Call(const Kernels& kernels, const EpilogueLayout& layout, const Problem& problem,
+  Call(const Kernels& kernels, const EpilogueLayout& layout, const ProblemBase& problem,
        const Partition& parts, MakeWorker make_worker, int longest_row = kTileColumns)
       : kernels_(kernels),
         layout_(layout),
@@ -65,7 +65,7 @@ class Call {
 
   const Kernels& kernels_;
   const EpilogueLayout& layout_;
-  const Problem& problem_;
+  const ProblemBase& problem_;
   Partition parts_;
   MakeWorker make_worker_;
   int longest_row_;

@@ -12,7 +12,7 @@ namespace {
 
 using Family = Blocking::Family;
 
-Partition in_stacks(const Problem& problem, const Demand& demand) {
+Partition in_stacks(const Product& problem, const Demand& demand) {
   const Batch batch = Batch::in_long_runs(problem);
   const TinyTile tile(problem);
   const std::int64_t entries = batch.groups();
@@ -25,7 +25,7 @@ Partition in_stacks(const Problem& problem, const Demand& demand) {
           columns,        depth, {groups, columns.one_by_one(), rows.one_by_one()}};
 }
 
-Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+Partition in_blocks(const Kernels& kernels, const Product& problem, const Blocking& blocking,
                     const Demand& demand) {
   const Batch batch = Batch::sharing_b(problem);
   const std::int64_t m = problem.m * batch.shared();
@@ -65,7 +65,7 @@ Partition in_blocks(const Kernels& kernels, const Problem& problem, const Blocki
           columns,        depth, {groups, columns.one_by_one(), rows.one_by_one()}};
 }
 
-Partition in_bands(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+Partition in_bands(const Kernels& kernels, const Product& problem, const Blocking& blocking,
                    const Demand& demand) {
   const Batch batch = Batch::sharing_b(problem);
   const Cut depth(problem.k, blocking.depth, depth_unit(problem));
@@ -90,7 +90,7 @@ Partition in_bands(const Kernels& kernels, const Problem& problem, const Blockin
 }
 
 /// Merges tasks until their partial results take 2 MB, or 4 times the least that they could.
-void bound_partials(const Problem& problem, Partition& parts) {
+void bound_partials(const Product& problem, Partition& parts) {
   const auto count = [&](const Grid<Cut>& grid) {
     return Reductions::partials(problem, parts.batch, grid);
   };
@@ -109,7 +109,7 @@ void bound_partials(const Problem& problem, Partition& parts) {
 
 }  // namespace
 
-Partition share_out(const Problem& problem, double cycles, int max_threads,
+Partition share_out(const Product& problem, double cycles, int max_threads,
                     const std::function<Partition(const Demand&)>& cut) {
   // The tasks decide the order of a reduction's sums, so they are cut for a fixed team. Its 16
   // threads get up to 1024 tasks, which a larger team can share too.
@@ -122,7 +122,7 @@ Partition share_out(const Problem& problem, double cycles, int max_threads,
   return parts;
 }
 
-Partition partition(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+Partition partition(const Kernels& kernels, const Product& problem, const Blocking& blocking,
                     int max_threads) {
   const auto cut = [&](const Demand& demand) {
     if (blocking.family == Family::tiny) return in_stacks(problem, demand);

@@ -71,10 +71,10 @@ struct Demand {
 
 /// Has `cut` divide the work, and bounds its threads and partial results. With a reduction, only
 /// the result's `threads` depends on `max_threads`.
-Partition share_out(const Problem& problem, double cycles, int max_threads,
+Partition share_out(const Product& problem, double cycles, int max_threads,
                     const std::function<Partition(const Demand&)>& cut);
 
-Partition partition(const Kernels& kernels, const Problem& problem, const Blocking& blocking,
+Partition partition(const Kernels& kernels, const Product& problem, const Blocking& blocking,
                     int max_threads);
 
 }  // namespace sateen::detail::cpu

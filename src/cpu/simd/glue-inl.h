@@ -71,8 +71,7 @@ HWY_INLINE float moment(const float* x, std::int64_t count, float centre) {
   return hn::GetLane(hn::SumOfLanes(d, sum)) / static_cast<float>(count);
 }
 
-inline void normalize_row(const float* x, std::int64_t count, const Normalization& norm,
-                          float* to) {
+inline void normalize_row(const float* x, std::int64_t count, const NormSettings& norm, float* to) {
   const auto [weight, bias, epsilon, centred] = norm;
   // Counting from one of the values keeps the sum small, and a constant row exact.
   const float mean = centred ? x[0] + moment<false>(x, count, x[0]) : 0;

@@ -234,7 +234,7 @@ struct Kernels {
 
   /// Each channel's maximum over a window that has no padding. It reads no more than `channels`.
   void (*greatest)(const Window& window, std::int64_t channels, float* to);
-  void (*normalize)(const float* row, std::int64_t count, const Normalization& norm, float* to);
+  void (*normalize)(const float* row, std::int64_t count, const NormSettings& norm, float* to);
   /// Replaces up to kTileRows aligned rows with the softmax of their positive multiple.
   void (*softmax)(Rows scores, int rows, std::int64_t columns, float scale);
 

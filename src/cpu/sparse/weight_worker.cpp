@@ -21,7 +21,7 @@ std::int64_t band_start(std::int64_t row) { return row & -kBandRows; }
 
 }  // namespace
 
-SparseWeightWorker::SparseWeightWorker(const Kernels& kernels, const Problem& problem,
+SparseWeightWorker::SparseWeightWorker(const Kernels& kernels, const Product& problem,
                                        const Partition& parts, const Blocking& blocking,
                                        Epilogue& epilogue, Arena& arena)
     : kernels_(kernels),

@@ -16,7 +16,7 @@ namespace sateen::detail::cpu {
 /// One thread's share of a call. Rows of a count through all the batch entries.
 class SparseWeightWorker {
  public:
-  SparseWeightWorker(const Kernels& kernels, const Problem& problem, const Partition& parts,
+  SparseWeightWorker(const Kernels& kernels, const Product& problem, const Partition& parts,
                      const Blocking& blocking, Epilogue& epilogue, Arena& arena);
 
   void run(std::int64_t task);
@@ -42,7 +42,7 @@ class SparseWeightWorker {
   void for_runs(int most, Use use) const;
 
   const Kernels& kernels_;
-  const Problem& problem_;
+  const Product& problem_;
   const Partition& parts_;
   Epilogue& epilogue_;
   SparseLayout b_;

@@ -9,14 +9,14 @@
 namespace sateen::detail::cuda {
 namespace {
 
-void for_each_port(Problem& p, const auto& visit) {
+void for_each_port(Product& p, const auto& visit) {
   for (auto* matrices : {&p.outputs, &p.operands, &p.indices}) {
     std::ranges::for_each(*matrices, visit);
   }
 }
 
 /// Returns whether the axis could be merged.
-bool merge_into_rows(Problem& p, int axis) {
+bool merge_into_rows(Product& p, int axis) {
   if (p.batch[axis] == 1) return true;
   bool continues = true;
   for_each_port(p, [&](const Matrix& matrix) {
@@ -33,7 +33,7 @@ bool merge_into_rows(Problem& p, int axis) {
 
 /// The width becomes a count of steps along x's memory. No patch reaches the padding there, so
 /// nothing needs the true place.
-void make_runs_channels(Problem& p, FilterLayout layout) {
+void make_runs_channels(Product& p, FilterLayout layout) {
   Convolution& conv = *p.conv;
   const bool by_channel = layout == FilterLayout::channel_rows;
   const std::int64_t next_patch = conv.width.stride * p.a.row_stride;
@@ -52,7 +52,7 @@ void make_runs_channels(Problem& p, FilterLayout layout) {
 
 }  // namespace
 
-std::optional<FilterLayout> layout_of_runs(const Problem& p) {
+std::optional<FilterLayout> layout_of_runs(const Product& p) {
   const Convolution& conv = *p.conv;
   const ConvAxis& width = conv.width;
   const std::int64_t last = (p.m - 1) * width.stride + width.taps - 1;
@@ -65,13 +65,13 @@ std::optional<FilterLayout> layout_of_runs(const Problem& p) {
                           width.input < std::int64_t{1} << 29;
   if (!by_pixel && !by_channel) return {};
   const FilterLayout layout = by_pixel ? FilterLayout::pixel_rows : FilterLayout::channel_rows;
-  Problem runs = p;
+  Product runs = p;
   make_runs_channels(runs, layout);
   if (!has_whole_pieces(runs.a, runs.conv->channels)) return {};
   return layout;
 }
 
-Arrangement::Arrangement(const Problem& p, const ConvForm& form) : form_(form) {
+Arrangement::Arrangement(const Product& p, const ConvForm& form) : form_(form) {
   if (form.filter != FilterLayout::given) filter_copy_.emplace(p, form.filter);
   if (!form.copies_x) return;
   const Convolution& conv = *p.conv;
@@ -87,7 +87,7 @@ Arrangement::Arrangement(const Problem& p, const ConvForm& form) : form_(form) {
   x_copy_.emplace(x, pixels, conv.channels, batch, false);
 }
 
-Problem Arrangement::apply(Problem p, std::byte* x, std::byte* filter) const {
+Product Arrangement::apply(Product p, std::byte* x, std::byte* filter) const {
   Convolution& conv = *p.conv;
   if (x_copy_) {
     p.a = x_copy_->copy_at(x);

@@ -30,18 +30,18 @@ struct ConvForm {
 
 /// The layout in which a patch's rows are whole, aligned 16-byte pieces of x, if there is one: for
 /// patch embeddings, whose few channels would otherwise be padded.
-std::optional<FilterLayout> layout_of_runs(const Problem& problem);
+std::optional<FilterLayout> layout_of_runs(const Product& problem);
 
 class Arrangement {
  public:
-  Arrangement(const Problem& problem, const ConvForm& form);
+  Arrangement(const Product& problem, const ConvForm& form);
 
   [[nodiscard]] const std::optional<Relayout>& x_copy() const { return x_copy_; }
   [[nodiscard]] const std::optional<FilterCopy>& filter_copy() const { return filter_copy_; }
 
   /// `x` and `filter` are the addresses of the copies that there are; any will do for planning.
   /// An axis that has gone into the rows is left with one entry.
-  [[nodiscard]] Problem apply(Problem problem, std::byte* x = nullptr,
+  [[nodiscard]] Product apply(Product problem, std::byte* x = nullptr,
                               std::byte* filter = nullptr) const;
 
  private:

@@ -6,19 +6,19 @@
 namespace sateen::detail::cuda {
 
 ConvPlan::ConvPlan(const Gpu& gpu, std::shared_ptr<const Arrangement> arrangement,
-                   Schedule schedule, const Problem& arranged)
+                   Schedule schedule, const Product& arranged)
     : gpu_(gpu),
       arrangement_(std::move(arrangement)),
       copies_filter_(arrangement_->filter_copy() && !arranged.packed),
       product_(gpu, std::move(schedule), arranged) {}
 
-void ConvPlan::prepare(const Problem& problem) const {
+void ConvPlan::compile_for(const Product& problem) const {
   const ContextScope scope(gpu_.index);
-  product_.prepare(arrangement_->apply(problem));
+  product_.compile_for(arrangement_->apply(problem));
   if (const auto& copy = arrangement_->filter_copy()) static_cast<void>(copy->kernel(gpu_));
 }
 
-void ConvPlan::run(const Problem& problem, const Context& context) const {
+void ConvPlan::run_on(const Product& problem, const Context& context) const {
   const ContextScope scope(gpu_.index);
   const auto& x_copy = arrangement_->x_copy();
   const auto& filter_copy = arrangement_->filter_copy();
@@ -36,9 +36,9 @@ void ConvPlan::run(const Problem& problem, const Context& context) const {
     const auto job = x_copy->job(problem.a.data, workspace.data());
     launch_relayout(gpu_, problem.a.dtype, {&job, 1}, context.stream);
   }
-  Problem arranged = arrangement_->apply(problem, workspace.data(), filter);
+  Product arranged = arrangement_->apply(problem, workspace.data(), filter);
   arranged.packed = problem.packed && !own_filter;
-  product_.run(arranged, context);
+  product_.run_on(arranged, context);
 }
 
 std::vector<std::string> ConvPlan::steps() const {

@@ -6,14 +6,14 @@
 
 namespace sateen::detail::cuda {
 
-class ConvPlan final : public Plan {
+class ConvPlan final : public PlanFor<Product> {
  public:
   /// `schedule` is for `arranged`, the arrangement's result.
   ConvPlan(const Gpu& gpu, std::shared_ptr<const Arrangement> arrangement, Schedule schedule,
-           const Problem& arranged);
+           const Product& arranged);
 
-  void prepare(const Problem& problem) const override;
-  void run(const Problem& problem, const Context& context) const override;
+  void compile_for(const Product& problem) const override;
+  void run_on(const Product& problem, const Context& context) const override;
   [[nodiscard]] std::vector<std::string> steps() const override;
   [[nodiscard]] std::size_t workspace_bytes() const override;
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kThreads = 128;
 
-void add_unit(const Gpu& gpu, const Problem& p, int rows, int width, int group_filters,
+void add_unit(const Gpu& gpu, const Product& p, int rows, int width, int group_filters,
               std::vector<Schedule>& schedules) {
   const Convolution& conv = *p.conv;
   const auto taps = static_cast<int>(rows > 1 ? conv.width.taps : 1);
@@ -55,14 +55,14 @@ bool windows_overlap(const ConvAxis& across) {
 
 }  // namespace
 
-void add_narrow_group_schedules(const Gpu& gpu, const Problem& problem, int group_filters,
+void add_narrow_group_schedules(const Gpu& gpu, const Product& problem, int group_filters,
                                 std::vector<Schedule>& schedules) {
   add_unit(gpu, problem, 1, 4, group_filters, schedules);
   if (windows_overlap(problem.conv->width)) add_unit(gpu, problem, 4, 4, group_filters, schedules);
 }
 
 void add_depthwise_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   for (const int rows : {1, 4}) {
     if (rows > 1 && !windows_overlap(p.conv->width)) break;
     for (const int width : {1, 4, 8}) {

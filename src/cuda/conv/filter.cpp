@@ -22,7 +22,7 @@ void launch_filter_job(const Gpu& gpu, const Kernel& kernel, kernels::FilterJob 
   kernel.launch({{static_cast<unsigned>(blocks), 1, 1}, kFilterThreads}, arguments.data(), stream);
 }
 
-FilterCopy::FilterCopy(const Problem& p, FilterLayout layout) : layout_(layout), dtype_(p.b.dtype) {
+FilterCopy::FilterCopy(const Product& p, FilterLayout layout) : layout_(layout), dtype_(p.b.dtype) {
   const Convolution& conv = *p.conv;
   const int line = layout == FilterLayout::winograd ? kernels::kWinogradLine : 16;
   const bool pads = layout == FilterLayout::lines || layout == FilterLayout::winograd;
@@ -49,7 +49,7 @@ FilterCopy::FilterCopy(const Problem& p, FilterLayout layout) : layout_(layout),
   bytes_ = round_up(job_.groups * p.n * taps * channels * size_of(dtype_), 256);
 }
 
-void FilterCopy::replace(Problem& p, std::byte* address) const {
+void FilterCopy::replace(Product& p, std::byte* address) const {
   const auto& [group, filter, channel, down, across] = job_.target;
   p.b = {address, dtype_, filter, channel, {0, group, 0}};
   p.conv->height.tap_stride = down;

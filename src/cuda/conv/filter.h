@@ -22,13 +22,13 @@ enum class FilterLayout : std::uint8_t {
 
 class FilterCopy {
  public:
-  FilterCopy(const Problem& problem, FilterLayout layout);
+  FilterCopy(const Product& problem, FilterLayout layout);
 
   [[nodiscard]] FilterLayout layout() const { return layout_; }
   /// A multiple of 256.
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   /// Makes the problem's b the copy at `address`.
-  void replace(Problem& problem, std::byte* address) const;
+  void replace(Product& problem, std::byte* address) const;
   [[nodiscard]] const Kernel& kernel(const Gpu& gpu) const;
   void launch(const Gpu& gpu, const std::byte* from, std::byte* to, void* stream) const;
 

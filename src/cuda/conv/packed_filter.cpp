@@ -21,7 +21,7 @@ class GpuLayouts final : public FilterLayouts {
     return std::make_unique<GpuLayouts>(nullptr, 0);
   }
 
-  std::byte* find(const Gpu& gpu, const Problem& problem, const FilterCopy& copy, void* stream) {
+  std::byte* find(const Gpu& gpu, const Product& problem, const FilterCopy& copy, void* stream) {
     const std::lock_guard lock(mutex_);
     Kept& kept = copies_[{filter_view(problem), copy.layout()}];
     if (!kept.storage) return make(kept, gpu, problem, copy, stream);
@@ -40,7 +40,7 @@ class GpuLayouts final : public FilterLayouts {
     std::shared_ptr<void> writing;
   };
 
-  std::byte* make(Kept& kept, const Gpu& gpu, const Problem& problem, const FilterCopy& copy,
+  std::byte* make(Kept& kept, const Gpu& gpu, const Product& problem, const FilterCopy& copy,
                   void* stream) {
     int capturing = 0;
     check(driver().capture_status(stream, &capturing), "examining the stream");
@@ -109,7 +109,7 @@ void pack_filter(const Gpu& gpu, Packed& packed, const TensorView& weight, const
   packed.layouts = std::make_shared<GpuLayouts>(std::move(plain), bytes);
 }
 
-std::byte* kept_copy(const Gpu& gpu, const Problem& problem, const FilterCopy& copy, void* stream) {
+std::byte* kept_copy(const Gpu& gpu, const Product& problem, const FilterCopy& copy, void* stream) {
   auto* const layouts = static_cast<GpuLayouts*>(problem.conv->layouts);
   return layouts != nullptr ? layouts->find(gpu, problem, copy, stream) : nullptr;
 }

@@ -11,7 +11,7 @@ using Axes = ConvForm::Axes;
 
 class Router {
  public:
-  Router(const Gpu& gpu, const Problem& problem) : gpu_(gpu), p_(problem), conv_(*problem.conv) {}
+  Router(const Gpu& gpu, const Product& problem) : gpu_(gpu), p_(problem), conv_(*problem.conv) {}
 
   std::vector<Route> routes() && {
     const bool forced = conv_.algorithm == ConvAlgorithm::winograd;
@@ -95,14 +95,14 @@ class Router {
   }
 
   const Gpu& gpu_;
-  const Problem& p_;
+  const Product& p_;
   const Convolution& conv_;
   std::vector<Route> routes_;
 };
 
 }  // namespace
 
-std::vector<Route> conv_routes(const Gpu& gpu, const Problem& problem) {
+std::vector<Route> conv_routes(const Gpu& gpu, const Product& problem) {
   return Router(gpu, problem).routes();
 }
 

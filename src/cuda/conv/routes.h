@@ -8,17 +8,17 @@ namespace sateen::detail::cuda {
 
 struct Route {
   std::shared_ptr<const Arrangement> arrangement;
-  Problem arranged;
+  Product arranged;
   /// Their estimates include the arrangement's copies.
   std::vector<Schedule> schedules;
 };
 
-std::vector<Route> conv_routes(const Gpu& gpu, const Problem& problem);
+std::vector<Route> conv_routes(const Gpu& gpu, const Product& problem);
 
 // The families that only convolutions have. Each takes the problem as its route arranges it.
 void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 void add_depthwise_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
-void add_narrow_group_schedules(const Gpu& gpu, const Problem& problem, int group_filters,
+void add_narrow_group_schedules(const Gpu& gpu, const Product& problem, int group_filters,
                                 std::vector<Schedule>& schedules);
 void add_winograd_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 

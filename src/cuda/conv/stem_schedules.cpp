@@ -23,7 +23,7 @@ constexpr int kMaxTaps = 256;
 }  // namespace
 
 void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   const Convolution& conv = *p.conv;
   if (gpu.architecture < 80 || p.a.dtype == DType::float32 || conv.taps() > kMaxTaps) return;
   const auto steps = static_cast<int>(ceil_div(conv.taps(), 4));

@@ -23,7 +23,7 @@ constexpr std::array kTiles = {Tile{16, 32, 2, 1.18, 0.6}, Tile{32, 32, 1, 2.3, 
 constexpr std::array kSplits = {1, 2, 3, 4, 6, 8};
 constexpr int kThreads = 256;
 
-double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s,
+double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s,
                 std::int64_t steps) {
   const double step =
       p.a.dtype == DType::float32 ? tile.float32_microseconds : tile.half_microseconds;
@@ -37,10 +37,10 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
 }  // namespace
 
 void add_winograd_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   const std::int64_t steps = p.k / p.conv->taps() * size_of(p.a.dtype) / kernels::kWinogradLine;
   // The kernel's rows are the tiles of all images.
-  Problem tiled = p;
+  Product tiled = p;
   tiled.m =
       p.batch[Convolution::kImages] * ceil_div(p.batch[Convolution::kHeight], 2) * ceil_div(p.m, 2);
   tiled.batch = {p.batch[Convolution::kGroups]};

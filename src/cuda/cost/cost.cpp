@@ -21,7 +21,7 @@ double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, c
 }
 
 /// Patches overlap, so each result adds only what its stride uncovers.
-double bytes_of_patches(const Problem& p) {
+double bytes_of_patches(const Product& p) {
   const Convolution& conv = *p.conv;
   const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
   return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
@@ -30,7 +30,7 @@ double bytes_of_patches(const Problem& p) {
 
 }  // namespace
 
-double bytes_moved(const Problem& p) {
+double bytes_moved(const Product& p) {
   double bytes = (p.conv ? bytes_of_patches(p) : bytes_of(p.a, p.m, p.k, p.batch)) +
                  bytes_of(p.b, p.parts * p.n, p.k, p.batch);
   for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
@@ -38,9 +38,9 @@ double bytes_moved(const Problem& p) {
   return bytes;
 }
 
-double memory_microseconds(const Problem& p) { return bytes_moved(p) / kBytesPerMicrosecond; }
+double memory_microseconds(const Product& p) { return bytes_moved(p) / kBytesPerMicrosecond; }
 
-double epilogue_instructions(const Problem& p) {
+double epilogue_instructions(const Product& p) {
   double instructions = -1;
   for (const Instruction& instruction : p.program.code) {
     instructions += info(instruction.op).instructions;
@@ -56,7 +56,7 @@ double copy_microseconds(std::size_t bytes) {
   return bytes > 0 ? 1.2 + 2.5 * static_cast<double>(bytes) / kBytesPerMicrosecond : 0;
 }
 
-double relayout_microseconds(const Problem& p, const Schedule& schedule) {
+double relayout_microseconds(const Product& p, const Schedule& schedule) {
   double bytes = 0;
   if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
   if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.parts * p.n, p.k, p.batch);

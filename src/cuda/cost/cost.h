@@ -20,13 +20,13 @@ inline int usable_multiprocessors(const Gpu& gpu, int cluster) {
 }
 
 /// Bytes of distinct elements in a, b, the operands and the outputs.
-double bytes_moved(const Problem& problem);
-double memory_microseconds(const Problem& problem);
+double bytes_moved(const Product& problem);
+double memory_microseconds(const Product& problem);
 
 /// Roughly the instructions for each element of the result, beyond a bias and the store.
-double epilogue_instructions(const Problem& problem);
+double epilogue_instructions(const Product& problem);
 
 double copy_microseconds(std::size_t bytes);
-double relayout_microseconds(const Problem& problem, const Schedule& schedule);
+double relayout_microseconds(const Product& problem, const Schedule& schedule);
 
 }  // namespace sateen::detail::cuda

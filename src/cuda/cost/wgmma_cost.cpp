@@ -15,7 +15,7 @@ double real(std::int64_t value) { return static_cast<double>(value); }
 
 /// A 128-byte row of a tile costs L2 more if it straddles two cache lines, and much more if every
 /// block asks for the same few lines.
-double line_cost(const Problem& p, const Matrix& matrix, const Feed& feed) {
+double line_cost(const Product& p, const Matrix& matrix, const Feed& feed) {
   if (p.k <= 8) return 7;
   const std::int64_t pitch = feed.transposed ? matrix.column_stride : matrix.row_stride;
   if (feed.relayout || pitch % 64 == 0) return 1;
@@ -24,7 +24,7 @@ double line_cost(const Problem& p, const Matrix& matrix, const Feed& feed) {
 
 /// One block's step of 64 along k. `crowding` blocks share its multiprocessor; `blocks` run at
 /// once.
-double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const Schedule& s,
+double step_time(const Gpu& gpu, const Product& p, const WgmmaTile& tile, const Schedule& s,
                  int stages, double crowding, double blocks) {
   // An instruction takes a cycle for each two columns, and about 36 to read its 64 rows of a. A
   // sparse one also waits for its positions. The clock falls as more of the chip draws power.
@@ -47,7 +47,7 @@ double step_time(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, const 
                   feed * std::pow(crowding, 0.65));
 }
 
-double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s) {
+double epilogue_time(const Product& p, const WgmmaTile& tile, const Schedule& s) {
   const double elements = real(std::min<std::int64_t>(round_up(p.m, 64), tile.rows) *
                                std::min<std::int64_t>(round_up(p.n, 16), s.warp_columns));
   const Access store = s.ports[0].access;
@@ -70,7 +70,7 @@ double epilogue_time(const Problem& p, const WgmmaTile& tile, const Schedule& s)
 
 }  // namespace
 
-double estimate_microseconds(const Gpu& gpu, const Problem& p, const WgmmaTile& tile, int stages,
+double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& tile, int stages,
                              const Schedule& s) {
   const std::int64_t tiles = s.unit_rows * s.unit_columns * p.batch.product() * s.launch.cluster;
   const int resident = usable_multiprocessors(gpu, s.splits) * tile.blocks_per_multiprocessor;

@@ -11,9 +11,16 @@ using kernels::Combine;
 using kernels::Port;
 using kernels::Type;
 
-static_assert(static_cast<int>(Type::bfloat16) == static_cast<int>(DType::bfloat16) &&
-              static_cast<int>(Type::boolean) == static_cast<int>(DType::boolean) &&
-              static_cast<int>(Combine::min) == static_cast<int>(Reduction::min));
+/// The kernels cannot include the table of element types, so their copy is checked against it.
+constexpr bool matches_table(Type type, DType dtype) {
+  return static_cast<int>(type) == static_cast<int>(dtype) &&
+         kernels::size_of(type) == size_of(dtype);
+}
+static_assert(matches_table(Type::float32, DType::float32) &&
+              matches_table(Type::float16, DType::float16) &&
+              matches_table(Type::bfloat16, DType::bfloat16) &&
+              matches_table(Type::boolean, DType::boolean));
+static_assert(static_cast<int>(Combine::min) == static_cast<int>(Reduction::min));
 
 bool whole_pieces(const Matrix& matrix, std::int64_t n) {
   return size_of(matrix.dtype) == 2 && has_whole_pieces(matrix, n);
@@ -25,7 +32,7 @@ Access direct_access(const Matrix& matrix, std::int64_t n) {
   return pairs ? Access::pairs : Access::strided;
 }
 
-Access output_access(const Problem& problem, const Matrix& matrix, std::int64_t n,
+Access output_access(const ProblemBase& problem, const Matrix& matrix, std::int64_t n,
                      const PortBudget& budget) {
   if (matrix.sparse) return Access::sparse;
   if (budget.staged == 0 || size_of(matrix.dtype) != 2 || matrix.column_stride != 1) {
@@ -51,7 +58,7 @@ Access operand_access(const Matrix& matrix, std::int64_t n, const PortBudget& bu
 
 }  // namespace
 
-std::vector<Port> choose_ports(const Problem& problem, PortBudget budget) {
+std::vector<Port> choose_ports(const ProblemBase& problem, PortBudget budget) {
   std::vector<Port> ports;
   const auto add = [&](DType dtype, Access access, Reduction reduction = Reduction::none) {
     if (budget.elementwise && access != Access::index && access != Access::vectors)

@@ -26,7 +26,7 @@ struct PortBudget {
 };
 
 /// For the outputs, the operands, then the indices.
-std::vector<kernels::Port> choose_ports(const Problem& problem, PortBudget budget);
+std::vector<kernels::Port> choose_ports(const ProblemBase& problem, PortBudget budget);
 
 int count_staged(const std::vector<kernels::Port>& ports);
 

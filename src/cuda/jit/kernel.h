@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <string>
 #include <string_view>
@@ -41,6 +42,20 @@ class Kernel {
  private:
   void* function_ = nullptr;
   bool dependent_ = false;
+};
+
+/// A plan's kernel, loaded by the first thread that needs it.
+class LazyKernel {
+ public:
+  /// `source()` gives the Source. The GPU's context must be current.
+  template <class MakeSource>
+  const Kernel& get(const Gpu& gpu, MakeSource source) const {
+    if (kernel_ == nullptr) kernel_ = &Kernel::load(gpu, source());
+    return *kernel_;
+  }
+
+ private:
+  mutable std::atomic<const Kernel*> kernel_ = nullptr;
 };
 
 /// The kernel of kSource(keys...), found without building its source again.

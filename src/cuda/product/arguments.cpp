@@ -1,150 +1,107 @@
 #include "cuda/product/arguments.h"
 
-#include <cstring>
-
 #include "core/extent.h"
-#include "core/support.h"
+#include "cuda/jit/arguments.h"
+#include "cuda/kernels/product/product_job.h"
 #include "cuda/runtime/layout.h"
 #include "cuda/sparse/sparse_storage.h"
 
 namespace sateen::detail::cuda {
 namespace {
 
-// For whole tiles and for the last, of a and of b.
-constexpr std::size_t kFactorMaps = 4;
-
-std::intptr_t end_of(const Matrix& factor, std::int64_t rows, const Problem& p) {
+const char* end_of(const Matrix& factor, std::int64_t rows, const Product& p) {
   const auto [first, count] = extent_of(factor, rows, p.k, p.batch);
-  return reinterpret_cast<std::intptr_t>(factor.data) + (first + count) * size_of(factor.dtype);
+  const auto end =
+      reinterpret_cast<std::intptr_t>(factor.data) + (first + count) * size_of(factor.dtype);
+  return reinterpret_cast<const char*>(end);  // NOLINT(performance-no-int-to-ptr)
 }
 
 /// Whether what the kernel takes for the weight was written before its predecessor began.
-bool has_constant_weight(const Schedule& schedule, const Problem& p) {
+bool has_constant_weight(const Schedule& schedule, const Product& p) {
   if (p.a.sparse) return p.a.sparse->constant && (schedule.swapped || gathers(p));
   return p.packed && !schedule.feeds[schedule.swapped ? 0 : 1].relayout;
 }
 
-class Arguments {
- public:
-  void write(const Schedule& schedule, const Problem& p) {
-    const std::int64_t units = schedule.unit_rows * schedule.unit_columns * p.batch.product();
-    words_ = {p.m,
-              p.n,
-              p.k,
-              schedule.unit_rows,
-              schedule.unit_columns,
-              units,
-              schedule.band,
-              schedule.splits,
-              has_constant_weight(schedule, p)};
-    words_.push_back(end_of(p.a, p.m, p));
-    words_.push_back(end_of(p.b, p.parts * p.n, p));
-    const Matrix& sparse = p.a.sparse ? p.a : p.b;
-    const auto layout =
-        sparse.sparse ? sparse_layout(*sparse.sparse, sparse.dtype) : kernels::SparseLayout{};
-    words_.insert(words_.end(), {layout.size, layout.steps, layout.block_rows, layout.block_columns,
-                                 layout.cell_bytes_in_all});
-    add_geometry(schedule, p);
-    words_.insert(words_.end(), p.batch.begin(), p.batch.end());
-    if (p.batch.empty()) words_.push_back(1);
-    maps_.assign(kFactorMaps + p.outputs.size(), {});
+kernels::ProductJob job_of(const Schedule& schedule, const Product& p) {
+  kernels::ProductJob job{};
+  job.m = p.m;
+  job.n = p.n;
+  job.k = p.k;
+  job.unit_rows = schedule.unit_rows;
+  job.unit_columns = schedule.unit_columns;
+  job.units = schedule.unit_rows * schedule.unit_columns * p.batch.product();
+  job.band = schedule.band;
+  job.splits = schedule.splits;
+  job.constant_weight = has_constant_weight(schedule, p) ? 1 : 0;
+  job.a_end = end_of(p.a, p.m, p);
+  job.b_end = end_of(p.b, p.parts * p.n, p);
+  const Matrix& sparse = p.a.sparse ? p.a : p.b;
+  if (sparse.sparse) job.sparse = sparse_layout(*sparse.sparse, sparse.dtype);
 
-    if (p.conv) {
-      add_patches(schedule, p);
-      add_factor(2, schedule.feeds[1], filter_taps(p), {p.n, 1, p.conv->channels, tap_counts(p)});
-    } else {
-      add_factor(0, schedule.feeds[0], p.a, {p.m, 1, p.k, p.batch});
-      add_factor(2, schedule.feeds[1], p.b, {p.n, p.parts, p.k, p.batch});
-    }
-    for (std::size_t i = 0; i < p.outputs.size(); ++i) {
-      const bool tma = schedule.ports[i].access == kernels::Access::staged_tma;
-      add_view(p.outputs[i], tma);
-      const TmaBox slab{kernels::kSlabRows, kernels::slab_columns(schedule.warp_columns)};
-      if (!tma) continue;
-      maps_[kFactorMaps + i] =
-          schedule.ports[i].transposed
-              ? make_tensor_map(transposed(p.outputs[i]), p.n, p.m, p.batch, slab)
-              : make_tensor_map(p.outputs[i], p.m, p.n, p.batch, slab);
-    }
-    for (const Matrix& operand : p.operands) add_view(operand, false);
-    for (Matrix index : p.indices) {
-      index.dtype = DType::boolean;  // Its strides count one for each step.
-      add_view(index, false);
-    }
-
-    const std::size_t first_scalar = words_.size();
-    words_.resize(first_scalar + p.scalars.size() / 2 + 1);
-    if (!p.scalars.empty()) {
-      std::memcpy(&words_[first_scalar], p.scalars.data(), p.scalars.size() * sizeof(float));
-    }
-  }
-
-  std::array<void*, 2> pointers() { return {maps_.data(), words_.data()}; }
-
- private:
-  struct FactorShape {
-    /// Of each part.
-    std::int64_t rows;
-    int parts;
-    std::int64_t k;
-    const Dims& batch;
+  const Convolution conv = p.conv.value_or(Convolution{});
+  const auto axis = [](const ConvAxis& of, std::int64_t results) {
+    return kernels::ConvAxis{.input = of.input,
+                             .results = results,
+                             .taps = of.taps,
+                             .stride = of.stride,
+                             .dilation = of.dilation,
+                             .before = of.before,
+                             .input_dilation = of.input_dilation};
   };
+  job.conv = {.channels = conv.channels,
+              .padded_channels = p.k / conv.taps(),
+              .height = axis(conv.height, schedule.map[0]),
+              .width = axis(conv.width, schedule.map[1])};
+  return job;
+}
 
-  void add_factor(int slot, const Feed& feed, const Matrix& matrix, const FactorShape& shape) {
-    add_view(matrix, feed.box.has_value());
-    if (!feed.box) return;
-    const auto& [rows, parts, k, batch] = shape;
-    maps_[slot] = feed.transposed
-                      ? make_tensor_map(transposed(matrix), k, parts * rows, batch, *feed.box)
-                      : make_tensor_map(matrix, parts * rows, k, batch, *feed.box);
-    const TmaBox edge{static_cast<int>(rows % feed.box->rows), feed.box->columns};
-    maps_[slot + 1] = feed.transposed || edge.rows == 0
-                          ? maps_[slot]
-                          : make_tensor_map(matrix, parts * rows, k, batch, edge);
-  }
-
-  void add_geometry(const Schedule& schedule, const Problem& p) {
-    const Convolution conv = p.conv.value_or(Convolution{});
-    words_.insert(words_.end(), {conv.channels, p.k / conv.taps()});
-    for (int i = 0; i < 2; ++i) {
-      const ConvAxis& axis = i == 0 ? conv.height : conv.width;
-      words_.insert(words_.end(), {axis.input, schedule.map[i], axis.taps, axis.stride,
-                                   axis.dilation, axis.before, axis.input_dilation});
-    }
-  }
-
-  void add_patches(const Schedule& schedule, const Problem& p) {
-    add_view(p.a, false);
-    const auto& box = schedule.feeds[0].box;
-    if (!box) return;
-    maps_[0] = make_im2col_map(p, schedule.map, *box);
-    const TmaBox edge{static_cast<int>(p.m % box->rows), box->columns};
-    maps_[1] = edge.rows == 0 ? maps_[0] : make_im2col_map(p, schedule.map, edge);
-  }
-
-  void add_view(const Matrix& matrix, bool tma) {
-    const int size = matrix.sparse ? 1 : size_of(matrix.dtype);
-    words_.push_back(reinterpret_cast<std::intptr_t>(matrix.data));
-    words_.push_back(matrix.row_stride * size);
-    words_.push_back(matrix.column_stride * size);
-    for (const std::int64_t stride : matrix.batch_strides) {
-      words_.push_back(tma ? stride / tma_batch_step(matrix) : stride * size);
-    }
-    if (matrix.batch_strides.empty()) words_.push_back(0);
-  }
-
-  std::vector<std::int64_t> words_;
-  std::vector<TensorMap> maps_;
+struct FactorShape {
+  /// Of each part.
+  std::int64_t rows;
+  int parts;
+  std::int64_t k;
+  const Dims& batch;
 };
+
+/// Writes the map for whole tiles, and the one for the last.
+void map_factor(std::span<TensorMap, 2> maps, const Feed& feed, const Matrix& matrix,
+                const FactorShape& shape) {
+  if (!feed.box) return;
+  const auto& [rows, parts, k, batch] = shape;
+  maps[0] = feed.transposed ? make_tensor_map(transposed(matrix), k, parts * rows, batch, *feed.box)
+                            : make_tensor_map(matrix, parts * rows, k, batch, *feed.box);
+  const TmaBox edge{static_cast<int>(rows % feed.box->rows), feed.box->columns};
+  maps[1] = feed.transposed || edge.rows == 0
+                ? maps[0]
+                : make_tensor_map(matrix, parts * rows, k, batch, edge);
+}
+
+void map_patches(std::span<TensorMap, 2> maps, const Schedule& schedule, const Product& p) {
+  const auto& box = schedule.feeds[0].box;
+  if (!box) return;
+  maps[0] = make_im2col_map(p, schedule.map, *box);
+  const TmaBox edge{static_cast<int>(p.m % box->rows), box->columns};
+  maps[1] = edge.rows == 0 ? maps[0] : make_im2col_map(p, schedule.map, edge);
+}
 
 }  // namespace
 
-void launch_product(const Kernel& kernel, const Schedule& schedule, const Problem& problem,
+void launch_product(const Kernel& kernel, const Schedule& schedule, const Product& p,
                     void* stream) {
-  // The driver copies the arguments at the launch, so one buffer serves all of a thread's calls.
-  thread_local Arguments arguments;
-  arguments.write(schedule, problem);
-  kernel.launch(schedule.launch, arguments.pointers().data(), stream);
+  const auto& [a_feed, b_feed] = schedule.feeds;
+  std::array<TensorMap, 4> maps{};
+  const auto of_a = std::span(maps).first<2>();
+  const auto of_b = std::span(maps).last<2>();
+  const Matrix b = p.conv ? filter_taps(p) : p.b;
+  if (p.conv) {
+    map_patches(of_a, schedule, p);
+    map_factor(of_b, b_feed, b, {p.n, 1, p.conv->channels, tap_counts(p)});
+  } else {
+    map_factor(of_a, a_feed, p.a, {p.m, 1, p.k, p.batch});
+    map_factor(of_b, b_feed, b, {p.n, p.parts, p.k, p.batch});
+  }
+  launch_job(kernel, schedule, p, job_of(schedule, p),
+             {.a = {&p.a, a_feed.box && !p.conv}, .b = {&b, b_feed.box.has_value()}}, maps, stream);
 }
 
 }  // namespace sateen::detail::cuda

@@ -6,7 +6,7 @@
 namespace sateen::detail::cuda {
 
 /// Launches the schedule's kernel on a problem that is already swapped and laid out for it.
-void launch_product(const Kernel& kernel, const Schedule& schedule, const Problem& problem,
+void launch_product(const Kernel& kernel, const Schedule& schedule, const Product& problem,
                     void* stream);
 
 }  // namespace sateen::detail::cuda

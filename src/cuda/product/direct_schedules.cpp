@@ -19,7 +19,7 @@ constexpr std::array kSplits = {1, 8, 32, 128, 512};
 constexpr int kThreads = 512;
 
 /// Steps in a round: up to 32 loads in flight for each thread, and no more than a short k needs.
-int unroll(const Problem& p, Unit unit) {
+int unroll(const Product& p, Unit unit) {
   const auto most = static_cast<int>(std::bit_floor(32U / (unit.rows + p.parts * unit.columns)));
   return p.k <= 64 ? std::min(most, 4) : most;
 }
@@ -31,7 +31,7 @@ double lines(const Matrix& matrix, std::int64_t lanes, std::int64_t stride) {
 }
 
 /// The kernel is bound by the lines that its loads touch, one a cycle, or by their latency.
-double estimate(const Gpu& gpu, const Problem& p, const Schedule& s, Unit unit, bool along_k) {
+double estimate(const Gpu& gpu, const Product& p, const Schedule& s, Unit unit, bool along_k) {
   const std::int64_t k_lanes =
       along_k ? std::min(s.splits, 32) : std::max(32 * s.splits / kThreads, 1);
   const std::int64_t unit_lanes = 32 / k_lanes;
@@ -63,7 +63,7 @@ double estimate(const Gpu& gpu, const Problem& p, const Schedule& s, Unit unit, 
 }  // namespace
 
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
-  const Problem& p = best.problem;
+  const Product& p = best.problem;
   // Neighbouring threads follow the larger operand through memory.
   const bool a_is_larger = p.m > p.n;
   const bool along_k = !is_column_major(a_is_larger ? p.a : p.b);

@@ -26,7 +26,7 @@ constexpr std::array kTiles = {Tile{2, 4, 64, 32, 16, 1, 0.65}, Tile{2, 2, 32, 3
                                Tile{1, 2, 32, 16, 32, 4, 0.3}, Tile{1, 1, 32, 16, 128, 2, 0.28, 8}};
 
 Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   const int warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
   const int rows = tile.warps_down * tile.warp_rows;
   const int columns = tile.warps_across * warp_columns * p.parts;

@@ -20,7 +20,7 @@ constexpr std::array kTiles = {Tile{64, 16, 8}, Tile{64, 8, 8}, Tile{32, 16, 16}
 constexpr std::array kSplits = {1, 2, 4, 8, 16};
 
 /// The kernel is bound by the cache lines that its gathers touch, by their latency, or by memory.
-double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s) {
+double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s) {
   const auto tokens = static_cast<double>(std::min<std::int64_t>(p.n, tile.columns));
   const double lines = is_column_major(p.b) ? tokens / 2 : tokens;
   const double step = (9.0 * tile.rows / 16 + 16 * lines + 50) / 1755;
@@ -37,7 +37,7 @@ double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedu
 }  // namespace
 
 void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
-  const Problem& p = best.problem;
+  const Product& p = best.problem;
   if (gpu.architecture < 80 || std::abs(p.b.column_stride) >= 1 << 30) return;
   for (const Tile& tile : kTiles) {
     Schedule s;

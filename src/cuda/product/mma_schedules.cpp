@@ -50,13 +50,13 @@ bool can_shift(const Matrix& matrix, const Feed& feed) {
   return feed.relayout && (feed.transposed ? matrix.row_stride : matrix.column_stride) == 1;
 }
 
-int tile_bytes(const Problem& p, int rows, const Feed& feed, bool shifted) {
+int tile_bytes(const Product& p, int rows, const Feed& feed, bool shifted) {
   const int lines = feed.transposed ? 128 / size_of(p.a.dtype) : rows;
   return 128 * rows + (shifted ? 16 * lines : 0);
 }
 
 /// Fitted on an H200. `gathers` is the 16-row fragments that a block reads from shifted tiles.
-double estimate(const Gpu& gpu, const Problem& p, const Tile& tile, const Schedule& s, int gathers,
+double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s, int gathers,
                 bool spans) {
   const int warps = s.launch.threads / 32;
   const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
@@ -89,7 +89,7 @@ struct Feeds {
 
 /// Empty if the tile cannot read the problem in that way.
 std::optional<Feeds> feeds_for(Oriented oriented, const Tile& tile, Reading reading) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   if (reading == Reading::span) {
     const bool fits = p.a.sparse->pattern.m <= kMaxSpanM && has_whole_pieces(p.b, p.k) &&
                       shares_gather(p, tile.warp_rows);
@@ -114,7 +114,7 @@ std::optional<Feeds> feeds_for(Oriented oriented, const Tile& tile, Reading read
 
 void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading reading,
               std::vector<Schedule>& schedules) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   const auto found = feeds_for(oriented, tile, reading);
   if (!found) return;
   const auto [shift_a, shift_b] = found->shifted;
@@ -162,7 +162,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
 }  // namespace
 
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
-  const Problem& p = best.problem;
+  const Product& p = best.problem;
   if (gpu.architecture < 80 || p.k == 0 || (p.a.dtype == DType::float32 && !p.tf32)) return;
   if (p.a.sparse) {
     for (const Tile& tile : kSparseTiles) add_tile(gpu, best, tile, Reading::plain, schedules);

@@ -8,7 +8,7 @@
 
 namespace sateen::detail::cuda {
 
-ProductPlan::ProductPlan(const Gpu& gpu, Schedule schedule, const Problem& problem)
+ProductPlan::ProductPlan(const Gpu& gpu, Schedule schedule, const Product& problem)
     : gpu_(gpu), schedule_(std::move(schedule)) {
   for (int side = 0; side < 2; ++side) {
     const Feed& feed = schedule_.feeds[side];
@@ -26,13 +26,13 @@ ProductPlan::ProductPlan(const Gpu& gpu, Schedule schedule, const Problem& probl
   }
 }
 
-void ProductPlan::prepare(const Problem& problem) const {
+void ProductPlan::compile_for(const Product& problem) const {
   const ContextScope scope(gpu_.index);
   kernel(problem);
   for (const PartialResults& reduction : reductions_) reduction.kernel(gpu_);
 }
 
-void ProductPlan::run(const Problem& problem, const Context& context) const {
+void ProductPlan::run_on(const Product& problem, const Context& context) const {
   const ContextScope scope(gpu_.index);
   const Kernel& product = kernel(problem);
   if (!schedule_.swapped && workspace_bytes() == 0) {
@@ -41,7 +41,7 @@ void ProductPlan::run(const Problem& problem, const Context& context) const {
   }
   // A reduction's kernel may fail to compile, which must happen before anything is written.
   for (const PartialResults& reduction : reductions_) reduction.kernel(gpu_);
-  Problem prepared = schedule_.swapped ? swapped(problem) : problem;
+  Product prepared = schedule_.swapped ? swapped(problem) : problem;
   const Workspace workspace(workspace_bytes(), context);
   std::byte* free = relayout(prepared, workspace.data(), context.stream);
   for (const PartialResults& reduction : reductions_) {
@@ -55,12 +55,11 @@ void ProductPlan::run(const Problem& problem, const Context& context) const {
   }
 }
 
-const Kernel& ProductPlan::kernel(const Problem& problem) const {
-  if (kernel_ == nullptr) kernel_ = &Kernel::load(gpu_, product_source(schedule_, problem));
-  return *kernel_;
+const Kernel& ProductPlan::kernel(const Product& problem) const {
+  return kernel_.get(gpu_, [&] { return product_source(schedule_, problem); });
 }
 
-std::byte* ProductPlan::relayout(Problem& problem, std::byte* workspace, void* stream) const {
+std::byte* ProductPlan::relayout(Product& problem, std::byte* workspace, void* stream) const {
   std::array<kernels::CopyJob, 2> jobs{};
   std::size_t count = 0;
   for (int side = 0; side < 2; ++side) {

@@ -1,7 +1,6 @@
 // Runs a schedule: relayouts if it needs them, its kernel, then the end of each reduction.
 #pragma once
 
-#include <atomic>
 #include <optional>
 
 #include "core/backend.h"
@@ -11,25 +10,25 @@
 
 namespace sateen::detail::cuda {
 
-class ProductPlan final : public Plan {
+class ProductPlan final : public PlanFor<Product> {
  public:
-  ProductPlan(const Gpu& gpu, Schedule schedule, const Problem& problem);
+  ProductPlan(const Gpu& gpu, Schedule schedule, const Product& problem);
 
-  void prepare(const Problem& problem) const override;
-  void run(const Problem& problem, const Context& context) const override;
+  void compile_for(const Product& problem) const override;
+  void run_on(const Product& problem, const Context& context) const override;
   [[nodiscard]] std::vector<std::string> steps() const override;
   [[nodiscard]] std::size_t workspace_bytes() const override;
 
  private:
-  const Kernel& kernel(const Problem& problem) const;
+  const Kernel& kernel(const Product& problem) const;
   /// Returns the rest of the workspace.
-  std::byte* relayout(Problem& problem, std::byte* workspace, void* stream) const;
+  std::byte* relayout(Product& problem, std::byte* workspace, void* stream) const;
 
   const Gpu& gpu_;
   Schedule schedule_;
   std::array<std::unique_ptr<const Relayout>, 2> relayouts_;
   std::vector<PartialResults> reductions_;
-  mutable std::atomic<const Kernel*> kernel_ = nullptr;
+  LazyKernel kernel_;
 };
 
 }  // namespace sateen::detail::cuda

@@ -9,7 +9,7 @@ namespace sateen::detail::cuda {
 
 using kernels::ReduceJob;
 
-PartialResults::PartialResults(const Problem& p, std::size_t output, kernels::Port port,
+PartialResults::PartialResults(const Product& p, std::size_t output, kernels::Port port,
                                int warp_columns)
     : output_(output),
       combine_(port.combine),

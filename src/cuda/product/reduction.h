@@ -13,7 +13,7 @@ namespace sateen::detail::cuda {
 
 class PartialResults {
  public:
-  PartialResults(const Problem& problem, std::size_t output, kernels::Port port, int warp_columns);
+  PartialResults(const Product& problem, std::size_t output, kernels::Port port, int warp_columns);
 
   [[nodiscard]] std::size_t output() const { return output_; }
   /// A multiple of 256.

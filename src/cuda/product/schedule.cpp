@@ -7,7 +7,7 @@ namespace sateen::detail::cuda {
 
 namespace {
 
-bool has_column_major_result(const Problem& problem) {
+bool has_column_major_result(const Product& problem) {
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     if (problem.program.results[i].reduction != Reduction::none) continue;
     const Matrix& output = problem.outputs[i];
@@ -16,10 +16,10 @@ bool has_column_major_result(const Problem& problem) {
   return false;
 }
 
-void add_sparse_schedules(const Gpu& gpu, const Problem& problem,
+void add_sparse_schedules(const Gpu& gpu, const Product& problem,
                           std::vector<Schedule>& schedules) {
   if (!fits_sparse_cores(problem) || problem.a.dtype == DType::float32 || problem.k == 0) return;
-  const Problem turned = problem.b.sparse ? swapped(problem) : problem;
+  const Product turned = problem.b.sparse ? swapped(problem) : problem;
   const Oriented sparse_first{turned, problem.b.sparse.has_value()};
   add_wgmma_schedules(gpu, sparse_first, nullptr, schedules);
   add_mma_schedules(gpu, sparse_first, schedules);
@@ -28,21 +28,21 @@ void add_sparse_schedules(const Gpu& gpu, const Problem& problem,
 
 }  // namespace
 
-bool has_sparse_output(const Problem& problem) {
+bool has_sparse_output(const Product& problem) {
   return std::ranges::any_of(problem.outputs,
                              [](const Matrix& output) { return output.sparse.has_value(); });
 }
 
-bool fits_sparse_cores(const Problem& p) {
+bool fits_sparse_cores(const Product& p) {
   if (p.b.sparse) return p.parts == 1 && !has_sparse_output(p);
   return p.parts == 1 && p.a.sparse && p.m == p.a.sparse->rows;
 }
 
-std::int64_t steps_of(const Problem& p) {
+std::int64_t steps_of(const Product& p) {
   return ceil_div(p.a.sparse ? 4 * p.a.sparse->groups() : p.k, 64);
 }
 
-std::optional<Feed> gathered_feed(const Problem& p) {
+std::optional<Feed> gathered_feed(const Product& p) {
   // The kernels multiply the pitch in 32 bits.
   constexpr std::int64_t kMaxPitch = std::int64_t{1} << 30;
   if (p.n > 1 && p.b.row_stride == 0) return std::nullopt;
@@ -51,7 +51,7 @@ std::optional<Feed> gathered_feed(const Problem& p) {
   return Feed{.transposed = true, .relayout = !in_place};
 }
 
-std::int64_t divide_into_units(Schedule& s, const Problem& problem, int rows, int columns) {
+std::int64_t divide_into_units(Schedule& s, const Product& problem, int rows, int columns) {
   s.unit_rows = ceil_div(problem.m, rows);
   s.unit_columns = ceil_div(problem.n, columns);
   // A wave of blocks covers about 2048 by 2048 of the result: the square that reads least.
@@ -62,7 +62,7 @@ std::int64_t divide_into_units(Schedule& s, const Problem& problem, int rows, in
   return units;
 }
 
-Feed choose_feed(const Problem& p, int side,
+Feed choose_feed(const Product& p, int side,
                  bool (*fits)(const Matrix&, std::int64_t, const Dims&)) {
   if (p.conv) return {};  // Its route has made the copies.
   const Matrix& matrix = side == 0 ? p.a : p.b;
@@ -76,9 +76,9 @@ Feed choose_feed(const Problem& p, int side,
   return feed;
 }
 
-std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem) {
+std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem) {
   const bool can_turn = problem.parts == 1 && !has_sparse_output(problem);
-  const Problem turned = can_turn ? swapped(problem) : Problem{};
+  const Product turned = can_turn ? swapped(problem) : Product{};
   const bool turn = can_turn && has_column_major_result(problem);
   const Oriented best{turn ? turned : problem, turn};
 

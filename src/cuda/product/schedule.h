@@ -3,14 +3,10 @@
 
 #include <array>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
 #include "core/problem.h"
-#include "cuda/jit/kernel.h"
-#include "cuda/kernels/common/ports.h"
+#include "cuda/jit/config.h"
 #include "cuda/runtime/gpu.h"
 #include "cuda/runtime/tensor_map.h"
 
@@ -26,30 +22,16 @@ struct Feed {
   std::optional<TmaBox> box = {};
 };
 
-struct Schedule {
-  /// The device code is kernels/<folder>/<family>_kernel.cuh.
-  std::string_view folder = "product";
-  std::string_view family;
-  /// What follows the colon in the candidate's name.
-  std::string variant;
-  /// Integer members of the kernel's Config. None may depend on the token count.
-  std::vector<std::pair<std::string_view, int>> settings;
-
+struct Schedule : KernelConfig {
   /// The kernel solves the transposed problem, to which all that follows refers.
   bool swapped = false;
   std::array<Feed, 2> feeds;
-  std::vector<kernels::Port> ports;
-  /// Whether a warpgroup writes a transposed output together.
-  bool group_stores = false;
   /// Whether a V:2:M matrix is multiplied as 2:4, with no gather.
   bool widens = false;
-  /// Of one part of the product.
-  int warp_columns = 0;
-  /// Set if a warp uses only this many of them.
+  /// Set if a warp uses only this many of its columns.
   int unit_width = 0;
-  bool wide_indices = false;
 
-  /// See kernels/arguments.cuh.
+  /// See kernels/product/product_job.h.
   std::int64_t unit_rows = 0;
   std::int64_t unit_columns = 0;
   std::int64_t band = 1;
@@ -58,58 +40,50 @@ struct Schedule {
   /// result's height and width, which the rows may have merged.
   int fixed_axes = 0;
   std::array<std::int64_t, 2> map = {};
-  Launch launch;
-  int blocks_per_multiprocessor = 1;
-  /// Set for a kernel that serves any block up to this size.
-  int most_threads = 0;
-
-  /// See Candidate.
-  double microseconds = 0;
-  bool reserve = false;
 };
 
 /// Sets the units of work for tiles of the given size, and whether they need 64-bit counting.
 /// Returns their number.
-std::int64_t divide_into_units(Schedule& schedule, const Problem& problem, int rows, int columns);
+std::int64_t divide_into_units(Schedule& schedule, const Product& problem, int rows, int columns);
 
 /// How to read `side` (0 for a, 1 for b) 16 bytes at a time, with `fits` telling whether a matrix
 /// with rows of the given length can be read in place.
-Feed choose_feed(const Problem& problem, int side,
+Feed choose_feed(const Product& problem, int side,
                  bool (*fits)(const Matrix&, std::int64_t, const Dims&));
 
 /// How a tensor-core kernel reads b when a gathers: feature-major, so that a kept column is a line.
 /// Empty if that would expand a broadcast.
-std::optional<Feed> gathered_feed(const Problem& problem);
+std::optional<Feed> gathered_feed(const Product& problem);
 
-bool has_sparse_output(const Problem& problem);
+bool has_sparse_output(const Product& problem);
 /// Whether a problem with a sparse operand can run on the sparse tensor cores in one pass.
-bool fits_sparse_cores(const Problem& problem);
+bool fits_sparse_cores(const Product& problem);
 
 // For a problem whose sparse operand, if it has one, is a.
-inline bool gathers(const Problem& p) { return p.a.sparse && p.a.sparse->pattern.gathers(); }
+inline bool gathers(const Product& p) { return p.a.sparse && p.a.sparse->pattern.gathers(); }
 /// Whether all rows of a tile keep the same columns.
-inline bool shares_gather(const Problem& p, int rows) {
+inline bool shares_gather(const Product& p, int rows) {
   return !gathers(p) || rows <= p.a.sparse->pattern.v;
 }
 /// Steps of 64 (gathered) columns.
-std::int64_t steps_of(const Problem& problem);
+std::int64_t steps_of(const Product& problem);
 
 /// A problem, and whether it is the transpose of the caller's.
 struct Oriented {
-  const Problem& problem;
+  const Product& problem;
   bool swapped;
 };
 
 // Each family adds its valid schedules. `best` is the way round in which the result is row-major,
 // or for tensor cores, in which the sparse operand is a;
 // `turned` is the transposed problem, or null if it has parts.
-void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
+void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Product* turned,
                          std::vector<Schedule>& schedules);
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 
-std::vector<Schedule> all_schedules(const Gpu& gpu, const Problem& problem);
+std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem);
 
 }  // namespace sateen::detail::cuda

@@ -98,13 +98,13 @@ constexpr int kMaxStages = 16;
 constexpr int kBarrierBytes = 8;
 
 /// A step must cover whole groups. Past 32, nearly all that it multiplies would be zeros.
-bool can_widen(const Problem& p) {
+bool can_widen(const Product& p) {
   const int m = p.a.sparse->pattern.m;
   return m == 8 || m == 16 || m == 32;
 }
 
 /// Empty if the tile cannot take the matrix's layout.
-std::optional<Feed> tma_feed(const Problem& p, const WgmmaTile& tile, int side) {
+std::optional<Feed> tma_feed(const Product& p, const WgmmaTile& tile, int side) {
   const int tile_rows = side == 0 ? tile.rows : tile.columns / p.parts;
   const int sharers = side == 0 ? tile.cluster_columns() : tile.cluster_rows();
   if (side == 0 && p.a.sparse)
@@ -129,11 +129,11 @@ std::string variant_name(const WgmmaTile& tile, int splits) {
 }
 
 /// The rows of a widened tile that keep the same columns.
-int widened_rows(const Problem& p, const WgmmaTile& tile) {
+int widened_rows(const Product& p, const WgmmaTile& tile) {
   return tile.widens ? std::min(p.a.sparse->pattern.v, tile.rows) : 0;
 }
 
-int stage_bytes(const Problem& p, const WgmmaTile& tile) {
+int stage_bytes(const Product& p, const WgmmaTile& tile) {
   using kernels::SparseLayout;
   int a_bytes = p.a.sparse ? tile.rows / 64 * SparseLayout::cell_bytes(2) : 128 * tile.rows;
   if (tile.widens) a_bytes += tile.rows / widened_rows(p, tile) * 4 * SparseLayout::kStepGroups;
@@ -149,7 +149,7 @@ struct Fitted {
 
 std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile,
                                  bool divided) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   const int columns = tile.columns / p.parts;
   const auto a = tma_feed(p, tile, 0);
   const auto b = tma_feed(p, tile, 1);
@@ -218,7 +218,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
 
 void add_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool reserve,
               std::vector<Schedule>& schedules) {
-  const Problem& p = oriented.problem;
+  const Product& p = oriented.problem;
   auto fitted = fit_kernel(gpu, oriented, tile, false);
   for (const int splits : kSplits) {
     if (splits == 2 && p.a.sparse) fitted = fit_kernel(gpu, oriented, tile, true);
@@ -241,7 +241,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool res
 
 }  // namespace
 
-void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Problem* turned,
+void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Product* turned,
                          std::vector<Schedule>& schedules) {
   if (!gpu.has_wgmma() || best.problem.a.dtype == DType::float32 || best.problem.k == 0) return;
   const auto add = [&](const WgmmaTile& tile, bool reserve) {

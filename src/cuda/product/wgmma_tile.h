@@ -40,18 +40,18 @@ struct WgmmaTile {
   [[nodiscard]] int fragments() const { return rows / 64 / (ping_pong ? 1 : warpgroups()); }
   [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
 
-  [[nodiscard]] bool gathers(const Problem& p) const { return cuda::gathers(p) && !widens; }
-  [[nodiscard]] std::int64_t steps(const Problem& p) const {
+  [[nodiscard]] bool gathers(const Product& p) const { return cuda::gathers(p) && !widens; }
+  [[nodiscard]] std::int64_t steps(const Product& p) const {
     return widens ? ceil_div(p.k, kStep) : steps_of(p);
   }
   /// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a
   /// thread.
-  [[nodiscard]] bool rebalances(const Problem& p) const {
+  [[nodiscard]] bool rebalances(const Product& p) const {
     return warpgroups() == 2 && (accumulators() > 64 || gathers(p));
   }
   /// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
   /// more of them where the registers allow.
-  [[nodiscard]] int feeding_warps(const Problem& p) const {
+  [[nodiscard]] int feeding_warps(const Product& p) const {
     if (rebalances(p) || gathers(p)) return 4;
     if (widens) return blocks_per_multiprocessor == 1 ? 8 : 4;
     return 1;
@@ -59,7 +59,7 @@ struct WgmmaTile {
 };
 
 /// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.
-double estimate_microseconds(const Gpu& gpu, const Problem& problem, const WgmmaTile& tile,
+double estimate_microseconds(const Gpu& gpu, const Product& problem, const WgmmaTile& tile,
                              int stages, const Schedule& schedule);
 
 }  // namespace sateen::detail::cuda

@@ -12,10 +12,11 @@
 namespace sateen::detail::cuda {
 
 /// x and out are [N, C, H, W] and channels-last. The padding counts as minus infinity.
-bool max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window, void* stream);
+bool max_pool(const TensorView& x, const TensorView& out, const glue::PoolWindow& window,
+              void* stream);
 Source max_pool_source(DType dtype, int height, int width);
 
-struct Normalization {
+struct NormSettings {
   /// Vectors of the features; either may be null.
   const TensorView* weight;
   const TensorView* bias;
@@ -26,7 +27,7 @@ struct Normalization {
 
 /// x and out are [rows, features]. If out is feature-major, each of its features is written up to a
 /// multiple of 8 rows.
-bool normalize(const TensorView& x, const TensorView& out, const Normalization& norm, void* stream);
+bool normalize(const TensorView& x, const TensorView& out, const NormSettings& norm, void* stream);
 Source normalize_source(DType dtype, int lanes, int pieces, bool centred, bool turned);
 
 }  // namespace sateen::detail::cuda

@@ -26,7 +26,8 @@ Source max_pool_source(DType dtype, int height, int width) {
                     kernels::PoolJob::kThreads, concat("Type::", dtype, ", ", height, ", ", width));
 }
 
-bool max_pool(const TensorView& x, const TensorView& out, const PoolWindow& window, void* stream) {
+bool max_pool(const TensorView& x, const TensorView& out, const glue::PoolWindow& window,
+              void* stream) {
   if (!has_contiguous_pixels(x) || !has_contiguous_pixels(out) ||
       std::max(window.size[0], window.size[1]) > kMaxWindow) {
     return false;

@@ -49,8 +49,7 @@ Source normalize_source(DType dtype, int lanes, int pieces, bool centred, bool t
       concat("Type::", dtype, ", ", lanes, ", ", pieces, ", ", centred, ", ", turned));
 }
 
-bool normalize(const TensorView& x, const TensorView& out, const Normalization& norm,
-               void* stream) {
+bool normalize(const TensorView& x, const TensorView& out, const NormSettings& norm, void* stream) {
   const std::int64_t rows = x.shape[0];
   const std::int64_t features = x.shape[1];
   const int size = size_of(x.dtype);

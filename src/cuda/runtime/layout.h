@@ -32,13 +32,13 @@ inline bool has_whole_pieces(const Matrix& matrix, std::int64_t columns) {
 
 /// A convolution's filter as a batch of matrices, one for each tap of each group. The taps take the
 /// batch axes of the images and of the height.
-inline Matrix filter_taps(const Problem& p) {
+inline Matrix filter_taps(const Product& p) {
   Matrix taps = p.b;
   taps.batch_strides[Convolution::kImages] = p.conv->height.tap_stride;
   taps.batch_strides[Convolution::kHeight] = p.conv->width.tap_stride;
   return taps;
 }
-inline Dims tap_counts(const Problem& p) {
+inline Dims tap_counts(const Product& p) {
   return {p.conv->height.taps, p.batch[Convolution::kGroups], p.conv->width.taps};
 }
 
@@ -50,7 +50,7 @@ inline bool is_column_major(const Matrix& matrix) {
 }
 
 /// The same problem with every matrix transposed: b @ a.T.
-inline Problem swapped(Problem problem) {
+inline Product swapped(Product problem) {
   std::swap(problem.m, problem.n);
   std::swap(problem.a, problem.b);
   for (Matrix& operand : problem.operands) operand = transposed(operand);

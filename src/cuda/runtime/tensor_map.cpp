@@ -82,7 +82,7 @@ TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t 
   return map;
 }
 
-bool fits_im2col(const Problem& p) {
+bool fits_im2col(const Product& p) {
   // The corners and a tap's offset have eight bits each.
   const auto fits = [](const ConvAxis& axis, std::int64_t results) {
     return axis.stride <= 8 && (axis.taps - 1) * axis.dilation <= 255 &&
@@ -92,7 +92,7 @@ bool fits_im2col(const Problem& p) {
          p.batch[Convolution::kGroups] * p.conv->channels < kMaxCoordinate;
 }
 
-TensorMap make_im2col_map(const Problem& p, std::array<std::int64_t, 2> map, TmaBox box) {
+TensorMap make_im2col_map(const Product& p, std::array<std::int64_t, 2> map, TmaBox box) {
   const auto& [channels, height, width, algorithm, layouts] = *p.conv;
   const std::int64_t groups = p.batch[Convolution::kGroups];
   const std::int64_t images = p.batch.product() / groups * p.m / (map[0] * map[1]);

@@ -32,9 +32,9 @@ TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t 
                           const Dims& batch, TmaBox box);
 
 /// Whether the im2col mode can walk a convolution's patches.
-bool fits_im2col(const Problem& problem);
+bool fits_im2col(const Product& problem);
 
 /// For `box.rows` pixels of a convolution whose result is `map` high and wide.
-TensorMap make_im2col_map(const Problem& problem, std::array<std::int64_t, 2> map, TmaBox box);
+TensorMap make_im2col_map(const Product& problem, std::array<std::int64_t, 2> map, TmaBox box);
 
 }  // namespace sateen::detail::cuda

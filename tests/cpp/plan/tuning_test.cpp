@@ -23,13 +23,13 @@ using testing::HasSubstr;
 
 enum class Flaw { none, last_column, skips_last_row, does_not_compile };
 
-struct ScriptedPlan final : Plan {
+struct ScriptedPlan final : PlanFor<Product> {
   ScriptedPlan(double microseconds, Flaw flaw) : microseconds(microseconds), flaw(flaw) {}
 
-  void prepare(const Problem& /*problem*/) const override {
+  void compile_for(const Product& /*problem*/) const override {
     if (flaw == Flaw::does_not_compile) throw DeviceError("no such instruction");
   }
-  void run(const Problem& p, const Context& /*context*/) const override {
+  void run_on(const Product& p, const Context& /*context*/) const override {
     const Matrix& out = p.outputs[0];
     for (std::int64_t i = 0; i < p.m - (flaw == Flaw::skips_last_row ? 1 : 0); ++i) {
       float* row = reinterpret_cast<float*>(out.data) + i * out.row_stride;
@@ -49,6 +49,9 @@ struct ScriptedDevice final : Backend, Meter {
     offered.push_back({config, estimate, std::make_shared<ScriptedPlan>(microseconds, flaw)});
   }
   [[nodiscard]] std::vector<Candidate> candidates(const Problem&) const override { return offered; }
+  [[nodiscard]] std::shared_ptr<void> scratch(Device, std::size_t, const Context&) const override {
+    return {};
+  }
   void pack_filter(Packed& /*packed*/, const TensorView& /*weight*/,
                    const Context& /*context*/) const override {}
   [[nodiscard]] Packed pack(const TensorView&, const Context&) const override { return {}; }
@@ -94,7 +97,7 @@ class Tuning : public testing::Test {
     return entry ? entry->config : "none";
   }
 
-  Problem problem;
+  Product problem;
   ScriptedDevice device;
   Warnings warnings;
 };
@@ -142,7 +145,7 @@ TEST_F(Tuning, LackOfMemoryLeavesTheChoiceToTheCostModel) {
 TEST_F(Tuning, ScratchClosesWideGapsAndKeepsDirectionAndAlignment) {
   alignas(16) std::array<float, 2> memory{};
   problem.outputs = {{reinterpret_cast<std::byte*>(&memory[1]), DType::float32, -(1 << 30) - 3, 1}};
-  const Matrix scratch = with_scratch_outputs(problem, device).outputs[0];
+  const Matrix scratch = base_of(with_scratch_outputs(problem, device)).outputs[0];
   EXPECT_EQ(scratch.row_stride, -703);
   EXPECT_EQ(scratch.column_stride, 1);
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(scratch.data) % 16, 4U);
@@ -154,7 +157,9 @@ TEST_F(Tuning, CallsRotateOverAsManyCopiesOfTheWeightAsFit) {
   problem.b = {reinterpret_cast<std::byte*>(weight.data()), DType::float32, problem.k, 1};
   device.cache = 100 * bytes;
   device.free_bytes = 2 * bytes + 1000;
-  const auto calls = rotating_calls(problem, 4, device);
+  std::vector<Product> calls;
+  for (const Problem& call : rotating_calls(problem, 4, device))
+    calls.push_back(std::get<Product>(call));
   EXPECT_NE(calls[1].b.data, calls[0].b.data);
   EXPECT_EQ(calls[3].b.data, calls[0].b.data);
   EXPECT_EQ(std::memcmp(calls[2].b.data, weight.data(), bytes), 0);

@@ -72,7 +72,7 @@ inline void check_every_plan(Random& random, const Dims& batch, std::int64_t m, 
     if (axis != indexed) along_index[axis] = 1;
   }
 
-  Problem problem = plain_product(m, k, n, nullptr, nullptr, nullptr);
+  Product problem = plain_product(m, k, n, nullptr, nullptr, nullptr);
   problem.batch = batch;
   problem.a = a.matrix;
   problem.b = b.matrix;

@@ -66,7 +66,7 @@ inline Matrix in_groups(const Matrix& array, std::int64_t groups, std::int64_t w
 
 /// The plain product of x [N, H, W, C] and weight [K, R, S, C / groups], without its output.
 /// If `packed` is given, it receives the weight.
-inline Problem conv_problem(const ConvCase& c, const Matrix& x, const TensorView& weight, bool flip,
+inline Product conv_problem(const ConvCase& c, const Matrix& x, const TensorView& weight, bool flip,
                             Packed* packed) {
   const auto in_torch_order = [](const Dims& d) { return Dims{d[0], d[3], d[1], d[2]}; };
   TensorView w{weight.data, weight.dtype, in_torch_order(weight.shape),
@@ -75,7 +75,7 @@ inline Problem conv_problem(const ConvCase& c, const Matrix& x, const TensorView
     backend().pack_filter(*packed, w, {});
     w = *packed->filter;
   }
-  Problem p = plain_product(c.columns, c.channels * c.height.taps * c.width.taps, c.filters,
+  Product p = plain_product(c.columns, c.channels * c.height.taps * c.width.taps, c.filters,
                             nullptr, nullptr, nullptr);
   p.batch = {c.images, c.groups, c.rows};
   p.a = in_groups(x, c.groups, c.channels);
@@ -113,7 +113,7 @@ inline void check_every_conv_plan(Random& random, const ConvCase& c) {
                                 Array(random, any_float(), shape, false)};
   const bool flip = random() % 3 == 0;
   Packed packed;
-  Problem p = conv_problem(c, x.matrix, weight.view(), flip, random() % 2 == 0 ? &packed : nullptr);
+  Product p = conv_problem(c, x.matrix, weight.view(), flip, random() % 2 == 0 ? &packed : nullptr);
 
   const auto indexed = static_cast<int>(random() % 4);
   Dims steps{0, 0, 0, 0};

@@ -74,12 +74,12 @@ Matrix row_of(std::vector<T>& values, DType dtype) {
 }
 
 /// out = a @ b.T on contiguous float32.
-inline Problem plain_product(std::int64_t m, std::int64_t k, std::int64_t n, float* a, float* b,
+inline Product plain_product(std::int64_t m, std::int64_t k, std::int64_t n, float* a, float* b,
                              float* out) {
   const auto matrix = [](float* data, std::int64_t stride) {
     return Matrix{reinterpret_cast<std::byte*>(data), DType::float32, stride, 1};
   };
-  Problem problem;
+  Product problem;
   problem.m = m;
   problem.n = n;
   problem.k = k;
@@ -93,7 +93,7 @@ inline Problem plain_product(std::int64_t m, std::int64_t k, std::int64_t n, flo
 /// Runs a program on one row of n elements, with an empty product.
 inline void evaluate(const Program& program, std::size_t n, const std::vector<Matrix>& operands,
                      const std::vector<float>& scalars, const std::vector<Matrix>& outputs) {
-  Problem problem;
+  Product problem;
   problem.m = 1;
   problem.n = static_cast<std::int64_t>(n);
   problem.program = program;

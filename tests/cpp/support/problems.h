@@ -3,7 +3,7 @@
 
 #include "cuda/runtime/gpu.h"
 #include "epilogue/node.h"
-#include "ops/fold.h"
+#include "ops/drafts.h"
 #include "sateen/sateen.h"
 
 namespace sateen::test {
@@ -16,7 +16,8 @@ inline const detail::cuda::Gpu kHopper{0, "H100", 90, 132, 232448, 0};
 /// A different aligned address each time.
 inline void* fake_address() {
   static std::uintptr_t next = 0;
-  return reinterpret_cast<void*>(next += 1 << 20);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(next += std::uintptr_t{1}
+                                         << 40);  // NOLINT(performance-no-int-to-ptr)
 }
 
 inline TensorView fake(DType dtype, const Dims& shape) {
@@ -24,29 +25,18 @@ inline TensorView fake(DType dtype, const Dims& shape) {
 }
 
 /// epilogue(x @ w.T + bias), with a contiguous result of x's type.
-inline detail::Problem linear_problem(const TensorView& x, const TensorView& w,
+inline detail::Product linear_problem(const TensorView& x, const TensorView& w,
                                       const Epilogue& epilogue) {
   const TensorView bias = fake(x.dtype, {w.shape[0]});
-  detail::Contraction c{"linear",
-                        kGpu,
-                        x.dtype,
-                        linear_shape(x.shape, w.shape),
-                        w.shape[1],
-                        {"x", &x, x.data, x.strides, x.strides.back()},
-                        {"weight", &w, w.data, {}, w.strides[1]},
-                        &bias};
-  c.a.strides.back() = 0;
-  for (int axis = 1; axis < x.rank(); ++axis) c.b.strides.push_back(0);
-  c.b.strides.push_back(w.strides[0]);
   std::vector<TensorView> outputs;
-  for (const Dims& shape : result_shapes(c.shape, epilogue))
+  for (const Dims& shape : result_shapes(linear_shape(x.shape, w.shape), epilogue))
     outputs.push_back(fake(x.dtype, shape));
-  return detail::fold(c, detail::lower("linear", epilogue, c.shape, &bias), outputs);
+  return std::get<detail::Product>(detail::draft_linear(x, w, bias, outputs, epilogue).parts[0]);
 }
 
 /// relu(conv(x, w) + bias + residual), padded by half the filter, on 32 square images whose
 /// channels are last, or for `planar` first.
-inline detail::Problem conv_problem(DType dtype, std::int64_t channels, std::int64_t filters,
+inline detail::Product conv_problem(DType dtype, std::int64_t channels, std::int64_t filters,
                                     std::int64_t size, std::int64_t taps, std::int64_t stride = 1,
                                     std::int64_t groups = 1, bool planar = false) {
   const auto image = [&](std::int64_t depth, std::int64_t side) {
@@ -60,7 +50,7 @@ inline detail::Problem conv_problem(DType dtype, std::int64_t channels, std::int
         {side * side * depth * groups, groups > 1 ? depth * channel : 0, side * pixel}};
   };
   const std::int64_t side = (size + taps / 2 * 2 - taps) / stride + 1;
-  detail::Problem p = linear_problem(fake(dtype, {8, 8}), fake(dtype, {8, 8}),
+  detail::Product p = linear_problem(fake(dtype, {8, 8}), fake(dtype, {8, 8}),
                                      relu(acc + load(fake(dtype, {8, 8}))));
   p.m = side;
   p.n = filters;

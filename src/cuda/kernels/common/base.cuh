@@ -38,9 +38,6 @@ struct Choose<false, First, Second> {
 };
 
 constexpr int at_least_one(int count) { return count > 0 ? count : 1; }
-constexpr int size_of(Type type) {
-  return type == Type::float32 ? 4 : type == Type::boolean ? 1 : 2;
-}
 
 SATEEN_INLINE int lane_index() { return threadIdx.x % 32; }
 /// The shuffle tells the compiler that the value is uniform across the warp.

@@ -6,6 +6,10 @@ namespace sateen::kernels {
 /// In the order of sateen::DType.
 enum class Type { float32, float16, bfloat16, boolean };
 
+constexpr int size_of(Type type) {
+  return type == Type::float32 ? 4 : type == Type::boolean ? 1 : 2;
+}
+
 /// In the order of sateen::detail::Reduction.
 enum class Combine { none, sum, max, min };
 

@@ -8,6 +8,7 @@
 #include "cuda/kernels/common/element_finisher.cuh"
 #include "cuda/kernels/common/ptx.cuh"
 #include "cuda/kernels/conv/patches.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -30,7 +31,7 @@ class DepthwiseKernel {
     wait_for_predecessor();
     for (Index unit = Index(blockIdx.x) * blockDim.x + threadIdx.x; unit < Index(args.units);
          unit += Index(gridDim.x) * blockDim.x) {
-      const auto first = args.template locate<kRows, kWidth>(unit);
+      const auto first = locate_unit<kRows, kWidth>(args, unit);
       float sums[kRows][kWidth] = {};
 #pragma unroll Config::kUnroll
       for (int down = 0; down < int(args.conv.height.taps); ++down) {

@@ -2,7 +2,7 @@
 // result's height; those that the host has merged into the rows are fixed at 0.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 

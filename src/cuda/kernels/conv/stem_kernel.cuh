@@ -6,6 +6,7 @@
 #include "cuda/kernels/common/finisher.cuh"
 #include "cuda/kernels/common/mma.cuh"
 #include "cuda/kernels/conv/patches.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -36,7 +37,7 @@ class StemKernel {
 
     Index loaded_column = -1, loaded_group = -1;
     for (Index unit = blockIdx.x; unit < Index(args.units); unit += gridDim.x) {
-      Position<Config> at = args.template locate<kWarps * kWarpRows, kColumns>(unit);
+      Position<Config> at = locate_unit<kWarps * kWarpRows, kColumns>(args, unit);
       const bool reloads = at.column != loaded_column || at.batch[kGroupAxis] != loaded_group;
       if (reloads) {
         __syncthreads();

@@ -8,6 +8,7 @@
 #include "cuda/kernels/conv/winograd_input.cuh"
 #include "cuda/kernels/conv/winograd_products.cuh"
 #include "cuda/kernels/product/split_sum.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -48,7 +49,7 @@ class WinogradKernel {
       publish_barriers();
     }
     // Here a row is a tile.
-    const auto at = args.template locate<kTiles, kFilters>(blockIdx.x / splits);
+    const auto at = locate_unit<kTiles, kFilters>(args, blockIdx.x / splits);
     add_channels(args, at, shared, blockIdx.x % splits, splits);
 
     float results[kResults][4];

@@ -1,8 +1,8 @@
 // One operand's share of a stage without TMA: how cp.async writes it and how mma.sync reads it.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
 #include "cuda/kernels/common/ptx.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 

@@ -1,8 +1,8 @@
 // What a stage of the Hopper kernel holds for a dense product: a tile of a and one of b.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
 #include "cuda/kernels/product/tma_tile.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 

@@ -7,6 +7,7 @@
 
 #include "cuda/kernels/common/element_finisher.cuh"
 #include "cuda/kernels/common/ptx.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -35,7 +36,7 @@ class DirectKernel {
     for (Index first = Index(blockIdx.x) * per_block; first < Index(args.units);
          first += Index(gridDim.x) * per_block) {
       const bool exists = first + slot < Index(args.units);
-      const auto at = args.template locate<kRows, kColumns>(exists ? first + slot : first);
+      const auto at = locate_unit<kRows, kColumns>(args, exists ? first + slot : first);
       Sums sums = {};
       if (exists) multiply(sums, args, at, split, splits);
       if (splits > 1) add_splits(sums, apart, splits, split);

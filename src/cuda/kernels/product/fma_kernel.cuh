@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/common/finisher.cuh"
 #include "cuda/kernels/product/fma_tile.cuh"
+#include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/product/warp_sum.cuh"
 
 namespace sateen::kernels {
@@ -39,7 +40,7 @@ class FmaKernel {
     wait_for_predecessor();
 
     for (Index unit = blockIdx.x; unit < Index(args.units); unit += gridDim.x) {
-      Position<Config> at = args.template locate<kTileRows, kTileColumns>(unit);
+      Position<Config> at = locate_unit<kTileRows, kTileColumns>(args, unit);
       TileA a(args, at);
       TileB b(args, at);
       a.read(args, 0);

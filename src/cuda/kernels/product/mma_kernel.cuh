@@ -7,6 +7,7 @@
 #include "cuda/kernels/common/mma.cuh"
 #include "cuda/kernels/conv/patch_tile.cuh"
 #include "cuda/kernels/product/shifted_tile.cuh"
+#include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/product/warp_sum.cuh"
 #include "cuda/kernels/sparse/cell_tile.cuh"
 #include "cuda/kernels/sparse/span_tile.cuh"
@@ -52,7 +53,7 @@ class MmaKernel {
     const int depth = warp_index() % kDeep;
     const int warp_row = warp / Config::kWarpsAcross * kWarpRows;
     const int warp_column = warp % Config::kWarpsAcross * kColumns;
-    const Position<Config> at = args.template locate<kTileRows, kTileColumns>(blockIdx.x);
+    const Position<Config> at = locate_unit<kTileRows, kTileColumns>(args, blockIdx.x);
     const DenseA a = tile_of_a(args, at);
     const char* const entry = Config::kConv ? args.b.data : args.b.entry(at);
     const auto b = [&args, first = entry + at.column * args.b.row_stride](int part) {
@@ -77,7 +78,7 @@ class MmaKernel {
           a.copy(to, copied * args.a.column_stride, remaining(args.m, at.row), k_left);
         }
         if constexpr (Config::kGathers) {
-          b(0).gather(to + TileA::kBytes, args, args.kept_columns(at.row, copied / kStep),
+          b(0).gather(to + TileA::kBytes, args, kept_columns(args, at.row, copied / kStep),
                       copied / kStep, columns);
         } else {
 #pragma unroll

@@ -12,6 +12,7 @@
 #include "cuda/kernels/product/dense_stage.cuh"
 #include "cuda/kernels/product/pipeline.cuh"
 #include "cuda/kernels/product/split_sum.cuh"
+#include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/sparse/widened_stage.cuh"
 
 namespace sateen::kernels {
@@ -110,8 +111,9 @@ class WgmmaKernel {
   }
 
   SATEEN_INLINE Position<Config> locate(int unit) const {
-    auto tile = args_.template locate<kTileRows * Config::kClusterRows,
-                                      kTileColumns * Config::kClusterColumns>(unit);
+    auto tile =
+        locate_unit<kTileRows * Config::kClusterRows, kTileColumns * Config::kClusterColumns>(args_,
+                                                                                              unit);
     if constexpr (Config::kClusterRows > 1) tile.row += cluster_rank() * kTileRows;
     if constexpr (Config::kClusterColumns > 1) tile.column += cluster_rank() * kTileColumns;
     return tile;

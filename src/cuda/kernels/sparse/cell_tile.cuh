@@ -1,8 +1,8 @@
 // The sparse operand's share of a stage for mma.sp: strips of 16 rows, cut from the cells.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
 #include "cuda/kernels/common/ptx.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -41,7 +41,7 @@ class CellTile {
       const int row =
           min(first_row + int(threadIdx.x / 4) * (kRows / Config::kWarpsDown), int(args.m) - 1);
       copy_async(to + kStripsBytes + 16 * threadIdx.x,
-                 args.kept_columns(row, step) + threadIdx.x % 4 * 16, 16);
+                 kept_columns(args, row, step) + threadIdx.x % 4 * 16, 16);
     }
   }
 

@@ -5,6 +5,7 @@
 
 #include "cuda/kernels/common/finisher.cuh"
 #include "cuda/kernels/common/mma.cuh"
+#include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/product/warp_sum.cuh"
 
 namespace sateen::kernels {
@@ -26,7 +27,7 @@ class GatherKernel {
   struct Maps {};
 
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
-    const auto at = args.template locate<16 * kFragments, Config::kTokens>(blockIdx.x);
+    const auto at = locate_unit<16 * kFragments, Config::kTokens>(args, blockIdx.x);
     const int splits = args.splits;
     const int steps = args.sparse.steps;
     int step = warp_index();
@@ -57,7 +58,7 @@ class GatherKernel {
                            row % 64 * 2 + lane_index();
     Step s;
     const u16* columns =
-        reinterpret_cast<const u16*>(args.kept_columns(row, step)) + lane_index() % 4;
+        reinterpret_cast<const u16*>(kept_columns(args, row, step)) + lane_index() % 4;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       s.columns[i] = Config::kGathers ? columns[4 * i] : 0x0100 + 0x0202 * (lane_index() % 2);

@@ -1,8 +1,8 @@
 // A transposed TmaTile whose 64 lines are the kept columns of a block of sparse rows.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
 #include "cuda/kernels/product/tma_tile.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 
@@ -20,7 +20,7 @@ class GatheredTile {
   SATEEN_INLINE GatheredTile(const Arguments<Config>& args, const Position<Config>& tile,
                              int first_step)
       : args_(args),
-        kept_(opaque(args.kept_columns(tile.row, first_step) + 4 * group())),
+        kept_(opaque(kept_columns(args, tile.row, first_step) + 4 * group())),
         tokens_(opaque(args.b.entry(tile) + 2 * (tile.column + 8 * piece()))),
         left_(int(args.n) - tile.column - 8 * piece()),
         block_((first_step * kGroups + group()) * int(args.sparse.block_columns)) {

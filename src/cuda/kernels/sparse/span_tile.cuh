@@ -1,8 +1,8 @@
 // A token-major b for mma.sp, gathered on its way out of shared memory.
 #pragma once
 
-#include "cuda/kernels/common/arguments.cuh"
 #include "cuda/kernels/common/ptx.cuh"
+#include "cuda/kernels/product/units.cuh"
 
 namespace sateen::kernels {
 

@@ -3,6 +3,7 @@
 // TMA as it lies, and a tile may have more rows than V.
 #pragma once
 
+#include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/sparse/sparse_stage.cuh"
 
 namespace sateen::kernels {
@@ -33,7 +34,7 @@ class WidenedStage : public SparseStage<Config, kTileRows> {
       : Sparse(args, maps, tile, first_step) {
 #pragma unroll
     for (int i = 0; i < kBlocks; ++i) {
-      kept_[i] = args.kept_columns(min(tile.row + i * Config::kWidenedV, int(args.m) - 1), 0);
+      kept_[i] = kept_columns(args, min(tile.row + i * Config::kWidenedV, int(args.m) - 1), 0);
     }
   }
 

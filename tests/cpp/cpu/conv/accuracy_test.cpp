@@ -35,7 +35,7 @@ struct NormalLayer {
   std::vector<float> weight;
   std::vector<float> out;
   Packed packed;
-  Problem problem;
+  Product problem;
 };
 
 TEST_P(CpuConvAccuracy, ErrorsAreWithinTheDocumentedBounds) {

@@ -15,7 +15,7 @@ Matrix strided(float* data, std::int64_t row_stride, std::int64_t column_stride)
 }
 
 /// Reduces the product along each row, along each column and as a whole, to m + n + 1 floats.
-void reduce_three_ways(Problem& problem, Reduction kind, std::vector<float>& out) {
+void reduce_three_ways(Product& problem, Reduction kind, std::vector<float>& out) {
   out.assign(problem.m + problem.n + 1, 0);
   problem.program.results = {{0, kind}, {0, kind}, {0, kind}};
   problem.outputs = {strided(&out[0], 1, 0), strided(&out[problem.m], 0, 1),
@@ -28,7 +28,7 @@ TEST_P(CpuReduction, BitsDoNotDependOnTheThreads) {
     std::normal_distribution<float> normal;
     std::vector<float> inputs((m + n) * k);
     for (float& value : inputs) value = normal(random);
-    Problem problem = plain_product(m, k, n, &inputs[0], &inputs[m * k], nullptr);
+    Product problem = plain_product(m, k, n, &inputs[0], &inputs[m * k], nullptr);
     std::vector<float> out;
     reduce_three_ways(problem, Reduction::sum, out);
     for (const Candidate& candidate : backend().candidates(problem)) {
@@ -50,7 +50,7 @@ TEST_P(CpuReduction, LongSumsAreAccurate) {
   constexpr int kSide = 6000;
   std::vector<float> tenths(kSide, 0.1f);
   std::vector<float> ones(kSide, 1);
-  Problem problem = plain_product(kSide, 1, kSide, tenths.data(), ones.data(), nullptr);
+  Product problem = plain_product(kSide, 1, kSide, tenths.data(), ones.data(), nullptr);
   std::vector<float> out;
   reduce_three_ways(problem, Reduction::sum, out);
   for (const Candidate& candidate : backend().candidates(problem)) {
@@ -67,7 +67,7 @@ TEST_P(CpuReduction, NaNReachesItsOwnRowAndColumnOnly) {
     for (int place = 0; place < kM * kN; place += 7) {
       std::vector<float> values(kM * kN, 1);
       values[place] = NAN;
-      Problem problem = plain_product(kM, 1, kN, values.data(), values.data(), nullptr);
+      Product problem = plain_product(kM, 1, kN, values.data(), values.data(), nullptr);
       problem.program.code = {{Op::operand}};
       problem.operands = {strided(values.data(), kN, 1)};
       std::vector<float> out;
@@ -88,7 +88,7 @@ TEST_P(CpuReduction, OutputCanBeAnOperand) {
   set_num_threads(3);
   std::vector<float> ones(kM * kK, 1);
   std::vector<float> totals(kN);
-  Problem problem = plain_product(kM, kK, kN, ones.data(), ones.data(), nullptr);
+  Product problem = plain_product(kM, kK, kN, ones.data(), ones.data(), nullptr);
   problem.program = {{{Op::product}, {Op::operand}, {Op::add, {0, 1}}}, {{2, Reduction::sum}}};
   problem.operands = problem.outputs = {strided(totals.data(), 0, 1)};
   for (const Candidate& candidate : backend().candidates(problem)) {
@@ -100,7 +100,7 @@ TEST_P(CpuReduction, OutputCanBeAnOperand) {
 
 TEST_P(CpuReduction, PartialsAreAFewTimesTheResult) {
   set_num_threads(1);
-  Problem problem = plain_product(1 << 17, 1024, 1 << 17, nullptr, nullptr, nullptr);
+  Product problem = plain_product(1 << 17, 1024, 1 << 17, nullptr, nullptr, nullptr);
   std::vector<float> out;
   reduce_three_ways(problem, Reduction::sum, out);
   for (const Candidate& candidate : backend().candidates(problem)) {
@@ -114,7 +114,7 @@ TEST_P(CpuReduction, MergedTasksCoverEveryTile) {
   constexpr int kM = 20'000, kN = 3000;
   set_num_threads(3);
   std::vector<float> ones(kM, 1);
-  Problem problem = plain_product(kM, 1, kN, ones.data(), ones.data(), nullptr);
+  Product problem = plain_product(kM, 1, kN, ones.data(), ones.data(), nullptr);
   std::vector<float> out;
   reduce_three_ways(problem, Reduction::sum, out);
   std::vector<float> expected(kM, kN);

@@ -27,7 +27,7 @@ void check_batched(std::int64_t entries, std::int64_t m, std::int64_t k, std::in
   }
 
   std::vector<float> out(expected.size());
-  Problem problem = plain_product(m, k, n, a.data(), b.data(), out.data());
+  Product problem = plain_product(m, k, n, a.data(), b.data(), out.data());
   problem.batch = {entries};
   problem.b.row_stride = 1;
   problem.b.column_stride = n;
@@ -70,7 +70,7 @@ TEST_P(CpuCases, BatchOffsetsPast32Bits) {
   if (pages == MAP_FAILED) GTEST_SKIP() << "8 GB of address space is not available";
   auto* data = static_cast<float*>(pages);
   std::fill_n(data + kStride, kM + kN, 3);
-  Problem problem = plain_product(kM, 1, kN, data, data + kM, data + kM + kN);
+  Product problem = plain_product(kM, 1, kN, data, data + kM, data + kM + kN);
   problem.batch = {2};
   problem.a.batch_strides = problem.b.batch_strides = problem.outputs[0].batch_strides = {kStride};
   float* const last = data + kStride + kM + kN;

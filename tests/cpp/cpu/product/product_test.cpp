@@ -62,7 +62,7 @@ TEST_P(CpuProduct, ConfigsDependOnNeitherRowsNorThreads) {
   Random random(6);
   for (int trial = 0; trial < 200; ++trial) {
     const auto size = [&] { return pick(random, {1, 8, 100, 600, 5000}); };
-    Problem problem = plain_product(1, size(), size(), nullptr, nullptr, nullptr);
+    Product problem = plain_product(1, size(), size(), nullptr, nullptr, nullptr);
     if (random() % 2 == 0) std::swap(problem.b.row_stride, problem.b.column_stride);
     if (random() % 2 == 0)
       std::swap(problem.outputs[0].row_stride, problem.outputs[0].column_stride);
@@ -83,7 +83,7 @@ TEST_P(CpuProduct, WorkspaceDoesNotGrowWithTheBatch) {
   set_num_threads(4);
   for (const std::int64_t size : {8, 3000}) {
     for (const std::int64_t b_stride : {std::int64_t{0}, size * size}) {
-      Problem problem = plain_product(size, size, size, nullptr, nullptr, nullptr);
+      Product problem = plain_product(size, size, size, nullptr, nullptr, nullptr);
       problem.batch = {1 << 20};
       problem.a.batch_strides = problem.outputs[0].batch_strides = {size * size};
       problem.b.batch_strides = {b_stride};
@@ -123,7 +123,7 @@ TEST_P(CpuProduct, BitsDoNotDependOnTheThreads) {
   std::vector<float> inputs((kM + kN) * kK);
   for (float& value : inputs) value = normal(random);
   std::vector<float> out(kM * kN);
-  const Problem problem = plain_product(kM, kK, kN, &inputs[0], &inputs[kM * kK], out.data());
+  const Product problem = plain_product(kM, kK, kN, &inputs[0], &inputs[kM * kK], out.data());
   for (const Candidate& candidate : backend().candidates(problem)) {
     set_num_threads(1);
     candidate.plan->run(problem, {});
@@ -145,7 +145,7 @@ TEST_P(CpuProduct, OffsetsPast32Bits) {
   // a is [[1, 2], [3, 4]], and so is b.
   std::ranges::copy(std::array{1.0f, 2.0f}, data);
   std::ranges::copy(std::array{3.0f, 4.0f}, data + kStride);
-  Problem problem = plain_product(2, 2, 2, data, data, data + 2);
+  Product problem = plain_product(2, 2, 2, data, data, data + 2);
   problem.a.row_stride = problem.b.row_stride = problem.outputs[0].row_stride = kStride;
   for (const Candidate& candidate : backend().candidates(problem)) {
     data[3] = data[kStride + 3] = NAN;
@@ -159,7 +159,7 @@ TEST_P(CpuProduct, OffsetsPast32Bits) {
 TEST_P(CpuProduct, WorkspaceIsBoundedByTheCache) {
   set_num_threads(4);
   for (const std::int64_t m : {1, 16, 1 << 24}) {
-    const Problem problem = plain_product(m, 1 << 20, 1 << 20, nullptr, nullptr, nullptr);
+    const Product problem = plain_product(m, 1 << 20, 1 << 20, nullptr, nullptr, nullptr);
     for (const Candidate& candidate : backend().candidates(problem)) {
       EXPECT_LE(candidate.plan->workspace_bytes(), 4 * (l2_bytes() + (64 << 10)))
           << candidate.config;

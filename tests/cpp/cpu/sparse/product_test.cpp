@@ -61,7 +61,7 @@ struct Layer {
   /// What each config gives.
   [[nodiscard]] std::map<std::string, std::vector<float>> run(Pattern pattern, bool sparse_a) {
     std::vector<float> out(m * n);
-    Problem problem = plain_product(m, k, n, a.data(), b.data(), out.data());
+    Product problem = plain_product(m, k, n, a.data(), b.data(), out.data());
     Matrix& factor = sparse_a ? problem.a : problem.b;
     const Sparse sparse = sparse_backend().prune(
         {factor.data, DType::float32, {sparse_a ? m : n, k}}, nullptr, pattern, {});

@@ -31,7 +31,7 @@ class KernelCompile : public NeedsNvrtc {
     EXPECT_THAT(log, Not(HasSubstr("warning"))) << source.text;
   }
 
-  static void expect_clean(const Gpu& gpu, const detail::Problem& problem,
+  static void expect_clean(const Gpu& gpu, const detail::Product& problem,
                            std::string_view family) {
     int compiled = 0;
     for (const Schedule& schedule : all_schedules(gpu, problem)) {
@@ -43,7 +43,7 @@ class KernelCompile : public NeedsNvrtc {
   }
 
   /// Compiles every `stride`th distinct kernel of the problem.
-  static void expect_clean(const Gpu& gpu, const detail::Problem& problem, int stride = 1) {
+  static void expect_clean(const Gpu& gpu, const detail::Product& problem, int stride = 1) {
     std::set<std::string> seen;
     for (const Schedule& schedule : all_schedules(gpu, problem)) {
       const Source source = product_source(schedule, problem);
@@ -54,7 +54,7 @@ class KernelCompile : public NeedsNvrtc {
     EXPECT_FALSE(seen.empty());
   }
 
-  static void expect_clean_routes(const Gpu& gpu, const detail::Problem& problem, int stride = 1) {
+  static void expect_clean_routes(const Gpu& gpu, const detail::Product& problem, int stride = 1) {
     std::set<std::string> seen;
     for (const Route& route : conv_routes(gpu, problem)) {
       for (const Schedule& schedule : route.schedules) {

@@ -12,7 +12,7 @@ namespace {
 
 using namespace detail::cuda;
 
-Schedule choice(const detail::Problem& problem) {
+Schedule choice(const detail::Product& problem) {
   return std::ranges::min(all_schedules(kHopper, problem), {},
                           [](const Schedule& s) { return std::pair(s.reserve, s.microseconds); });
 }

@@ -1,0 +1,46 @@
+// The arguments of the kernels of products and convolutions. Both the host and they include this.
+#pragma once
+
+#include "cuda/kernels/common/job.h"
+#include "cuda/kernels/sparse/sparse_layout.h"
+
+namespace sateen::kernels {
+
+/// As in core/convolution.h.
+struct ConvAxis {
+  long long input, results, taps, stride, dilation, before, input_dilation;
+};
+
+struct Convolution {
+  long long channels;
+  /// Those of each tap along k.
+  long long padded_channels;
+  ConvAxis height, width;
+};
+
+struct ProductJob : JobBase {
+  static constexpr const char* kName = "ProductJob";
+
+  template <class View>
+  struct Inputs {
+    View a, b;
+  };
+
+  long long k;
+  /// A unit of work is the tiles of one cluster. Units down, across, and in all batch entries.
+  long long unit_rows, unit_columns, units;
+  /// Rows of units that are swept together, so that a wave of blocks shares its operands in L2.
+  long long band;
+  /// Blocks of a cluster among which each tile's k is divided.
+  long long splits;
+  /// Whether the weight is packed or sparse, and so may be read before the predecessor has ended.
+  long long constant_weight;
+  /// Just past the highest element of each.
+  const char* a_end;
+  const char* b_end;
+  /// Of the operand that is sparse, if one is. Its strides count rows.
+  SparseLayout sparse;
+  Convolution conv;
+};
+
+}  // namespace sateen::kernels
