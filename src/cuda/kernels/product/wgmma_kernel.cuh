@@ -8,9 +8,9 @@
 #pragma once
 
 #include "cuda/kernels/common/finisher.cuh"
+#include "cuda/kernels/common/pipeline.cuh"
 #include "cuda/kernels/conv/patch_stage.cuh"
 #include "cuda/kernels/product/dense_stage.cuh"
-#include "cuda/kernels/product/pipeline.cuh"
 #include "cuda/kernels/product/split_sum.cuh"
 #include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/sparse/widened_stage.cuh"
