@@ -2,8 +2,9 @@ include(${PROJECT_SOURCE_DIR}/cmake/Highway.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
 
 target_sources(sateen_objects PRIVATE
-  attention/attention.cpp
   attention/candidates.cpp
+  attention/key_block.cpp
+  attention/worker.cpp
   backend.cpp
   conv/depthwise.cpp
   conv/estimates.cpp
@@ -26,7 +27,8 @@ target_sources(sateen_objects PRIVATE
   product/tiny.cpp
   product/weights.cpp
   rowwise/candidates.cpp
-  rowwise/rowwise.cpp
+  rowwise/norm_worker.cpp
+  rowwise/pool_worker.cpp
   runtime/memory.cpp
   runtime/meter.cpp
   runtime/partition.cpp

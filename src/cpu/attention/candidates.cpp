@@ -1,9 +1,91 @@
 #include "cpu/attention/candidates.h"
 
-namespace sateen::detail::cpu {
+#include <algorithm>
+#include <memory>
 
-std::vector<Candidate> candidates_for(const Kernels&, const Attention&) {
-  throw DeviceError("this device has no kernel for attention yet");
+#include "core/support.h"
+#include "cpu/attention/worker.h"
+#include "cpu/product/cost.h"
+#include "cpu/runtime/call.h"
+#include "sateen/runtime.h"
+
+namespace sateen::detail::cpu {
+namespace {
+
+const char* config_of(KeyReading reading) {
+  return reading == KeyReading::blocked ? "cpu-attention:blocked" : "cpu-attention:stream";
+}
+
+/// On one core, as if every key were valid.
+double attention_cycles(const Kernels& kernels, const Attention& problem, KeyReading reading) {
+  const Batch batch = sharing_keys(problem);
+  const double keys = real(problem.keys);
+  const double rows = real(problem.m * batch.shared());
+  const double strips = real(ceil_div(problem.m, kTileRows) * batch.shared());
+  const double hidden = problem.causal ? std::min(real(problem.m), keys) / 2 : 0;
+  const double scores = rows * (keys - hidden);
+  const double vectors = real(problem.depth + round_up(problem.n, kernels.lanes)) / kernels.lanes;
+  // Two multiply-adds a cycle, and 16 instructions for a vector of the softmax.
+  double work = scores * (vectors / 2 + 8.0 / kernels.lanes) + 300 * strips;
+  // A copy takes 3 cycles a vector. Inner products add up the lanes of each score instead.
+  work += reading == KeyReading::blocked ? 3 * keys * vectors : 5 * scores;
+  // One core reads 10 bytes a cycle from memory.
+  const double memory = keys * real(problem.depth + problem.n) * size_of(problem.k.dtype) / 10;
+  return real(batch.groups()) * overlapped(work, memory);
+}
+
+class AttentionPlan final : public PlanFor<Attention> {
+ public:
+  AttentionPlan(const Kernels& kernels, const Attention& problem, KeyReading reading)
+      : kernels_(kernels), reading_(reading), layout_(problem.program), shape_(problem) {}
+
+  void run_on(const Attention& problem, const Context& /*context*/) const override {
+    call(problem).run();
+  }
+
+  [[nodiscard]] std::vector<std::string> steps() const override {
+    return {
+        concat(config_of(reading_), " on ", kernels_.name,
+               reading_ == KeyReading::blocked ? ", laying out k and v a block at a time" : "")};
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return call(shape_).workspace_bytes();
+  }
+
+ private:
+  struct MakeWorker {
+    AttentionWorker operator()(const Partition& parts, Epilogue& epilogue, Arena& arena) const {
+      return {plan.kernels_, problem, plan.reading_, parts, epilogue, arena};
+    }
+    const AttentionPlan& plan;
+    const Attention& problem;
+  };
+
+  [[nodiscard]] Call<MakeWorker> call(const Attention& problem) const {
+    const Demand demand(attention_cycles(kernels_, problem, reading_), num_threads());
+    return {
+        kernels_, layout_, problem, attention_tasks(kernels_, problem, demand), {*this, problem}};
+  }
+
+  const Kernels& kernels_;
+  KeyReading reading_;
+  EpilogueLayout layout_;
+  /// Only for its sizes, types and strides: the arrays may be gone.
+  Attention shape_;
+};
+
+}  // namespace
+
+std::vector<Candidate> candidates_for(const Kernels& target, const Attention& problem) {
+  std::vector<Candidate> result;
+  for (const KeyReading reading : {KeyReading::blocked, KeyReading::stream}) {
+    if (reading == KeyReading::stream && problem.k.column_stride != 1) continue;
+    result.push_back({config_of(reading),
+                      attention_cycles(target, problem, reading) / kCyclesPerMicrosecond,
+                      std::make_shared<AttentionPlan>(target, problem, reading)});
+  }
+  return result;
 }
 
 }  // namespace sateen::detail::cpu

@@ -140,6 +140,11 @@ bool Epilogue::delegate(const Tile& tile, Finish& finish) const {
   return finish.out.data != nullptr;
 }
 
+Rows Epilogue::plain_output(const Tile& tile) const {
+  Finish finish;
+  return delegate(tile, finish) && finish.count == 0 && !finish.relu ? finish.out : Rows{};
+}
+
 void Epilogue::apply(const Tile& tile, const Products& products) {
   const std::vector<Result>& results = problem_.program.results;
   const std::size_t size = layout_.steps.size();

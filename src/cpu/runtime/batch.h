@@ -10,17 +10,22 @@ namespace sateen::detail::cpu {
 
 class Batch {
  public:
-  /// Entries that share b are consecutive, so that they can be treated as more rows of a.
-  static Batch sharing_b(const Product& problem) {
+  /// Entries that differ only along the axes for which `is_shared(axis)` are consecutive.
+  static Batch sharing(const ProblemBase& problem, auto is_shared) {
     Batch batch;
     for (const bool shares : {false, true}) {
       for (int axis = 0; axis < problem.batch.size(); ++axis) {
-        if ((problem.b.batch_strides[axis] == 0) != shares) continue;
+        if (is_shared(axis) != shares) continue;
         batch.append(problem, axis);
         if (shares) batch.shared_ *= problem.batch[axis];
       }
     }
     return batch;
+  }
+
+  /// Entries that share b are consecutive, so that they can be treated as more rows of a.
+  static Batch sharing_b(const Product& problem) {
+    return sharing(problem, [&](int axis) { return problem.b.batch_strides[axis] == 0; });
   }
 
   /// Runs of evenly spaced entries are long: the last axis stays innermost unless it is short.
@@ -40,7 +45,7 @@ class Batch {
 
   /// The problem's batch axes, outermost first.
   [[nodiscard]] const Dims& axes() const { return axes_; }
-  /// Entries come in this many groups, each of `shared()` that have one b.
+  /// Entries come in this many groups, each of `shared()` that have one b, or one k and v.
   [[nodiscard]] std::int64_t groups() const { return sizes_.product() / shared_; }
   [[nodiscard]] std::int64_t shared() const { return shared_; }
   /// The size of the innermost axis.
@@ -65,7 +70,7 @@ class Batch {
   }
 
  private:
-  void append(const Product& problem, int axis) {
+  void append(const ProblemBase& problem, int axis) {
     axes_.push_back(axis);
     sizes_.push_back(problem.batch[axis]);
   }

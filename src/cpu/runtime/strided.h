@@ -22,6 +22,10 @@ struct Strided {
   }
   [[nodiscard]] Strided transposed() const { return {data, dtype, column_stride, row_stride}; }
 
+  /// Whether its rows are contiguous float32, which vector code can use where they lie.
+  [[nodiscard]] bool has_float_rows() const {
+    return dtype == DType::float32 && column_stride == 1;
+  }
   [[nodiscard]] float* floats() const { return reinterpret_cast<float*>(data); }
 };
 

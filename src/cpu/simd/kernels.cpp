@@ -13,12 +13,13 @@
 
 #include "cpu/simd/copy-inl.h"
 #include "cpu/simd/depthwise-inl.h"
-#include "cpu/simd/glue-inl.h"
 #include "cpu/simd/indexed-inl.h"
 #include "cpu/simd/multiply-inl.h"
 #include "cpu/simd/operations-inl.h"
 #include "cpu/simd/reduce-inl.h"
+#include "cpu/simd/rowwise-inl.h"
 #include "cpu/simd/shuffled-inl.h"
+#include "cpu/simd/softmax-inl.h"
 #include "cpu/simd/stacked-inl.h"
 #include "cpu/simd/winograd-inl.h"
 
@@ -47,8 +48,11 @@ const Kernels* target_kernels() {
       .store = &store_block,
       .count = &count,
       .greatest = &greatest,
-      .normalize = &normalize_row,
+      .add_deviations = &add_deviations<false>,
+      .add_squared_deviations = &add_deviations<true>,
+      .normalize = &normalize,
       .softmax = &softmax,
+      .scale_rows = &scale_rows,
       .operations = {nullptr, nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)},
       .reductions = {nullptr, &Reduce<Reduction::sum>::run, &Reduce<Reduction::max>::run,
                      &Reduce<Reduction::min>::run}};

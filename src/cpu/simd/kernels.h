@@ -8,7 +8,6 @@
 
 #include "cpu/conv/kernels.h"
 #include "cpu/conv/toom_cook.h"
-#include "cpu/rowwise/glue.h"
 #include "cpu/runtime/strided.h"
 #include "epilogue/program.h"
 
@@ -181,6 +180,47 @@ struct ShuffledProduct {
   bool accumulate = false;
 };
 
+/// out = ((x - centre) * factor + shift) * weight + bias. No row is read or written past its end.
+struct NormStrip {
+  int rows = 0;
+  std::int64_t columns = 0;
+  Rows x;
+  std::array<float, kTileRows> centres;
+  std::array<float, kTileRows> factors;
+  std::array<float, kTileRows> shifts;
+  /// Either may be null.
+  Rows weight;
+  Rows bias;
+  Rows out;
+};
+
+/// For each row of a strip, the softmax of the keys so far. A key's weight is exp(score - largest).
+struct RunningSoftmax {
+  std::array<float, kTileRows> largest;
+  /// Of the weights. It is 0 for a row that has seen no key.
+  std::array<float, kTileRows> total;
+};
+
+/// Replaces a block of a strip's products with their weights.
+struct SoftmaxBlock {
+  int rows = 0;
+  int columns = 0;
+  /// Aligned, with whole vectors.
+  Rows products;
+  float scale = 1;
+  /// Null for none. Its columns are contiguous, and none beyond `columns` is read.
+  Strided mask;
+  /// Whether the mask hides a key where it is 0, rather than being added.
+  bool boolean = false;
+  /// Row r sees only the first `visible` + r columns, which may be none or all.
+  int visible = 0;
+  RunningSoftmax* running = nullptr;
+  /// What earlier blocks' weighted values have added up to, which is rescaled to match. It is null
+  /// for the first block, which does not read `running` either.
+  Rows sums;
+  int features = 0;
+};
+
 /// The narrowest vector that holds a row, or the widest there is.
 constexpr int stacked_lanes(int columns, int lanes) {
   return std::min(lanes, columns <= 4 ? 4 : columns <= 8 ? 8 : kMaxLanes);
@@ -232,11 +272,16 @@ struct Kernels {
   /// Fills whole vectors with first, first + step and so on, each rounded once. `step` is 0 or 1.
   void (*count)(std::int64_t first, std::int64_t step, int columns, float* to);
 
-  /// Each channel's maximum over a window that has no padding. It reads no more than `channels`.
-  void (*greatest)(const Window& window, std::int64_t channels, float* to);
-  void (*normalize)(const float* row, std::int64_t count, const NormSettings& norm, float* to);
-  /// Replaces up to kTileRows aligned rows with the softmax of their positive multiple.
-  void (*softmax)(Rows scores, int rows, std::int64_t columns, float scale);
+  /// Each channel's maximum over a window that has no padding and, with `accumulate`, over `to`. It
+  /// touches no more than `channels`.
+  void (*greatest)(const Window& window, std::int64_t channels, bool accumulate, float* to);
+  /// Adds each row's sum of x - centre, or of its square, to `sums`.
+  void (*add_deviations)(const NormStrip&, double* sums);
+  void (*add_squared_deviations)(const NormStrip&, double* sums);
+  void (*normalize)(const NormStrip&);
+  void (*softmax)(const SoftmaxBlock&);
+  /// Multiplies each row's whole vectors by its factor. `to` may be `from`.
+  void (*scale_rows)(Rows from, int rows, int columns, const float* factors, Rows to);
 
   /// Indexed by Op; null for the leaves.
   std::array<Operation, kOperations.size()> operations;

@@ -62,18 +62,27 @@ HWY_INLINE Vector exp(Vector x) {
   return y * scale(splat(1.0f), half) * scale(splat(1.0f), bits_of(rounded) - half);
 }
 
+/// 2^x on [-0.5, 0.5]: minimax, relative error 9e-8.
+HWY_INLINE Vector fractional_exp2(Vector x) {
+  return polynomial(x, 1.0f, 0.693147004f, 0.240222424f, 0.0555073358f, 0.00967151765f,
+                    0.00132647424f);
+}
+
 /// 2^x, if that is a normal number.
 HWY_INLINE Vector normal_exp2(Vector x) {
   const Vector rounded = x + splat(kRounder);
-  // Minimax on [-0.5, 0.5], relative error 9e-8.
-  const Vector fraction = polynomial(x - (rounded - splat(kRounder)), 1.0f, 0.693147004f,
-                                     0.240222424f, 0.0555073358f, 0.00967151765f, 0.00132647424f);
-  return scale(fraction, bits_of(rounded));
+  return scale(fractional_exp2(x - (rounded - splat(kRounder))), bits_of(rounded));
 }
 
-/// 2^x for x <= 0. Below 2^-100 it is 0, so that a fraction of it is not subnormal, and slow.
+/// e^x for x <= 0 or NaN. Below 2^-100 it is 0, so that a product with it is not subnormal and
+/// slow.
 HWY_INLINE Vector decay(Vector x) {
-  return hn::IfThenZeroElse(x < splat(-100.0f), hn::IfThenElse(hn::IsNaN(x), x, normal_exp2(x)));
+  // With the exponent's bias in it, the low bits are the exponent field of the power of two.
+  const Vector rounder = splat(kRounder + 127);
+  const Vector rounded = hn::MulAdd(x, splat(kLog2E), rounder);
+  const Vector fraction = fractional_exp2(hn::MulSub(x, splat(kLog2E), rounded - rounder));
+  const Vector power = from_bits(hn::ShiftLeft<23>(bits_of(rounded)));
+  return hn::IfThenZeroElse(x < splat(-100 / kLog2E), fraction * power);
 }
 
 HWY_INLINE Vector log(Vector x) {

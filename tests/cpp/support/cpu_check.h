@@ -5,7 +5,6 @@
 #include <set>
 
 #include "core/support.h"
-#include "support/cpu_array.h"
 #include "support/cpu_sparse_support.h"
 #include "support/cpu_support.h"
 

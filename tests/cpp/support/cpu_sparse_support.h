@@ -5,7 +5,6 @@
 #include <numeric>
 #include <optional>
 
-#include "support/cpu_array.h"
 #include "support/cpu_support.h"
 
 namespace sateen::detail::cpu::testing {

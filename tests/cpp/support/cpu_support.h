@@ -15,11 +15,16 @@
 
 #include "cpu/backend.h"
 #include "sateen/runtime.h"
+#include "support/host_array.h"
 
 namespace sateen::detail::cpu::testing {
 
-inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+using test::Array;
+using test::decode;
+using test::kInfinity;
+using test::kNaN;
+using test::pick;
+using test::Random;
 
 /// One Highway target for each set of kernels that can run here.
 inline std::vector<std::int64_t> targets() {
@@ -53,20 +58,6 @@ class OnEveryTarget : public ::testing::TestWithParam<std::int64_t> {
     set_num_threads(0);
   }
 };
-
-/// The value of a 16-bit number, from the format's definition.
-inline double decode(std::uint16_t bits, DType dtype) {
-  const int fraction_bits = dtype == DType::float16 ? 10 : 7;
-  const int bias = dtype == DType::float16 ? 15 : 127;
-  const int exponent = (bits & 0x7FFF) >> fraction_bits;
-  const int fraction = bits & ((1 << fraction_bits) - 1);
-  double value = fraction == 0 ? kInfinity : kNaN;
-  if (exponent <= 2 * bias) {
-    value = std::ldexp(fraction + (exponent > 0 ? 1 << fraction_bits : 0),
-                       std::max(exponent, 1) - bias - fraction_bits);
-  }
-  return bits >> 15 != 0 ? -value : value;
-}
 
 template <class T>
 Matrix row_of(std::vector<T>& values, DType dtype) {
