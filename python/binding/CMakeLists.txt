@@ -7,7 +7,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   conv.cpp
   epilogue.cpp
-  glue.cpp
   module.cpp
   operations.cpp
   sparse.cpp

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "binding.h"
+#include "sateen/attention.h"
 #include "sateen/runtime.h"
 
 namespace sateen::python {
@@ -75,6 +76,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.attr("version") = SATEEN_VERSION;
   module.attr("max_rank") = sateen::kMaxRank;
+  module.attr("max_head_size") = sateen::kMaxHeadSize;
   bind_errors(module);
   bind_runtime(module);
   bind_view(module);
@@ -82,6 +84,5 @@ NB_MODULE(_core, module) {
   bind_sparse(module);
   bind_conv_parameters(module);
   bind_operations(module);
-  bind_glue(module);
   bind_tuning(module);
 }

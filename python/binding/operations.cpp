@@ -1,7 +1,10 @@
 // The operations. Each takes its own arguments as one tuple, then those that all of them share.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,9 +12,14 @@
 #include <vector>
 
 #include "handles.h"
+#include "ops/borrow.h"
+#include "ops/drafts.h"
+#include "ops/prepared.h"
+#include "sateen/attention.h"
 #include "sateen/conv.h"
 #include "sateen/linear.h"
 #include "sateen/matmul.h"
+#include "sateen/norm.h"
 
 namespace sateen::python {
 namespace {
@@ -69,6 +77,13 @@ void define(nb::module_& module, const char* name, Operation operation, Convert 
   });
 }
 
+/// Suits to `define` a function of three arrays whose parameters follow its outputs.
+template <class Function>
+auto parameters_last(Function function) {
+  return [=](const auto& a, const auto& b, const auto& c, const auto& parameters, Outputs out,
+             const Options& options) { return function(a, b, c, out, parameters, options); };
+}
+
 void bind_linear(nb::module_& module) {
   const auto convert = [](const nb::tuple& inputs, const auto& use) {
     const nb::handle x = inputs[0];
@@ -105,18 +120,72 @@ void bind_conv(nb::module_& module, const std::string& name, Run run, Explain ex
     return use(to_tensor(inputs[0]), to_weight(inputs[1]), to_optional_tensor(inputs[2]),
                nb::cast<const Parameters&>(inputs[3]));
   };
-  // Here the parameters follow the outputs.
-  const auto reordered = [](auto function) {
-    return [=](const TensorView& x, const Weight& weight, const std::optional<TensorView>& bias,
-               const Parameters& conv, Outputs out,
-               const Options& options) { return function(x, weight, bias, out, conv, options); };
-  };
-  define(module, name.c_str(), reordered(run), convert);
-  define(module, ("explain_" + name).c_str(), reordered(explain), convert);
+  define(module, name.c_str(), parameters_last(run), convert);
+  define(module, ("explain_" + name).c_str(), parameters_last(explain), convert);
   module.def((name + "_shape").c_str(),
              [=](const View& x, nb::handle weight, const Parameters& conv) {
                return to_tuple(shape(x.tensor.shape, shape_of(weight), conv));
              });
+}
+
+void bind_attention(nb::module_& module) {
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_tensor(inputs[1]), to_tensor(inputs[2]),
+               AttentionParameters{.mask = to_optional_tensor(inputs[3]),
+                                   .causal = nb::cast<bool>(inputs[4]),
+                                   .key_lengths = to_optional_tensor(inputs[5]),
+                                   .scale = nb::cast<std::optional<double>>(inputs[6])});
+  };
+  define(module, "attention", parameters_last(&attention), convert);
+  define(module, "explain_attention", parameters_last(&explain_attention), convert);
+  module.def("attention_shape", [](const nb::tuple& q, const nb::tuple& k, const nb::tuple& v) {
+    return to_tuple(attention_shape(to_dims(q), to_dims(k), to_dims(v)));
+  });
+}
+
+void bind_layer_norm(nb::module_& module) {
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_optional_tensor(inputs[1]), to_optional_tensor(inputs[2]),
+               nb::cast<double>(inputs[3]));
+  };
+  define(module, "layer_norm", parameters_last(&layer_norm), convert);
+  define(module, "explain_layer_norm", parameters_last(&explain_layer_norm), convert);
+}
+
+void bind_rms_norm(nb::module_& module) {
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_optional_tensor(inputs[1]), nb::cast<double>(inputs[2]));
+  };
+  const auto eps_last = [](auto function) {
+    return
+        [=](const TensorView& x, const std::optional<TensorView>& weight, double eps, Outputs out,
+            const Options& options) { return function(x, weight, out, eps, options); };
+  };
+  define(module, "rms_norm", eps_last(&rms_norm), convert);
+  define(module, "explain_rms_norm", eps_last(&explain_rms_norm), convert);
+}
+
+/// From a tuple of the size, the stride and the padding.
+detail::PoolWindow to_window(nb::handle window) {
+  const auto [size, stride, padding] = nb::cast<std::array<std::array<std::int64_t, 2>, 3>>(window);
+  return {size, stride, padding};
+}
+
+void bind_max_pool(nb::module_& module) {
+  const auto convert = [](const nb::tuple& inputs, const auto& use) {
+    return use(to_tensor(inputs[0]), to_window(inputs[1]));
+  };
+  const auto drafted = [](auto finish) {
+    return [=](const TensorView& x, const detail::PoolWindow& window, Outputs out,
+               const Options& options) {
+      return finish(detail::draft_max_pool2d(x, out, window, options.epilogue), options);
+    };
+  };
+  define(module, "max_pool2d", drafted(&detail::run), convert);
+  define(module, "explain_max_pool2d", drafted(&detail::explain), convert);
+  module.def("max_pool2d_shape", [](const nb::tuple& x, nb::handle window) {
+    return to_tuple(detail::max_pool2d_shape(to_dims(x), to_window(window)));
+  });
 }
 
 void bind_pack(nb::module_& module) {
@@ -124,6 +193,12 @@ void bind_pack(nb::module_& module) {
   module.def("pack", [](nb::handle adapter, std::uintptr_t stream, const View& weight) {
     return PackedHandle::make(adapter, weight.tensor.device, stream,
                               [&](const Context& context) { return pack(weight.tensor, context); });
+  });
+  module.def("borrow", [](const View& weight) -> std::optional<PackedHandle> {
+    std::optional<PackedWeight> packed = detail::borrow(weight.tensor);
+    if (!packed) return std::nullopt;
+    return PackedHandle{std::make_shared<FrameworkAllocator>(nb::handle(), weight.tensor.device),
+                        std::move(*packed)};
   });
 }
 
@@ -146,6 +221,10 @@ void bind_operations(nb::module_& module) {
   bind_conv(module, "conv1d", &conv1d, &explain_conv1d, &conv1d_shape);
   bind_conv(module, "conv_transpose2d", &conv_transpose2d, &explain_conv_transpose2d,
             &conv_transpose2d_shape);
+  bind_attention(module);
+  bind_layer_norm(module);
+  bind_rms_norm(module);
+  bind_max_pool(module);
 }
 
 }  // namespace sateen::python

@@ -96,6 +96,7 @@ void bind_view(nb::module_& module) {
 
   nb::class_<View>(module, "View")
       .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
+      .def_prop_ro("shape", [](const View& view) { return to_tuple(view.tensor.shape); })
       .def_prop_ro("gpu", [](const View& view) { return gpu_of(view.tensor.device); });
 
   // For a new result, whose 4 KB pages can take longer to fault in than the product takes.

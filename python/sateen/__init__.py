@@ -4,6 +4,7 @@ import importlib as _importlib
 import typing as _typing
 
 from sateen import _core, _runtime, sparse
+from sateen._attention import attention
 from sateen._conv import conv1d, conv2d, conv_transpose2d
 from sateen._core import DeviceError
 from sateen._explain import Explanation, explain
@@ -37,6 +38,7 @@ from sateen._functions import (
 )
 from sateen._linear import linear
 from sateen._matmul import matmul
+from sateen._norm import layer_norm, rms_norm
 from sateen._runtime import (
     GpuInfo,
     KernelCounts,
@@ -66,6 +68,7 @@ __all__ = [
     "abs",
     "amax",
     "amin",
+    "attention",
     "clip",
     "conv1d",
     "conv2d",
@@ -78,6 +81,7 @@ __all__ = [
     "hardswish",
     "index",
     "kernel_counts",
+    "layer_norm",
     "leaky_relu",
     "linear",
     "load",
@@ -90,6 +94,7 @@ __all__ = [
     "pack",
     "pow",
     "relu",
+    "rms_norm",
     "rsqrt",
     "save",
     "set_float32_precision",

@@ -1,6 +1,7 @@
 """The path from Python's arguments to the C++ core, which every operation shares."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 from sateen import _core
@@ -50,9 +51,25 @@ class Call:
         self._gpu = gpu = self.first.gpu
         self._stream = 0 if gpu is None else adapter.stream(gpu)
 
-    def view(self, name: str, array: Array) -> _core.View:
+    def dense_first(self, name: str) -> _core.View:
+        """Returns the first array's view, for an operation that takes no `SparseTensor`."""
+        if not isinstance(self.first, _core.View):
+            raise TypeError(
+                f"{self._operation}: {name} has type SparseTensor; pass its .to_dense()"
+            )
+        return self.first
+
+    def view(self, name: str, array: Array, int32: bool = False) -> _core.View:
         """Describes another array."""
-        return adapter_for(array, self._operation, name).view(array, self._operation, name)
+        return adapter_for(array, self._operation, name).view(array, self._operation, name, int32)
+
+    def number(self, name: str, value: object) -> float:
+        """Checks that a keyword is a real number. The core checks its range."""
+        if type(value) is float:
+            return value
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise TypeError(f"{self._operation}: {name} is {value!r}; pass a number")
+        return float(value)
 
     def weight(self, name: str, weight: Array) -> _core.View | _core.Packed | _core.Sparse:
         """Describes a weight in any of its forms."""

@@ -34,9 +34,7 @@ class Kind(NamedTuple):
         """Prepares the arguments for running or for explaining."""
         name, spatial_axes, read, shape = self
         call = Call(name, "x", x)
-        image = call.first
-        if not isinstance(image, _core.View):
-            raise TypeError(f"{name}: x has type SparseTensor; pass its .to_dense()")
+        image = call.dense_first("x")
         weight = call.weight("w", w)
         if isinstance(weight, _core.Sparse):
             raise TypeError(f"{name}: w has type SparseTensor; pass its .to_dense()")

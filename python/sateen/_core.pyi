@@ -6,6 +6,7 @@ from sateen._arrays import Adapter
 
 version: str
 max_rank: int
+max_head_size: int
 
 class DeviceError(RuntimeError): ...
 
@@ -14,10 +15,13 @@ class DType(enum.Enum):
     float16 = 1
     bfloat16 = 2
     bool = 3
+    int32 = 4
 
 class View:
     @property
     def dtype(self) -> DType: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
     @property
     def gpu(self) -> int | None: ...
 
@@ -58,6 +62,7 @@ class Packed:
     def storage(self) -> list[Any]: ...
 
 def pack(adapter: Adapter, stream: int, weight: View, /) -> Packed: ...
+def borrow(weight: View, /) -> Packed | None: ...
 
 class Portable: ...
 
@@ -169,6 +174,29 @@ def conv_transpose2d_shape(
 ) -> tuple[int, ...]: ...
 def is_channels_last(view: View, spatial_axes: int, /) -> bool | None: ...
 
+_Inputs = TypeVar("_Inputs")
+_Operation: TypeAlias = Callable[
+    [_Inputs, View | tuple[View | Sparse, ...], Epilogue, str, Adapter, int], _Result
+]
+# q, k, v, mask, causal, key_lengths, scale
+_AttentionInputs: TypeAlias = tuple[View, View, View, View | None, bool, View | None, float | None]
+# size, stride, padding
+_Window: TypeAlias = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
+
+attention: _Operation[_AttentionInputs, None]
+explain_attention: _Operation[_AttentionInputs, Explanation]
+layer_norm: _Operation[tuple[View, View | None, View | None, float], None]
+explain_layer_norm: _Operation[tuple[View, View | None, View | None, float], Explanation]
+rms_norm: _Operation[tuple[View, View | None, float], None]
+explain_rms_norm: _Operation[tuple[View, View | None, float], Explanation]
+max_pool2d: _Operation[tuple[View, _Window], None]
+explain_max_pool2d: _Operation[tuple[View, _Window], Explanation]
+
+def attention_shape(
+    q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...], /
+) -> tuple[int, ...]: ...
+def max_pool2d_shape(x: tuple[int, ...], window: _Window, /) -> tuple[int, ...]: ...
+
 class GpuInfo:
     name: str
     architecture: int
@@ -198,34 +226,6 @@ class Float32Precision(enum.Enum):
 def system_info() -> SystemInfo: ...
 def kernel_counts() -> KernelCounts: ...
 def prefer_huge_pages(view: View, /) -> None: ...
-def cpu_max_pool(
-    x: View, out: View, size: tuple[int, int], stride: tuple[int, int], padding: tuple[int, int], /
-) -> None: ...
-def cpu_normalize(
-    x: View, out: View, weight: View | None, bias: View | None, epsilon: float, centred: bool, /
-) -> None: ...
-def cpu_attend(q: View, k: View, v: View, out: View, scale: float, /) -> None: ...
-def l2_bytes() -> int: ...
-def borrow(weight: View, /) -> Packed | None: ...
-def normalize(
-    x: View,
-    out: View,
-    weight: View | None,
-    bias: View | None,
-    epsilon: float,
-    centred: bool,
-    stream: int,
-    /,
-) -> bool: ...
-def max_pool(
-    x: View,
-    out: View,
-    size: tuple[int, int],
-    stride: tuple[int, int],
-    padding: tuple[int, int],
-    stream: int,
-    /,
-) -> bool: ...
 def set_num_threads(threads: int, /) -> None: ...
 def num_threads() -> int: ...
 def set_float32_precision(precision: Float32Precision, /) -> None: ...

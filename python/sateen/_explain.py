@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sateen import _core
+from sateen._attention import attention, bind_attention
 from sateen._call import Call
 from sateen._conv import conv1d, conv2d, conv_transpose2d
 from sateen._conv_call import CONV1D, CONV2D, CONV_TRANSPOSE2D
 from sateen._linear import bind_linear, linear
 from sateen._matmul import bind_matmul, matmul
+from sateen._norm import bind_layer_norm, bind_rms_norm, layer_norm, rms_norm
 from sateen._records import copy_record
 
 # For each operation: what prepares its arguments, and what plans them.
@@ -19,6 +21,9 @@ _OPERATIONS: dict[object, tuple[Callable[..., Call], Callable[..., _core.Explana
     conv2d: (CONV2D.bind_by_name, _core.explain_conv2d),
     conv1d: (CONV1D.bind_by_name, _core.explain_conv1d),
     conv_transpose2d: (CONV_TRANSPOSE2D.bind_by_name, _core.explain_conv_transpose2d),
+    attention: (bind_attention, _core.explain_attention),
+    layer_norm: (bind_layer_norm, _core.explain_layer_norm),
+    rms_norm: (bind_rms_norm, _core.explain_rms_norm),
 }
 
 

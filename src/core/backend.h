@@ -65,6 +65,10 @@ class Backend {
                                                       const Context& context) const = 0;
   /// Copies a checked weight of shape [n, k], either of which may be 0.
   [[nodiscard]] virtual Packed pack(const TensorView& weight, const Context& context) const = 0;
+  /// Whether a weight of k columns already lies as `pack` would lay it out.
+  [[nodiscard]] virtual bool has_packed_layout(const Matrix& /*weight*/, std::int64_t /*k*/) const {
+    return false;
+  }
   /// Sets `filter` and `layouts` from a checked weight of four axes, any of which may be 0. If it
   /// has one tap, `packed` is already the result of `pack`.
   virtual void pack_filter(Packed& packed, const TensorView& weight,

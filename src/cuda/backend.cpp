@@ -9,6 +9,7 @@
 #include "cuda/cost/cost.h"
 #include "cuda/product/product_plan.h"
 #include "cuda/rowwise/candidates.h"
+#include "cuda/runtime/layout.h"
 #include "cuda/runtime/memory.h"
 
 namespace sateen::detail::cuda {
@@ -85,6 +86,10 @@ class CudaBackend final : public Backend {
     launch_relayout(device, weight.dtype, {&job, 1}, context.stream);
     seal_constant(device, context.stream);
     return packed;
+  }
+
+  [[nodiscard]] bool has_packed_layout(const Matrix& weight, std::int64_t k) const override {
+    return weight.row_stride == k && has_whole_pieces(weight, k);
   }
 
   void pack_filter(Packed& packed, const TensorView& weight,

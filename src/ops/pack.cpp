@@ -1,3 +1,4 @@
+#include "ops/borrow.h"
 #include "ops/checks.h"
 #include "plan/planner.h"
 #include "sateen/weight.h"
@@ -40,6 +41,15 @@ PackedWeight pack(const TensorView& weight, const Context& context) {
   filter.shape = weight.shape;
   if (rank == 3) filter.strides = {filter.strides[0], filter.strides[1], filter.strides[3]};
   return detail::Packed::wrap(std::move(packed));
+}
+
+std::optional<PackedWeight> detail::borrow(const TensorView& weight) {
+  check_floating("pack", "weight", weight);
+  if (weight.rank() != 2 || weight.shape[0] < 2 || weight.shape[1] < 2) return std::nullopt;
+  const Matrix matrix{static_cast<std::byte*>(weight.data), weight.dtype, weight.strides[0],
+                      weight.strides[1]};
+  if (!backend_for(weight.device).has_packed_layout(matrix, weight.shape[1])) return std::nullopt;
+  return Packed::wrap({weight.device, weight.shape[0], weight.shape[1], matrix, 0, {}});
 }
 
 }  // namespace sateen

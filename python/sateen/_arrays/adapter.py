@@ -21,8 +21,11 @@ class Adapter(abc.ABC):
     """Where it has arrays: "cpu", "cuda" or both."""
 
     @abc.abstractmethod
-    def view(self, array: Array, operation: str, name: str) -> _core.View:
-        """Describes the array in place, or raises if its memory would be misread."""
+    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
+        """Describes the array in place, or raises if its memory would be misread.
+
+        `int32` asks for that type, which is otherwise refused.
+        """
 
     @abc.abstractmethod
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
@@ -85,9 +88,9 @@ def dtype_name(dtype: Any, operation: str, name: str) -> str:
     return text
 
 
-def unsupported_type(dtype: object, operation: str, name: str) -> TypeError:
+def unsupported_type(dtype: object, operation: str, name: str, int32: bool = False) -> TypeError:
     """The error for an array whose elements Sateen cannot read."""
     return TypeError(
         f"{operation}: {name} has type {str(dtype).removeprefix('torch.')}; "
-        "convert it to float32, float16 or bfloat16"
+        f"convert it to {'int32' if int32 else 'float32, float16 or bfloat16'}"
     )

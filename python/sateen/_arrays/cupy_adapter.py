@@ -34,9 +34,9 @@ class _CuPyAdapter(Adapter):
     framework = "CuPy"
     devices = ("cuda",)
 
-    def view(self, array: Array, operation: str, name: str) -> _core.View:
+    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
         memory = array.data
-        return strided_view(array, memory.ptr, memory.device_id, False, operation, name)
+        return strided_view(array, memory.ptr, memory.device_id, False, operation, name, int32)
 
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         with like.device:
