@@ -35,7 +35,7 @@ def tune_model(
 
 def gain_table(tuned: Report) -> str:
     """The layers that run in Sateen."""
-    layers = [layer for layer in tuned.layers if layer.config is not None]
+    layers = [layer for layer in (*tuned.layers, *tuned.steps) if layer.config is not None]
     if not layers:
         return "no layer of this model runs in Sateen; `sateen run` says why"
     return tabulate(layers, ("config", "gain"), lambda layer: (str(layer.config), _gain(layer)))

@@ -1,7 +1,7 @@
 """Removes attention masks that are known to hide nothing.
 
-While it is traced, Hugging Face's code builds a mask even if it was given none, and any mask keeps
-PyTorch from its fastest attention kernel.
+While it is traced, Hugging Face's code builds a mask even if it was given none, and a kernel that
+reads a mask is slower.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from torch.fx import GraphModule
 from sateen.torch import _capture
 from sateen.torch._arithmetic import evaluate, multiply_adds, symbols_of
 from sateen.torch._attention_masks import drop_full_masks
+from sateen.torch._attention_operator import keep_attention_whole
 from sateen.torch._capturable import capture_device
 from sateen.torch._inspection import inspector
 from sateen.torch._packing import WeightCache
@@ -99,6 +100,7 @@ class Backend:
                 "'cuda_graphs', and no mode but 'reduce-overhead', which is its default"
             )
         drop_full_masks(module)
+        keep_attention_whole(module)
         lower = aot_autograd(
             inference_compiler=lambda graph, _: self._for_inference(graph, cuda_graphs),
             fw_compiler=self._for_gradients,

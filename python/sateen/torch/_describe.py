@@ -26,7 +26,8 @@ def describe(model: torch.nn.Module, log: CallLog, times: Mapping[Hashable, floa
         id(tensor): name.removesuffix(".weight")
         for name, tensor in (*model.named_buffers(), *parameters)
     }
-    layers = []
+    layers: list[LayerReport] = []
+    steps: list[LayerReport] = []
     traced: set[int] = set()
     for graph, weights in log.ran:
         traced.update(weights)
@@ -35,12 +36,13 @@ def describe(model: torch.nn.Module, log: CallLog, times: Mapping[Hashable, floa
         for site, weight in zip(graph.sites, weights, strict=True):
             time = times.get(((graph, weights), site.layer))
             name = names.get(weight, site.name)
-            layers.append(_describe(site, name, time and time / sharers[site.layer]))
+            described = _describe(site, name, time and time / sharers[site.layer])
+            (steps if site.is_step else layers).append(described)
     for name, module in model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
         if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, module.parameters())):
             layers.append(LayerReport(name or "weight", reason=log.fallback or _NOT_TRACED))
-    return Report(tuple(layers), _share(log), log.replays)
+    return Report(tuple(layers), _share(log), log.replays, tuple(steps))
 
 
 def _share(log: CallLog) -> float | None:
@@ -57,6 +59,8 @@ def _describe(site: Site, name: str, microseconds: float | None) -> LayerReport:
     layer = site.layer
     if layer is None:
         return LayerReport(name, reason=site.reason)
+    if layer.reason is not None:
+        return LayerReport(name, reason=layer.reason)
     return LayerReport(
         name,
         layer.kernel,

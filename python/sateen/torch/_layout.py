@@ -1,8 +1,9 @@
 """Lets layers write the layout that suits them, and hides that from all who could tell.
 
-A graph is traced with PyTorch's strides. Ours differ: a convolution writes channels-last, and a
-linear layer contiguously. Operators that take any strides pass such a layout on. The traced one is
-put back before any other operator, and for the graph's results.
+A graph is traced with PyTorch's strides. Ours differ: a convolution writes channels-last,
+attention token-major, and a linear layer or a norm contiguously. Operators that take any strides
+pass such a layout on. The traced one is put back before any other operator, and for the graph's
+results.
 """
 
 from __future__ import annotations
@@ -13,11 +14,11 @@ from collections.abc import Callable, Iterable
 import torch
 from torch.fx import Graph, Node
 
+from sateen.torch._attention_layer import AttentionLayer
 from sateen.torch._batch_norm import BATCH_NORMS
 from sateen.torch._conv_layer import ConvLayer
 from sateen.torch._match import layer_of
 from sateen.torch._nodes import RESHAPES, aten, source, value
-from sateen.torch._norm import is_norm
 from sateen.torch._strides import axis_order_of, has_axis_order, with_axis_order
 
 _VIEWS = {
@@ -41,11 +42,11 @@ _ANY_STRIDES = {
 
 def settle_layouts(graph: Graph) -> None:
     """Call it once the layers are in the graph."""
-    strict = _strict_readers(graph, _takes_any_strides)
+    strict = stride_readers(graph)
     relaid = set()
     for node in graph.nodes:
         layer = layer_of(node)
-        if isinstance(layer, ConvLayer):
+        if isinstance(layer, ConvLayer | AttentionLayer):
             if strict.issuperset(node.users):
                 layer.axis_order = axis_order_of(value(node))
             if not has_axis_order(value(node), layer.axis_order):
@@ -59,6 +60,11 @@ def settle_slices(graph: Graph, slices: Iterable[Node]) -> None:
     """For results that have become slices of a wider one, which attention reads as they are."""
     strict = _strict_readers(graph, lambda node: _takes_any_strides(node) or is_attention(node))
     _contain(graph, set(slices), strict)
+
+
+def stride_readers(graph: Graph) -> set[Node]:
+    """The nodes that could tell an input's layout from the traced one."""
+    return _strict_readers(graph, _takes_any_strides)
 
 
 def _contain(graph: Graph, relaid: set[Node], strict: set[Node]) -> None:
@@ -91,10 +97,11 @@ def _strict_readers(graph: Graph, is_lenient: Callable[[Node], bool]) -> set[Nod
 
 
 def _is_ours(node: Node) -> bool:
-    return layer_of(node) is not None or is_norm(node)
+    return layer_of(node) is not None
 
 
 def is_attention(node: Node) -> bool:
+    """Whether it is one of PyTorch's kernels."""
     return getattr(_packet(node), "__name__", "").startswith("_scaled_dot_product_")
 
 

@@ -17,7 +17,7 @@ from sateen.torch._packing import WeightCache
 
 
 class Layer:
-    """A product and its epilogue at run time. It reads tensors of any strides."""
+    """An operation and its epilogue at run time. It reads tensors of any strides."""
 
     run: Callable[..., torch.Tensor]
 
@@ -28,6 +28,7 @@ class Layer:
         self.gain: float | None = None
         self.pattern: str | None = None
         self.remark: str | None = None  # what else the report should say of the latest call
+        self.reason: str | None = None  # why the latest call ran in PyTorch after all
         self.merged_into: Layer | None = None  # the layer that did its work in the latest call
         self.slot: object | None = None  # which of the `Scratch` buffers the result may go to
 

@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 aten = torch.ops.aten
 
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+FLOAT32_MAX = torch.finfo(torch.float32).max
 RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.reshape.default)
 
 
@@ -46,9 +47,10 @@ def same_sizes(a: Sequence[Any], b: Sequence[Any]) -> bool:
     )
 
 
-def glue_types(device: torch.device) -> tuple[torch.dtype, ...]:
-    """The types in which norms and max pooling are kernels of ours."""
-    return {"cuda": FLOATS, "cpu": (torch.float32,)}.get(device.type, ())
+def is_readable(tensor: torch.Tensor) -> bool:
+    """Whether kernels take it as it is."""
+    dense = tensor.layout == torch.strided and not tensor.is_neg()
+    return dense and tensor.dtype in FLOATS and tensor.device.type in ("cpu", "cuda")
 
 
 def type_name(dtype: torch.dtype) -> str:

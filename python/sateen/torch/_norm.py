@@ -1,17 +1,26 @@
-"""LayerNorm and RMSNorm, each as one kernel. A GPU's writes the layout that its readers prefer."""
+"""LayerNorm and RMSNorm: how they appear in an ATen graph."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node
 
-from sateen.torch import _gpu_kernels
-from sateen.torch._handover import Reader, hands_over, prefer_feature_major
-from sateen.torch._nodes import FLOATS, arguments_of, aten, glue_types, same_sizes, source, value
+from sateen.torch._layout import stride_readers
+from sateen.torch._nodes import (
+    FLOAT32_MAX,
+    FLOATS,
+    arguments_of,
+    aten,
+    is_readable,
+    same_sizes,
+    source,
+    value,
+)
+from sateen.torch._norm_layer import NormLayer
+from sateen.torch._packing import WeightCache
 
 
 class _Norm(NamedTuple):
@@ -23,38 +32,22 @@ class _Norm(NamedTuple):
     centred: bool
 
 
-def normalize(
-    x: torch.Tensor,
-    weight: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    eps: float,
-    centred: bool,
-    readers: Sequence[Reader] = (),
-) -> torch.Tensor:
-    feature_major = prefer_feature_major(readers)
-    return _gpu_kernels.normalize(
-        x, weight, bias, eps, centred=centred, feature_major=feature_major
-    )
-
-
-def is_norm(node: Node) -> bool:
-    return node.target is normalize
-
-
-def take_norms(graph: Graph) -> None:
+def take_norms(graph: Graph, weights: WeightCache) -> None:
+    strict = stride_readers(graph)
     for node in list(graph.nodes):
         norm = _operator(node) or _written_out(node)
         if norm is None or not _is_taken(norm):
             continue
-        result, x, *rest = norm
+        result, x = norm.result, norm.x
         # A classifier reads one token, so the others need no normalising.
         picked = _only_user(result, aten.select.int)
-        if picked is not None and picked.args[1] not in (-1, value(x).ndim - 1):
+        if picked and picked not in strict and picked.args[1] not in (-1, value(x).ndim - 1):
             with graph.inserting_before(picked):
                 result, x = picked, graph.call_function(aten.select.int, (x, *picked.args[1:]))
             x.meta.update(picked.meta)
+        layer = NormLayer(weights, value(result).ndim, norm.eps, centred=norm.centred)
         with graph.inserting_before(result):
-            call = graph.call_function(normalize, (x, *rest))
+            call = graph.call_function(layer.run, (x, norm.weight, norm.bias))
         call.meta.update(result.meta)
         result.replace_all_uses_with(call)
     graph.eliminate_dead_code()
@@ -64,12 +57,12 @@ def _is_taken(norm: _Norm) -> bool:
     x = value(norm.x)
     vectors = [value(each) for each in (norm.weight, norm.bias) if each is not None]
     return (
-        x.dtype in (FLOATS if hands_over(x.device) else glue_types(x.device))
+        all(map(is_readable, (x, *vectors)))
         and x.ndim > 0
-        and not x.is_neg()
-        and all(each.dtype == x.dtype for each in (value(norm.result), *vectors))
+        and value(norm.result).dtype == x.dtype
         and all(same_sizes(each.shape, x.shape[-1:]) for each in vectors)
         and isinstance(norm.eps, float)
+        and 0 <= norm.eps <= FLOAT32_MAX
     )
 
 

@@ -9,7 +9,8 @@ from sateen.torch._linear_layer import linear_layer_of
 from sateen.torch._match import layer_of
 from sateen.torch._merged_layer import MergedLayer
 from sateen.torch._nodes import aten, source, value
-from sateen.torch._norm import is_norm
+from sateen.torch._norm_layer import is_norm
+from sateen.torch._step import step_of
 
 
 def name_readers(graph: Graph) -> None:
@@ -25,11 +26,12 @@ def name_readers(graph: Graph) -> None:
 
 
 def allow_early_reads(graph: Graph) -> None:
-    """A weight that is an input of the graph is complete once the graph's first layer has run.
+    """A weight that is an input of the graph is complete once the graph's first product has run.
 
-    Call it after merging, which can change which layer that is.
+    Call it after merging, which can change which product that is.
     """
-    for node in list(filter(layer_of, graph.nodes))[1:]:
+    products = [node for node in graph.nodes if layer_of(node) and not step_of(node)]
+    for node in products[1:]:
         if not hands_over(value(node).device):
             continue
         if isinstance(merged := layer_of(node), MergedLayer):

@@ -12,7 +12,7 @@ _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One matrix product or convolution of a model.
+    """One matrix product, convolution, attention, norm or max pooling of a model.
 
     Attributes:
         name: The module that owns the weight; else the weight's or the operator's name.
@@ -43,26 +43,33 @@ class Report:
     """The layers of an optimised model's latest call. Printed, layers that fare alike share a row.
 
     Attributes:
-        layers: In the order in which they ran, followed by the modules that were not traced.
+        layers: The products and convolutions in the order in which they ran, followed by the
+            modules that were not traced.
         share: The part of the traced products' and convolutions' multiply-adds that ran in Sateen,
             from 0 to 1; None if there were none.
         replays: How many of the call's graphs were replayed as CUDA graphs.
+        steps: The attention, norms and max pooling between the layers.
     """
 
     layers: tuple[LayerReport, ...]
     share: float | None = None
     replays: int = 0
+    steps: tuple[LayerReport, ...] = ()
 
     def __str__(self) -> str:
         headings = ("kernel", "fused, or why not")
+        rows = (*self.layers, *self.steps)
         if any(layer.pattern for layer in self.layers):
-            table = tabulate(self.layers, ("pattern", *headings), _sparse_outcome)
+            table = tabulate(rows, ("pattern", *headings), _sparse_outcome)
         else:
-            table = tabulate(self.layers, headings, _outcome)
+            table = tabulate(rows, headings, _outcome)
         taken = sum(layer.kernel is not None for layer in self.layers)
         total = f"{taken} of {len(self.layers)} layers run in Sateen"
         if self.share is not None:
             total += f": {self.share:.1%} of the traced multiply-adds"
+        if self.steps:
+            taken = sum(step.kernel is not None for step in self.steps)
+            table += f"\n{taken} of {len(self.steps)} steps between layers run in Sateen"
         return f"{table}\n{total}"
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from torch.fx import Graph, GraphModule, Node
 
 from sateen import _core
+from sateen.torch._attention import take_attention
 from sateen.torch._conv import match_convolution
 from sateen.torch._conv_filter import join_stored_filters
-from sateen.torch._cpu_glue import take_cpu_glue
 from sateen.torch._layout import settle_layouts, settle_slices
 from sateen.torch._linear import match_linear
 from sateen.torch._match import Layer, Match, Refusal
@@ -18,11 +18,13 @@ from sateen.torch._matmul import match_matmul
 from sateen.torch._merge import merge_gates, merge_siblings
 from sateen.torch._nodes import aten, value
 from sateen.torch._norm import take_norms
+from sateen.torch._norm_layer import is_norm
 from sateen.torch._packing import WeightCache
 from sateen.torch._pooling import take_pooling
 from sateen.torch._readers import allow_early_reads, name_readers
 from sateen.torch._simplify import simplify
 from sateen.torch._slots import assign_slots
+from sateen.torch._step import step_of
 
 # The first that knows a node decides on it.
 _MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
@@ -34,13 +36,14 @@ _MATCHERS: tuple[Callable[[Node], Match | Refusal | None], ...] = (
 
 @dataclass(frozen=True)
 class Site:
-    """A product in a graph, and what became of it."""
+    """A product or a step between products in a graph, and what became of it."""
 
     name: str  # shown if the weight has none
     weight_input: int | None  # the graph input that is its weight, or that its weight is made from
     own: Layer | None = None
     work: tuple[str, ...] = ()  # what the layer does beside multiplying
     reason: str | None = None
+    is_step: bool = False
 
     @property
     def layer(self) -> Layer | None:
@@ -62,26 +65,27 @@ def rewrite(module: GraphModule, weights: WeightCache) -> list[Site]:
     """
     graph = module.graph
     simplify(graph)
-    take_norms(graph)
+    refusals = take_attention(graph, weights)
+    take_norms(graph, weights)
     sites = _take_products(graph, weights)
     graph.eliminate_dead_code()
     settle_layouts(graph)
-    take_pooling(graph)
+    take_pooling(graph, weights)
     name_readers(graph)
     merge_gates(graph, weights)
     settle_slices(graph, merge_siblings(graph, weights))
     graph.eliminate_dead_code()
     allow_early_reads(graph)
     join_stored_filters(graph, weights)
-    take_cpu_glue(graph, weights)
     assign_slots(graph, weights)
     module.recompile()
-    return sites
+    left = [Site("attention", None, reason=each, is_step=True) for each in refusals]
+    return [*sites, *_step_sites(graph), *left]
 
 
 def _take_products(graph: Graph, weights: WeightCache) -> list[Site]:
     order = {node: position for position, node in enumerate(graph.nodes)}
-    inputs = {node: position for position, node in enumerate(graph.find_nodes(op="placeholder"))}
+    inputs = _input_positions(graph)
     sites = []
     for node in order:
         if node._erased:
@@ -110,6 +114,21 @@ def _take_products(graph: Graph, weights: WeightCache) -> list[Site]:
         names = [operation.name for operation in fusion.operations.values() if operation.name]
         sites.append(Site(name, weight_input, layer, (*match.fused, *names)))
     return sites
+
+
+def _step_sites(graph: Graph) -> list[Site]:
+    inputs = _input_positions(graph)
+    sites = []
+    for node in graph.nodes:
+        if step := step_of(node):
+            weight = node.args[1] if is_norm(node) else None
+            weight_input = inputs.get(_origin(weight)) if isinstance(weight, Node) else None
+            sites.append(Site(step.name, weight_input, step, step.work, is_step=True))
+    return sites
+
+
+def _input_positions(graph: Graph) -> dict[Node, int]:
+    return {node: position for position, node in enumerate(graph.find_nodes(op="placeholder"))}
 
 
 def _origin(node: Node) -> Node:

@@ -64,7 +64,7 @@ class Scratch(threading.local):
         if slot is None or math.prod(shape) * dtype.itemsize > _MAX_BYTES:
             return None
         buffer = self._buffers.get(slot)
-        if buffer is None or buffer.shape != shape:
+        if buffer is None or buffer.shape != shape or buffer.dtype != dtype:
             buffer = torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
             self._buffers[slot] = buffer
         return buffer

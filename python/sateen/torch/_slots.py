@@ -11,7 +11,6 @@ import torch
 from torch.fx import Graph, Node
 
 from sateen.torch._conv_layer import ConvLayer
-from sateen.torch._cpu_glue import Glue
 from sateen.torch._handover import hands_over
 from sateen.torch._layout import is_attention, is_view
 from sateen.torch._linear_layer import LinearLayer
@@ -20,9 +19,10 @@ from sateen.torch._merged_layer import MergedLayer, SiblingLayers
 from sateen.torch._nodes import aten, same_sizes, source, value
 from sateen.torch._packing import WeightCache
 from sateen.torch._queue import drop_queued, run_queued
+from sateen.torch._step import Step
 from sateen.torch._strides import with_axis_order
 
-_Writer = ConvLayer | LinearLayer | MergedLayer | Glue
+_Writer = ConvLayer | LinearLayer | MergedLayer | Step
 # Beside these, every element-wise operator returns memory of its own.
 _NEW_RESULTS = (aten.mean.dim, aten.native_layer_norm.default, aten._softmax.default)
 
@@ -106,7 +106,7 @@ def _slot_for(node: Node, writer: _Writer) -> _Slot:
     # Merged siblings lie side by side in one buffer.
     parts = node.users if isinstance(writer, SiblingLayers) else (node,)
     sizes = [*traced.shape[:-1], sum(value(each).shape[-1] for each in parts)]
-    order = writer.axis_order if isinstance(writer, ConvLayer | Glue) else range(traced.ndim)
+    order = writer.axis_order if isinstance(writer, ConvLayer | Step) else range(traced.ndim)
     return _Slot(traced.dtype, sizes, tuple(order))
 
 
