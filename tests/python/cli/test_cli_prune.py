@@ -8,9 +8,9 @@ import pytest
 import transformers
 from PIL import Image
 
+from checkpoints import save_model
 from sateen.cli import main
 from sateen.cli._calibration import _read_text
-from test_cli import save_model
 
 
 @pytest.fixture

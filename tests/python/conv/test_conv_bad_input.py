@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import sateen as st
-from test_bad_input import ones
+from layouts import ones
 
 SPARSE = st.sparse.prune(ones(8, 8), "2:4")
 

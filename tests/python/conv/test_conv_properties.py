@@ -8,8 +8,8 @@ import torch
 import sateen as st
 from candidates import draw, share
 from conv_cases import Conv1dCase, Conv2dCase, Layer, TransposedCase, WinogradCase
+from properties import check, seeds
 from reference import FLOATS, type_name
-from test_properties import check, seeds
 
 each_type = pytest.mark.parametrize("dtype", FLOATS, ids=type_name)
 each_algorithm = pytest.mark.parametrize("algorithm", ["gemm", "winograd"])

@@ -9,7 +9,7 @@ import torch
 import sateen as st
 from conv_cases import layer_of
 from reference import assert_within
-from test_streams import STALL_CYCLES, capture
+from streams import STALL_CYCLES, capture
 
 pytestmark = pytest.mark.parametrize(
     ("kind", "dtype"),

@@ -8,10 +8,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 import sateen as st
-
-
-def ones(*shape, dtype=np.float32):
-    return np.ones(shape, dtype)
+from layouts import ones
 
 
 def read_only(array):

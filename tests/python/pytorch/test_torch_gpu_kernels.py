@@ -3,9 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from sateen.torch._gpu_kernels import borrow, normalize
 
 import sateen as st
-from sateen.torch._gpu_kernels import borrow, normalize
 
 
 @pytest.mark.parametrize("feature_major", [False, True])

@@ -5,26 +5,12 @@ import torch
 
 import sateen as st
 from reference import exact_linear, small_integers
+from streams import STALL_CYCLES, capture, operands
 
 pytestmark = pytest.mark.gpu
 
-# About a quarter of a second: far longer than the host takes to queue what follows.
-STALL_CYCLES = 500_000_000
-
 # An odd K leaves rows unaligned, which is where a plan may take workspace.
 both_alignments = pytest.mark.parametrize("k", [256, 251])
-
-
-def operands(m, n, k):
-    x = small_integers(m, k, dtype=torch.bfloat16, device="cuda")
-    return x, small_integers(n, k).to(x)
-
-
-def capture(stream, function):
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        result = function()
-    return graph, result
 
 
 def test_a_fused_layer_is_one_launch():

@@ -8,9 +8,9 @@ import torch
 
 import sateen as st
 from candidates import draw, share
+from properties import seeds
 from reference import FLOATS, assert_equal, exact_linear, small_integers
 from sparse_cases import random_pattern, reference_mask, with_random_mask
-from test_properties import seeds
 
 
 def assert_is_pruned(sparse, dense, note=""):

@@ -6,9 +6,9 @@ import torch
 import sateen as st
 from candidates import draw, share
 from layouts import Placed
+from properties import check, seeds
 from reference import assert_equal, exact_linear, small_integers
 from sparse_cases import SparseInputCase, SparseWeightCase, with_random_mask
-from test_properties import check, seeds
 
 
 @seeds(4000, cpu=200, gpu=14)

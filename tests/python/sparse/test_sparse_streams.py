@@ -8,7 +8,7 @@ import torch
 import sateen as st
 from reference import assert_equal, exact_linear, small_integers
 from sparse_cases import reference_mask, with_random_mask
-from test_streams import STALL_CYCLES, capture, operands
+from streams import STALL_CYCLES, capture, operands
 
 pytestmark = pytest.mark.gpu
 

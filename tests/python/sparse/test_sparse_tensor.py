@@ -11,9 +11,9 @@ import torch
 
 import sateen as st
 from layouts import Placed, random_strides
+from properties import seeds
 from reference import FLOATS, assert_equal, small_integers, type_name
 from sparse_cases import block_of, random_pattern, reference_mask, with_random_mask
-from test_properties import seeds
 
 SIZES = [1, 2, 3, 5, 17, 64, 65, 129, 300]
 

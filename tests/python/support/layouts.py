@@ -80,3 +80,7 @@ class Placed:
         cupy = pytest.importorskip("cupy")
         raw = cupy.cuda.UnownedMemory(self.memory.data_ptr(), self.memory.nbytes, self.memory)
         return cupy.ndarray(self.shape, dtype, cupy.cuda.MemoryPointer(raw, offset), strides)
+
+
+def ones(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)

@@ -10,9 +10,9 @@ import torch
 
 import sateen as st
 import sateen.torch
+from checkpoints import save_model
 from reference import exact_linear, small_integers
 from sateen.cli import main
-from test_cli import save_model
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
