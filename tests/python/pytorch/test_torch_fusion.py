@@ -158,7 +158,7 @@ def test_computed_weight(device):
     [
         (lambda m, x, r: m.fc(x), torch.float64, "float64"),
         (lambda m, x, r: torch.baddbmm(r[:, :1], x.mT, r), torch.float64, "float64"),
-        (lambda m, x, r: F.scaled_dot_product_attention(x, x, r), torch.float32, "attention"),
+        (lambda m, x, r: F.scaled_dot_product_attention(x, x, r), torch.float64, "attention"),
     ],
 )
 def test_what_stays_with_pytorch_has_a_reason(body, dtype, reason, device):

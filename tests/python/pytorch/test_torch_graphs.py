@@ -12,7 +12,8 @@ from transformers.models.t5.modeling_t5 import T5LayerNorm
 
 import sateen as st
 from sateen.bench._model_architectures import _BertBlock, _VisionBlock
-from sateen.torch import _gpu_kernels, _handover, _linear_layer, optimize, report, sparsify
+from sateen.torch import _borrowing, _handover, _linear_layer, optimize, report, sparsify
+from sateen.torch._norm_layer import NormLayer
 
 COPIES = {"aten::copy_", "aten::cat", "aten::repeat", "aten::add", "aten::mul"}
 
@@ -27,12 +28,15 @@ def dtype(device):
 
 @pytest.fixture
 def norms(monkeypatch):
-    """The keywords of each call of the kernel, with the GPU's rewrite on the CPU too."""
-    seen, normalize = [], _gpu_kernels.normalize
+    """What each call of the kernel does, with the GPU's rewrite on the CPU too."""
+    seen, bind = [], NormLayer._bind
+
+    def note(layer, out, *arguments):
+        seen.append({"centred": layer.name == "layer_norm", "feature_major": out.stride(-1) != 1})
+        return bind(layer, out, *arguments)
+
     monkeypatch.setattr(_handover, "_DEVICES", ("cpu", "cuda"))
-    monkeypatch.setattr(
-        _gpu_kernels, "normalize", lambda *a, **k: seen.append(k) or normalize(*a, **k)
-    )
+    monkeypatch.setattr(NormLayer, "_bind", note)
     return seen
 
 
@@ -72,15 +76,10 @@ def merged(fast):
 
 
 def copies(fast, *inputs):
-    """Those that PyTorch makes in a call on the CPU, outside its own larger operators."""
-
-    def is_ours(event):
-        parent = event.cpu_parent
-        return parent is None or ("attention" not in parent.name and is_ours(parent))
-
+    """Those that PyTorch makes in a call on the CPU."""
     with profile(activities=[ProfilerActivity.CPU], acc_events=True) as recorded:
         fast(*inputs)
-    return [each.name for each in recorded.events() if each.name in COPIES and is_ours(each)]
+    return [each.name for each in recorded.events() if each.name in COPIES]
 
 
 def test_siblings_merge_and_follow_their_weights(device, dtype):
@@ -169,6 +168,29 @@ def test_norm_of_a_strided_input_and_of_one_token(device, dtype, norms):
     assert len(norms) >= 2
 
 
+def test_one_token_of_a_norm_has_its_strides_for_whatever_reads_them(device, dtype):
+    def body(m, x):
+        return m.norm(x)[:, 0].as_strided((2, 32), (32, 1)) + 1, m.norm(x + 1)[:, 1]
+
+    checked(Layers(body, norm=nn.LayerNorm(32)), torch.randn(2, 4, 32, device=device, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda m, y: m.q(y.transpose(1, 2).reshape(2, 5, 32)),
+        lambda m, y: m.q(y.permute(2, 0, 1, 3).contiguous().view(10, 32)),
+    ],
+    ids=["token-major", "sequence first"],
+)
+def test_attention_writes_the_layout_that_is_wanted_next(body):
+    def attend(m, x):
+        return body(m, F.scaled_dot_product_attention(x, x, x.flip(0)))
+
+    x = torch.randn(2, 2, 5, 16)
+    assert set(copies(checked(Layers(attend), x), x)) <= set(copies(torch.flip, x, (0,)))
+
+
 @pytest.mark.parametrize(
     ("block", "pattern", "feature_major"),
     [
@@ -195,7 +217,7 @@ def test_pruned_layer_runs_dense_if_that_is_faster(dense_wins, norms, monkeypatc
         return dataclasses.replace(plan, microseconds=1 if wins else 2)
 
     monkeypatch.setattr(st, "explain", estimate)
-    monkeypatch.setattr(_gpu_kernels, "borrow", st.pack)
+    monkeypatch.setattr(_borrowing, "borrow", st.pack)
     model = Layers(lambda m, x: m.v(m.k(m.q(x).cumsum(0))))
     sparsify(model, dict.fromkeys("qkv", "16:2:8"))
     first, second, third = report(checked(model, torch.randn(2, 5, 32))).layers

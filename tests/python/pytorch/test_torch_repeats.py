@@ -1,13 +1,11 @@
-"""Optimised models on the CPU: their norms and attention, and the calls that steps repeat."""
+"""Optimised models on the CPU: the calls that steps repeat."""
 
-import math
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from sateen import _core
 from sateen._call import Call
 from sateen.torch import optimize, sparsify
 
@@ -71,8 +69,6 @@ def test_the_blocks_of_a_warm_model_prepare_nothing(encoder, monkeypatch):
     fast(torch.randn(2, 20, 32))
     bound, bind = [], Call.bind
     monkeypatch.setattr(Call, "bind", lambda *a: bound.append(a) or bind(*a))
-    monkeypatch.delattr(_core, "cpu_attend")
-    monkeypatch.delattr(_core, "cpu_normalize")
     x = torch.randn(2, 20, 32)
     torch.testing.assert_close(fast(x), encoder(x))
     assert len(bound) == 3  # those that read the input or a scalar, or write the result
@@ -124,7 +120,7 @@ def test_a_norm_refuses_a_weight_that_has_shrunk():
     model, x = nn.Sequential(nn.LayerNorm(16)).eval(), torch.randn(3, 16)
     fast = _warm_compiled(model, x)
     model[0].weight.data = torch.ones(8)
-    with pytest.raises(RuntimeError, match="normalized_shape"):
+    with pytest.raises(ValueError, match=r"weight must have shape \[16\]"):
         fast(x)
 
 
@@ -177,30 +173,6 @@ def test_a_queued_call_keeps_its_operands_when_a_later_weight_has_changed():
         fast(x)
         model.c.weight.mul_(0.9)
         torch.testing.assert_close(fast(x), model(x))
-
-
-@pytest.mark.parametrize(
-    ("keywords", "key_heads", "ours"),
-    [
-        ({}, 4, True),
-        ({"scale": 3.0}, 4, True),
-        ({"scale": -1.0}, 4, False),
-        ({"scale": 1e-50}, 4, False),
-        ({"is_causal": True}, 4, False),
-        ({"enable_gqa": True}, 2, False),
-    ],
-)
-def test_attention_equals_pytorch(keywords, key_heads, ours, monkeypatch):
-    calls, attend = [], _core.cpu_attend
-    monkeypatch.setattr(_core, "cpu_attend", lambda *a: calls.append(a) or attend(*a))
-    torch.manual_seed(0)
-    q, (k, v) = torch.randn(2, 17, 4, 8).transpose(1, 2), torch.randn(2, 2, key_heads, 35, 8)
-    k[..., 0] = k[..., 0].abs()
-    q[0, 1, 2, 3], q[1, 0, 5, 0] = math.nan, -math.inf
-    model = Function(lambda _, *qkv: F.scaled_dot_product_attention(*qkv, **keywords)).eval()
-    result, expected = optimize(model, (q, k, v))(q, k, v), model(q, k, v)
-    torch.testing.assert_close(result, expected, equal_nan=True, check_stride=True)
-    assert bool(calls) == ours
 
 
 @pytest.mark.parametrize("x", [torch.randn(16, 5).T, torch.randn(0, 16), torch.full((3, 16), 0.1)])
