@@ -12,6 +12,11 @@ add_dependencies(sateen_objects sateen_kernel_files)
 target_sources(sateen_objects PRIVATE
   "${embedded}"
   attention/candidates.cpp
+  attention/cost.cpp
+  attention/schedule.cpp
+  attention/source.cpp
+  attention/warp_schedules.cpp
+  attention/wgmma_schedules.cpp
   backend.cpp
   conv/arrangement.cpp
   conv/conv_plan.cpp
@@ -41,8 +46,8 @@ target_sources(sateen_objects PRIVATE
   product/source.cpp
   product/wgmma_schedules.cpp
   rowwise/candidates.cpp
-  rowwise/max_pool.cpp
-  rowwise/normalize.cpp
+  rowwise/norm.cpp
+  rowwise/pool.cpp
   runtime/describe.cpp
   runtime/driver.cpp
   runtime/gpu.cpp

@@ -1,9 +1,119 @@
 #include "cuda/attention/candidates.h"
 
-namespace sateen::detail::cuda {
+#include "core/support.h"
+#include "cuda/attention/source.h"
+#include "cuda/jit/arguments.h"
+#include "cuda/kernels/attention/attention_job.h"
+#include "cuda/runtime/memory.h"
 
-std::vector<Candidate> candidates_for(const Gpu&, const Attention&) {
-  throw DeviceError("this device has no kernel for attention yet");
+namespace sateen::detail::cuda {
+namespace {
+
+using kernels::AttentionJob;
+
+class AttentionPlan final : public PlanFor<Attention> {
+ public:
+  AttentionPlan(const Gpu& gpu, AttentionSchedule schedule, const Attention& p)
+      : gpu_(gpu),
+        schedule_(std::move(schedule)),
+        merge_(schedule_.split_bits > 0 ? merge_config(schedule_, p) : KernelConfig()),
+        partial_rows_(schedule_.split_bits > 0 ? p.batch.product() * p.m << schedule_.split_bits
+                                               : 0) {}
+
+  void compile_for(const Attention& p) const override {
+    const ContextScope scope(gpu_.index);
+    kernel(p);
+    if (partial_rows_ > 0) merge_kernel(p);
+  }
+
+  void run_on(const Attention& p, const Context& context) const override {
+    const ContextScope scope(gpu_.index);
+    AttentionJob job = job_for(p);
+    if (partial_rows_ == 0) return launch(kernel(p), p, job, context.stream);
+
+    const Kernel& merge = merge_kernel(p);
+    const Workspace workspace(workspace_bytes(), context);
+    job.partial_sums = reinterpret_cast<float*>(workspace.data());
+    job.partial_weights = job.partial_sums + partial_rows_ * schedule_.warp_columns;
+    launch(kernel(p), without_epilogue(p), job, context.stream);
+    launch_job(merge, merge_, p, job, {}, {}, context.stream);
+  }
+
+  [[nodiscard]] std::vector<std::string> steps() const override {
+    const std::string first =
+        concat(schedule_.family, " attention", partial_rows_ > 0 ? "" : " and epilogue", " on ",
+               schedule_.launch.grid[0], " blocks");
+    if (partial_rows_ == 0) return {first};
+    return {first,
+            concat("merge ", 1 << schedule_.split_bits, " shares of the keys, and epilogue")};
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    return partial_rows_ * (schedule_.warp_columns + 2) * sizeof(float);
+  }
+
+ private:
+  const Kernel& kernel(const Attention& p) const {
+    return kernel_.get(gpu_, [&] { return attention_source(schedule_, p); });
+  }
+  const Kernel& merge_kernel(const Attention& p) const {
+    return merge_kernel_.get(gpu_, [&] { return merge_source(merge_, p); });
+  }
+
+  [[nodiscard]] AttentionJob job_for(const Attention& p) const {
+    // A wave of blocks then reads the keys and values of each entry several times over.
+    constexpr int kBand = 32;
+    return {{p.m, p.n},
+            static_cast<int>(p.keys),
+            static_cast<int>(p.depth),
+            p.scale,
+            static_cast<int>(ceil_div(p.m, schedule_.rows)),
+            static_cast<int>(p.batch.product()),
+            static_cast<int>(schedule_.units(p)),
+            kBand,
+            schedule_.split_bits,
+            nullptr,
+            nullptr};
+  }
+
+  void launch(const Kernel& kernel, const Attention& p, const AttentionJob& job,
+              void* stream) const {
+    const AttentionSchedule& s = schedule_;
+    const bool tma = s.by_tma();
+    std::array<TensorMap, 3> maps{};
+    if (tma) {
+      maps = {make_tensor_map(p.q, p.m, p.depth, p.batch, {s.rows, s.depth_chunk}),
+              make_tensor_map(p.k, p.keys, p.depth, p.batch, {s.keys, s.depth_chunk}),
+              make_tensor_map(p.v, p.keys, p.n, p.batch, {s.keys, s.value_chunk})};
+    }
+    launch_job(kernel, s, p, job,
+               {.q = {&p.q, tma},
+                .k = {&p.k, tma},
+                .v = {&p.v, tma},
+                .mask = {p.mask ? &*p.mask : nullptr},
+                .lengths = {p.lengths ? &*p.lengths : nullptr}},
+               maps, stream);
+  }
+
+  const Gpu& gpu_;
+  AttentionSchedule schedule_;
+  KernelConfig merge_;
+  /// Of the workspace; none unless the keys are split.
+  std::int64_t partial_rows_;
+  LazyKernel kernel_;
+  LazyKernel merge_kernel_;
+};
+
+}  // namespace
+
+std::vector<Candidate> candidates_for(const Gpu& gpu, const Attention& problem) {
+  std::vector<Candidate> candidates;
+  for (AttentionSchedule& schedule : attention_schedules(gpu, problem)) {
+    candidates.push_back(schedule.candidate());
+    candidates.back().plan =
+        std::make_shared<const AttentionPlan>(gpu, std::move(schedule), problem);
+  }
+  return candidates;
 }
 
 }  // namespace sateen::detail::cuda

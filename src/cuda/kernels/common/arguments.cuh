@@ -42,6 +42,20 @@ struct Arguments : Config::Job, Config::Job::template Inputs<View<Config>> {
   float scalars[at_least_one(Config::kScalars)];
 };
 
+/// The start of a batch entry. The last axis counts fastest.
+template <class Config>
+SATEEN_INLINE Position<Config> locate_entry(const Arguments<Config>& args,
+                                            typename Config::UnsignedIndex entry) {
+  Position<Config> at = {};
+#pragma unroll
+  for (int axis = Config::kBatchAxes - 1; axis >= 0; --axis) {
+    const typename Config::UnsignedIndex size = args.batch[axis];
+    at.batch[axis] = axis == 0 ? entry : entry % size;
+    entry /= size;
+  }
+  return at;
+}
+
 /// How many of `total` lie at or past `first`, as an int; not positive if none do.
 template <class Index>
 SATEEN_INLINE int remaining(i64 total, Index first) {

@@ -11,10 +11,11 @@ namespace sateen::kernels {
 /// Finishes runs of kWidth columns: from each corner, kRows rows in each of kEntries entries of the
 /// last batch axis. `inside(corner, entry, row)` tells which exist, and `product(i, j)` points to
 /// the parts of column j of the ith run. All operands are read first, so their latencies overlap.
-template <int kWidth, int kRows = 1, int kEntries = 1, class Config, int kCorners>
+/// The values of an output whose port is `transposed` go to `collect`, which must write them.
+template <int kWidth, int kRows = 1, int kEntries = 1, class Config, int kCorners, class... Collect>
 SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
                                    const Position<Config> (&corners)[kCorners], auto inside,
-                                   auto product) {
+                                   auto product, Collect... collect) {
   constexpr int kCount = kCorners * kEntries * kRows;
   constexpr int kOutputs = Config::kOutputs;
   constexpr int kPorts = kOutputs + Config::kOperands;
@@ -81,7 +82,11 @@ SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
     find(to, view);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if (exists(i)) Result::store(const_cast<char*>(to[i]), view.column_stride, values[i][port]);
+      if constexpr (kPort.transposed) {
+        (collect(values[i][port]), ...);
+      } else if (exists(i)) {
+        Result::store(const_cast<char*>(to[i]), view.column_stride, values[i][port]);
+      }
     }
   });
 }

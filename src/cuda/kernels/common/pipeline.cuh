@@ -7,16 +7,10 @@ namespace sateen::kernels {
 
 /// Each thread keeps its own place in the queue. With multicast, a stage is refilled only when
 /// the readers in all kBlocks blocks of the cluster have released it.
-template <class Config>
+/// kLanes of each reading warp release a stage. With kRewrites, other warps rewrite what has
+/// landed.
+template <int kStages, int kBlocks = 1, int kLanes = 1, bool kRewrites = false>
 class Pipeline {
-  static constexpr int kStages = Config::kStages;
-  static constexpr int kBlocks = Config::kClusterRows * Config::kClusterColumns;
-  /// Only wgmma reads a dense stage, so one lane can release it for its warp. From a sparse stage
-  /// each lane has loaded positions. That all of them arrive costs nothing that can be measured,
-  /// and lets racecheck see the order.
-  static constexpr int kLanes = Config::kSparseA ? 32 : 1;
-  static constexpr bool kRewrites = Config::kWidenedM > 0;
-
  public:
   static constexpr int kBytes = (kRewrites ? 3 : 2) * kStages * 8;
 

@@ -47,18 +47,17 @@ SATEEN_INLINE void load_streaming(u32 (&words)[4], const char* address) {
 }
 
 /// Zero unless `inside`. Written as a branch, the compiler would wait for each load in turn.
-SATEEN_INLINE u32 load_word_if(bool inside, const char* address) {
+template <int kBytes>
+SATEEN_INLINE u32 load_bits_if(bool inside, const char* address) {
   u32 bits = 0;
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1];}"
-               : "+r"(bits)
-               : "l"(address), "r"(int{inside}));
-  return bits;
-}
-SATEEN_INLINE u32 load_half_if(bool inside, const char* address) {
-  u32 bits = 0;
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1];}"
-               : "+r"(bits)
-               : "l"(address), "r"(int{inside}));
+#define SATEEN_LOAD(type)                                                              \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." type " %0, [%1];}" \
+               : "+r"(bits)                                                            \
+               : "l"(address), "r"(int{inside}))
+  if constexpr (kBytes == 4) SATEEN_LOAD("b32");
+  if constexpr (kBytes == 2) SATEEN_LOAD("u16");
+  if constexpr (kBytes == 1) SATEEN_LOAD("u8");
+#undef SATEEN_LOAD
   return bits;
 }
 

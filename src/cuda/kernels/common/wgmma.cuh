@@ -18,11 +18,18 @@ SATEEN_INLINE void pin(float (&accumulators)[kCount]) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(accumulators[i])::"memory");
 }
+template <int kCount>
+SATEEN_INLINE void pin(u32 (&operand)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(operand[i])::"memory");
+}
 
-/// Describes a tile with the 128-byte swizzle: groups of eight 128-byte rows are 1 KB apart, and
-/// in a transposed tile, runs of 64 elements are 8 KB apart. Add bytes / 16 to move within it.
+/// Describes a tile of swizzled rows of 128 or 64 bytes. In a transposed tile, such a row's worth
+/// of elements is kRunBytes from the next. Add bytes / 16 to move within it.
+template <int kRowBytes = 128, int kRunBytes = 8192>
 SATEEN_INLINE u64 matrix_descriptor(u32 address) {
-  return u64{1} << 62 | u64{1024 >> 4} << 32 | u64{8192 >> 4} << 16 | (address & 0x3ffff) >> 4;
+  return u64{128 / kRowBytes} << 62 | u64{8 * kRowBytes >> 4} << 32 | u64{kRunBytes >> 4} << 16 |
+         (address & 0x3ffff) >> 4;
 }
 
 /// Describes the values of a sparse cell: 8x8 matrices 128 bytes apart along k, 512 along the rows.
@@ -56,35 +63,43 @@ SATEEN_INLINE u64 cell_descriptor(u32 address) {
   , "+f"(sums[e - 3]), "+f"(sums[f - 3]), "+f"(sums[g - 3]), "+f"(sums[h - 3])
 #define SATEEN_ISSUE(n, instruction, operands, ...) \
   asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0;\n" instruction \
-               " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, %0, %1, " operands ";}" \
+               " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, " operands ";}" \
                : "+l"(a), "+l"(b), "+r"(accumulate) SATEEN_N##n(SATEEN_VALUES, SATEEN_VALUES) \
                : __VA_ARGS__)
 #define SATEEN_TYPES(n, instruction, ...) \
   if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, instruction ".f32.bf16.bf16", __VA_ARGS__); \
   else SATEEN_ISSUE(n, instruction ".f32.f16.f16", __VA_ARGS__);
-// x, y and z are the numbers of the operands that follow the accumulators.
-#define SATEEN_WGMMA(n, x, y, z) \
+// x, y, z and w are the numbers of the operands that follow the accumulators.
+#define SATEEN_WGMMA(n, x, y, z, w) \
   template <Type kType, bool kTransposeA, bool kTransposeB> \
   SATEEN_INLINE void wgmma(float (&sums)[n / 2], u64 a, u64 b, int accumulate) { \
-    SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "p, 1, 1, %" #x ", %" #y, \
+    SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "%0, %1, p, 1, 1, %" #x ", %" #y, \
                  "n"(int{kTransposeA}), "n"(int{kTransposeB})) \
   } \
   template <Type kType, int kHalf, bool kTransposeB> \
   SATEEN_INLINE void wgmma_sparse(float (&sums)[n / 2], u64 a, u64 b, int accumulate, u32 positions) { \
     SATEEN_TYPES(n, "wgmma.mma_async.sp.sync.aligned.m64n" #n "k32", \
-                 "%" #x ", %" #y ", p, 1, 1, 0, %" #z, "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
+                 "%0, %1, %" #x ", %" #y ", p, 1, 1, 0, %" #z, "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
+  } \
+  template <Type kType> \
+  SATEEN_INLINE void wgmma_registers(float (&sums)[n / 2], const u32 (&held)[4], u64 b, int accumulate) { \
+    u64 a = 0; \
+    SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", \
+                 "{%" #x ", %" #y ", %" #z ", %" #w "}, %1, p, 1, 1, 1", \
+                 "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3])) \
   }
 
 // wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`. In wgmma_sparse, a is
-// one half of a cell, and `positions` serves both halves.
-SATEEN_WGMMA(16, 11, 12, 13) SATEEN_WGMMA(32, 19, 20, 21)
-SATEEN_WGMMA(48, 27, 28, 29) SATEEN_WGMMA(64, 35, 36, 37)
-SATEEN_WGMMA(80, 43, 44, 45) SATEEN_WGMMA(96, 51, 52, 53)
-SATEEN_WGMMA(112, 59, 60, 61) SATEEN_WGMMA(128, 67, 68, 69)
-SATEEN_WGMMA(144, 75, 76, 77) SATEEN_WGMMA(160, 83, 84, 85)
-SATEEN_WGMMA(176, 91, 92, 93) SATEEN_WGMMA(192, 99, 100, 101)
-SATEEN_WGMMA(208, 107, 108, 109) SATEEN_WGMMA(224, 115, 116, 117)
-SATEEN_WGMMA(240, 123, 124, 125) SATEEN_WGMMA(256, 131, 132, 133)
+// one half of a cell, and `positions` serves both halves. In wgmma_registers, a is held as for
+// mma.sync and b is transposed.
+SATEEN_WGMMA(16, 11, 12, 13, 14) SATEEN_WGMMA(32, 19, 20, 21, 22)
+SATEEN_WGMMA(48, 27, 28, 29, 30) SATEEN_WGMMA(64, 35, 36, 37, 38)
+SATEEN_WGMMA(80, 43, 44, 45, 46) SATEEN_WGMMA(96, 51, 52, 53, 54)
+SATEEN_WGMMA(112, 59, 60, 61, 62) SATEEN_WGMMA(128, 67, 68, 69, 70)
+SATEEN_WGMMA(144, 75, 76, 77, 78) SATEEN_WGMMA(160, 83, 84, 85, 86)
+SATEEN_WGMMA(176, 91, 92, 93, 94) SATEEN_WGMMA(192, 99, 100, 101, 102)
+SATEEN_WGMMA(208, 107, 108, 109, 110) SATEEN_WGMMA(224, 115, 116, 117, 118)
+SATEEN_WGMMA(240, 123, 124, 125, 126) SATEEN_WGMMA(256, 131, 132, 133, 134)
 // clang-format on
 
 }  // namespace sateen::kernels

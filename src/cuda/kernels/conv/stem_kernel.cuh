@@ -99,7 +99,7 @@ class StemKernel {
       const bool inside = patches[i].find(args, tap_at(tap), from) && tap < Config::kTaps;
 #pragma unroll
       for (int c = 0; c < Config::kChannels; ++c) {
-        bits[u][i][c] = load_half_if(inside, from + c * channel_stride);
+        bits[u][i][c] = load_bits_if<2>(inside, from + c * channel_stride);
       }
     }
 #pragma unroll

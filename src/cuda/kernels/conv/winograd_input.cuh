@@ -58,10 +58,10 @@ class WinogradInput {
       if (i % 4 == 0 && i > 0) from = row = opaque(row + args.a.batch_strides[kHeightAxis]);
       const bool exists = (inside >> i & 1) != 0;
       if constexpr (kPerWord == 1 || Config::kVectorsA) {
-        words_[i] = load_word_if(exists, from);
+        words_[i] = load_bits_if<4>(exists, from);
       } else {
-        words_[i] = load_half_if(exists, from) |
-                    load_half_if(exists && channels > 1, from + args.a.column_stride) << 16;
+        words_[i] = load_bits_if<2>(exists, from) |
+                    load_bits_if<2>(exists && channels > 1, from + args.a.column_stride) << 16;
       }
     }
   }

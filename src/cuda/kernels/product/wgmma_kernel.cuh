@@ -33,7 +33,10 @@ class WgmmaKernel {
                                  SparseStage<Config, kTileRows>>::Result;
   using Stage = typename Choose<Config::kSparseA, Sparse, Dense>::Result;
   using InFlight = typename Stage::InFlight[Stage::kUnroll];
-  using Queue = Pipeline<Config>;
+  // Only wgmma reads a dense stage, so one lane can release it for its warp. From a sparse stage
+  // each lane has loaded positions. That all of them arrive costs nothing that can be measured, and
+  // lets racecheck see the order.
+  using Queue = Pipeline<Config::kStages, kSharers, Config::kSparseA ? 32 : 1, kWidens>;
   using Epilogue = Finisher<Config, 64>;
   using Sums = Accumulators<Config>;
   using Split = SplitSum<4 * kGroups, Config::kFragments, Config::kParts * kTileColumns / 2>;

@@ -1,24 +1,25 @@
 // The arguments of the normalisation kernel. Both the host and the kernel include this.
 #pragma once
 
+#include "cuda/kernels/common/job.h"
+
 namespace sateen::kernels {
 
-/// Strides are in bytes, and every array is made of whole, aligned 16-byte pieces.
-struct NormJob {
-  /// A block turns this many rows: 64 bytes of each feature.
-  static constexpr int kTurnedRows = 32;
+struct NormJob : JobBase {
+  static constexpr const char* kName = "NormJob";
+  /// A block's rows, where x or the result has contiguous columns: 64 bytes or more of each.
+  static constexpr int kRowsTogether = 32;
+  /// Where warps that share a row leave their sums: a float for each thread, in each of two passes.
+  static constexpr int kExchangeBytes = 2 * 1024 * 4;
 
-  const char* from;
-  /// Either may be null.
-  const char* weight;
-  const char* bias;
-  char* to;
-  long long from_stride;
-  /// From row to row, or if the result is feature-major, from feature to feature.
-  long long to_stride;
-  int rows;
-  int pieces;
+  template <class View>
+  struct Inputs {
+    View x;
+  };
+
   float epsilon;
+  /// Blocks to a batch entry.
+  unsigned tiles;
 };
 
 }  // namespace sateen::kernels

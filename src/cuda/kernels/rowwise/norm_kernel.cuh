@@ -1,111 +1,163 @@
-// LayerNorm and RMSNorm. kLanes neighbouring lanes hold a row in registers, so it is read once and
-// its variance is taken about its true mean.
+// LayerNorm and RMSNorm. kLanes threads hold a row in registers, so it is read once and its
+// variance is taken about its true mean. A row too long for that is read again for each pass.
 #pragma once
 
-#include "cuda/kernels/common/ptx.cuh"
-#include "cuda/kernels/common/run.cuh"
+#include "cuda/kernels/common/element_finisher.cuh"
 #include "cuda/kernels/rowwise/norm_job.h"
+#include "cuda/kernels/rowwise/turned_rows.cuh"
 
 namespace sateen::kernels {
 
-template <int kLanes>
-SATEEN_INLINE float sum_over_lanes(float value) {
-#pragma unroll
-  for (int bit = 1; bit < kLanes; bit *= 2) value += __shfl_xor_sync(~0u, value, bit);
-  return value;
-}
+template <class Config>
+class NormKernel {
+  static constexpr int kLanes = Config::kLanes;
+  static constexpr int kHeld = Config::kHeld;
+  static constexpr int kWidth = Config::kWarpColumns;
+  static constexpr bool kTurned = Config::kPorts[0].transposed;
+  static constexpr Type kType = Config::kInput;
+  using Piece = Run<kType, kWidth, (kWidth > 1)>;
+  using Index = typename Config::Index;
 
-/// Writes a block's rows feature-major. In shared memory, row 8q + 2i + j is line 8i + 2q + j: a
-/// transposing load of four matrices then leaves lane 4g + q with rows 8q to 8q + 7 of feature g.
-class TurnedRows {
  public:
-  SATEEN_INLINE explicit TurnedRows(const NormJob& job)
-      : job_(job), shared_(shared_address(shared_memory())), pitch_(16 * (job.pieces | 1)) {}
+  struct Maps {};
 
-  SATEEN_INLINE char* line(u32 row) const {
-    return shared_memory() + (row / 2 % 4 * 8 + row / 8 * 2 + row % 2) * pitch_;
-  }
-
-  SATEEN_INLINE void flush() const {
-    __syncthreads();
-    const int row = blockIdx.x * NormJob::kTurnedRows + lane_index() % 4 * 8;
-    for (int piece = threadIdx.x / 32; piece < job_.pieces; piece += blockDim.x / 32) {
-      u32 words[4];
-      load_matrices_transposed(words, shared_ + lane_index() * pitch_ + 16 * piece);
-      char* const to = job_.to + (8 * piece + lane_index() / 4) * job_.to_stride + 2 * i64{row};
-      if (row < job_.rows) *reinterpret_cast<uint4*>(to) = {words[0], words[1], words[2], words[3]};
-    }
+  static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
+    NormKernel(args).run();
   }
 
  private:
-  const NormJob& job_;
-  u32 shared_;
-  /// An odd number of pieces, so that eight lines meet every bank.
-  int pitch_;
-};
-
-template <Type kType, int kLanes, int kPieces, bool kCentred, bool kTurned>
-SATEEN_INLINE void normalize(const NormJob& job) {
-  constexpr int kWidth = 16 / size_of(kType);
-  using Piece = Run<kType, kWidth, true>;
-  const int lane = threadIdx.x % kLanes;
-  const int row = blockIdx.x * (blockDim.x / kLanes) + threadIdx.x / kLanes;
-  const auto exists = [&](int i) { return i + 1 < kPieces || lane + i * kLanes < job.pieces; };
-  const auto at = [&](auto* first, int i) { return first + 16 * lane + 16 * kLanes * i; };
-  const float share = 1.0f / float(job.pieces * kWidth);
-  wait_for_predecessor();
-
-  // Rows past the edge repeat the last one.
-  const char* const from = job.from + min(row, job.rows - 1) * job.from_stride;
-  Piece x[kPieces] = {};
-#pragma unroll
-  for (int i = 0; i < kPieces; ++i) {
-    if (exists(i)) x[i] = Piece::load(at(from, i), 0);
-  }
-  // They are needed only once the sums are known, and would then arrive late.
-  for (int line = 128 * threadIdx.x; line < 16 * job.pieces; line += 128 * blockDim.x) {
-    if (job.weight != nullptr) prefetch_to_l1(job.weight + line);
-    if (job.bias != nullptr) prefetch_to_l1(job.bias + line);
+  SATEEN_INLINE explicit NormKernel(const Arguments<Config>& args)
+      : args_(args),
+        lane_(Config::kAcross ? threadIdx.x / 32 : threadIdx.x % kLanes),
+        down_(Config::kAcross ? threadIdx.x % 32 : threadIdx.x / kLanes) {
+    const u32 entry = Config::kBatchAxes > 0 ? blockIdx.x / args.tiles : 0;
+    corner_ = locate_entry(args, entry);
+    corner_.row = Index(blockIdx.x - entry * args.tiles) * (blockDim.x / kLanes);
+    // Rows past the edge repeat the last one.
+    const Index row = min(corner_.row + down_, Index(args.m) - 1);
+    row_ = args.x.entry(corner_) + row * args.x.row_stride;
   }
 
-  const auto mean_of = [&](auto term) {
-    float sums[2] = {};
+  SATEEN_INLINE void run() {
+    const float share = 1.0f / float(args_.n);
+    wait_for_predecessor();
+    // The mean is taken about the first element, so that it is exact for a constant row.
+    const float first = Config::kCentred ? to_float<kType>(load_bits<kType>(row_)) : 0.0f;
 #pragma unroll
-    for (int e = 0; e < kPieces * kWidth; ++e) {
-      if (exists(e / kWidth)) sums[e % 2] += term(x[e / kWidth][e % kWidth]);
+    for (int i = 0; i < kHeld; ++i) held_[i] = exists(i) ? load(column_of(i)) : Piece{};
+    prefetch_vectors();
+
+    float shift = 0.0f;
+    if constexpr (Config::kCentred) shift = sum<0>([=](float x) { return x - first; }) * share;
+    const float mean = first + shift;
+    const float squares = sum<1>([=](float x) { return (x - mean) * (x - mean); });
+    const float scale = rsqrtf(squares * share + args_.epsilon);
+    // What the mean lost in rounding.
+    const float correction = (mean - first - shift) * scale;
+    finish(
+        [=](float x) { return Config::kCentred ? fmaf(x - mean, scale, correction) : x * scale; });
+  }
+
+  SATEEN_INLINE int column_of(int held) const { return (lane_ + held * kLanes) * kWidth; }
+  SATEEN_INLINE bool exists(int held) const {
+    return held + 1 < kHeld || column_of(held) < Index(args_.n);
+  }
+  SATEEN_INLINE Piece load(Index column) const {
+    return Piece::load(row_ + column * (kWidth > 1 ? size_of(kType) : args_.x.column_stride), 0);
+  }
+
+  /// Calls visit(piece, column) for this thread's share of the row.
+  SATEEN_INLINE void for_each_piece(auto visit) const {
+    if constexpr (kHeld > 0) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (exists(i)) visit(held_[i], column_of(i));
+      }
+    } else {
+#pragma unroll 2
+      for (Index column = column_of(0); column < Index(args_.n); column += kLanes * kWidth) {
+        visit(load(column), column);
+      }
     }
+  }
+
+  /// The weight and the bias are needed only once the sums are known, and would then arrive late.
+  SATEEN_INLINE void prefetch_vectors() const {
+    static_for<Config::kOutputs + Config::kOperands, Config::kOutputs>([&](auto port) {
+      constexpr Port kPort = Config::kPorts[port];
+      const View<Config>& view = args_.ports[port];
+      if (kHeld == 0 || kPort.access != Access::vectors || view.row_stride != 0) return;
+      const int bytes = int(args_.n) * size_of(kPort.type);
+#pragma unroll 1
+      for (int line = 128 * threadIdx.x; line < bytes; line += 128 * blockDim.x) {
+        prefetch_to_l1(view.entry(corner_) + line);
+      }
+    });
+  }
+
+  /// Of term(x) over the row, in a fixed order.
+  template <int kPass>
+  SATEEN_INLINE float sum(auto term) {
+    float sums[2] = {};
+    for_each_piece([&](const Piece& x, Index) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) sums[i % 2] += term(x[i]);
+    });
     // Each pass unpacks the row again, which takes half the registers of keeping it as floats.
     // Adding a zero that the compiler cannot know is what makes it do so.
 #pragma unroll
-    for (int e = 0; kWidth > 4 && kPieces > 3 && e < 4 * kPieces; ++e)
-      x[e / 4].words[e % 4] += job.rows >> 31;
-    return sum_over_lanes<kLanes>(sums[0] + sums[1]) * share;
-  };
-  const float mean = kCentred ? mean_of([](float v) { return v; }) : 0.0f;
-  const float scale =
-      rsqrtf(mean_of([mean](float v) { return (v - mean) * (v - mean); }) + job.epsilon);
+    for (int e = 0; kWidth > 4 && kHeld > 3 && e < 4 * kHeld; ++e) {
+      held_[e / 4].words[e % 4] += int(args_.m >> 63);
+    }
 
-  const TurnedRows turned(job);
-  char* const to = kTurned ? turned.line(threadIdx.x / kLanes) : job.to + row * job.to_stride;
+    float total = sums[0] + sums[1];
 #pragma unroll
-  for (int i = 0; i < kPieces; ++i) {
-    if (!exists(i) || (!kTurned && row >= job.rows)) break;
-    float y[kWidth];
-#pragma unroll
-    for (int j = 0; j < kWidth; ++j) y[j] = (x[i][j] - mean) * scale;
-    if (job.weight != nullptr) {
-      const Piece weight = Piece::load(at(job.weight, i), 0);
-#pragma unroll
-      for (int j = 0; j < kWidth; ++j) y[j] *= weight[j];
+    for (int bit = 1; !Config::kAcross && bit < kLanes && bit < 32; bit *= 2) {
+      total += __shfl_xor_sync(~0u, total, bit);
     }
-    if (job.bias != nullptr) {
-      const Piece bias = Piece::load(at(job.bias, i), 0);
-#pragma unroll
-      for (int j = 0; j < kWidth; ++j) y[j] += bias[j];
-    }
-    Piece::store(at(to, i), 0, y);
+    if constexpr (Config::kAcross || kLanes > 32) total = sum_over_warps<kPass>(total);
+    return total;
   }
-  if constexpr (kTurned) turned.flush();
-}
+
+  template <int kPass>
+  SATEEN_INLINE float sum_over_warps(float own) const {
+    constexpr int kWarps = Config::kAcross ? kLanes : kLanes / 32;
+    float* const exchange = reinterpret_cast<float*>(shared_memory()) + 1024 * kPass;
+    exchange[threadIdx.x] = own;
+    __syncthreads();
+    const float* const first = exchange + (Config::kAcross ? down_ : down_ * kLanes);
+    float total = 0.0f;
+#pragma unroll 8
+    for (int warp = 0; warp < kWarps; ++warp) total += first[32 * warp];
+    return total;
+  }
+
+  SATEEN_INLINE void finish(auto normalized) const {
+    const TurnedRows<Config> turned(args_);
+    Position<Config> at[1] = {corner_};
+    at[0].row += down_;
+    if (at[0].row < Index(args_.m)) {
+      for_each_piece([&](const Piece& x, Index column) {
+        float y[kWidth];
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) y[i] = normalized(x[i]);
+        at[0].column = column;
+        finish_elements<kWidth>(
+            args_, at, [](const auto&, int, int) { return true; },
+            [&](int, int i) { return &y[i]; },
+            [&](const auto& values) { turned.collect(down_, column, values); });
+      });
+    }
+    if constexpr (kTurned) turned.flush(corner_);
+  }
+
+  const Arguments<Config>& args_;
+  /// Among the row's threads, and among the block's rows.
+  const int lane_;
+  const int down_;
+  Position<Config> corner_;
+  const char* row_;
+  Piece held_[at_least_one(kHeld)];
+};
 
 }  // namespace sateen::kernels

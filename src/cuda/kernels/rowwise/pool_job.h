@@ -1,25 +1,24 @@
 // The arguments of the pooling kernel. Both the host and the kernel include this.
 #pragma once
 
+#include "cuda/kernels/common/job.h"
+
 namespace sateen::kernels {
 
+/// As in core/problem.h.
 struct PoolAxis {
-  int input;
-  int results;
-  int stride;
-  int before;
+  int input, size, stride, before;
 };
 
-/// Both arrays are contiguous and channels-last, and have fewer than 2^31 pieces of 16 bytes.
-struct PoolJob {
-  static constexpr int kThreads = 256;
+struct PoolJob : JobBase {
+  static constexpr const char* kName = "PoolJob";
 
-  const char* from;
-  char* to;
-  unsigned pieces;
-  unsigned pieces_per_pixel;
-  PoolAxis height;
-  PoolAxis width;
+  template <class View>
+  struct Inputs {
+    View x;
+  };
+
+  PoolAxis height, width;
 };
 
 }  // namespace sateen::kernels

@@ -1,4 +1,5 @@
-// Compiles every kernel family with NVRTC, which needs no GPU, and reads the assembler's report.
+// Compiles the kernels of products and convolutions with NVRTC, which needs no GPU, and reads the
+// assembler's report.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -9,27 +10,18 @@
 #include "cuda/product/reduction.h"
 #include "cuda/product/relayout.h"
 #include "cuda/product/source.h"
-#include "cuda/rowwise/glue.h"
 #include "cuda/sparse/sparse_backend.h"
-#include "support/needs_nvrtc.h"
+#include "support/compiles_cleanly.h"
 #include "support/problems.h"
 
 namespace sateen::test {
 namespace {
 
 using namespace detail::cuda;
-using testing::HasSubstr;
-using testing::Not;
 
-class KernelCompile : public NeedsNvrtc {
+class KernelCompile : public CompilesCleanly {
  protected:
-  static void expect_clean(const Source& source, int architecture) {
-    const std::string log = compile(source.text, architecture).log;
-    EXPECT_THAT(log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores")) << source.text;
-    // Serialised wgmma and an ignored setmaxnreg are reported in these words.
-    EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << source.text;
-    EXPECT_THAT(log, Not(HasSubstr("warning"))) << source.text;
-  }
+  using CompilesCleanly::expect_clean;
 
   static void expect_clean(const Gpu& gpu, const detail::Product& problem,
                            std::string_view family) {
@@ -172,14 +164,6 @@ TEST_F(KernelCompile, EveryOperationInBothPrecisions) {
     const Source source = product_source(all_schedules(kTuring, problem).back(), problem);
     EXPECT_FALSE(compile(source.text, kTuring.architecture).cubin.empty());
   }
-}
-
-TEST_F(KernelCompile, Glue) {
-  expect_clean(normalize_source(DType::bfloat16, 32, 6, true, true), kHopper.architecture);
-  expect_clean(normalize_source(DType::float16, 32, 32, false, false), kAmpere.architecture);
-  expect_clean(normalize_source(DType::float32, 8, 3, true, false), kTuring.architecture);
-  expect_clean(max_pool_source(DType::bfloat16, 3, 3), kHopper.architecture);
-  expect_clean(max_pool_source(DType::float32, 2, 5), kTuring.architecture);
 }
 
 TEST_F(KernelCompile, Relayout) {
