@@ -41,6 +41,17 @@ bool fit(const Gpu& gpu, const Attention& p, bool tensor_cores, AttentionSchedul
   return s.launch.shared_bytes <= gpu.shared_bytes;
 }
 
+void add_tile(const Gpu& gpu, const Attention& p, bool tensor_cores, int rows, int split_bits,
+              std::vector<AttentionSchedule>& schedules) {
+  AttentionSchedule s;
+  s.rows = rows;
+  s.split_bits = split_bits;
+  if (!fit(gpu, split_bits > 0 ? without_epilogue(p) : p, tensor_cores, s)) return;
+  s.launch.grid[0] = static_cast<unsigned>(s.units(p));
+  s.microseconds = estimate_microseconds(gpu, p, s);
+  add_schedule(std::move(s), p, schedules);
+}
+
 }  // namespace
 
 void add_warp_schedules(const Gpu& gpu, const Attention& p,
@@ -48,15 +59,11 @@ void add_warp_schedules(const Gpu& gpu, const Attention& p,
   const bool tensor_cores = gpu.architecture >= 80 && size_of(p.q.dtype) == 2;
   for (const int rows : {64, 16}) {
     for (const int bits : key_splits(gpu, p, rows)) {
-      AttentionSchedule s;
-      s.rows = rows;
-      s.split_bits = bits;
-      if (!fit(gpu, bits > 0 ? without_epilogue(p) : p, tensor_cores, s)) continue;
-      s.launch.grid[0] = static_cast<unsigned>(s.units(p));
-      s.microseconds = estimate_microseconds(gpu, p, s);
-      add_schedule(std::move(s), p, schedules);
+      add_tile(gpu, p, tensor_cores, rows, bits, schedules);
     }
   }
+  // The only one that does not round the softmax to 16 bits.
+  if (tensor_cores) add_tile(gpu, p, false, 64, 0, schedules);
 }
 
 }  // namespace sateen::detail::cuda

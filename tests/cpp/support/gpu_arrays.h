@@ -18,6 +18,12 @@
 
 namespace sateen::test {
 
+inline void copy_between_devices(void* to, const void* from, std::size_t bytes) {
+  int (*function)(void*, const void*, std::size_t) = nullptr;
+  detail::cuda::Symbols{dlopen("libcuda.so.1", RTLD_NOW), "libcuda", ""}(function, "cuMemcpy");
+  detail::cuda::check(function(to, from, bytes), "copying");
+}
+
 /// A dense array of the values -1, 0, 1 and 2, its axes in any order.
 class Mirrored {
  public:
@@ -65,11 +71,7 @@ class Mirrored {
   }
 
  private:
-  void copy(void* to, const void* from) const {
-    int (*function)(void*, const void*, std::size_t) = nullptr;
-    detail::cuda::Symbols{dlopen("libcuda.so.1", RTLD_NOW), "libcuda", ""}(function, "cuMemcpy");
-    detail::cuda::check(function(to, from, host_.size()), "copying");
-  }
+  void copy(void* to, const void* from) const { copy_between_devices(to, from, host_.size()); }
 
   TensorView view_;
   mutable std::vector<char> host_;
@@ -117,12 +119,6 @@ class NeedsGpu : public testing::Test {
     }
   }
 
- private:
-  static std::string setting(const char* name) {
-    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-    return value != nullptr ? value : "";
-  }
-
   static bool sanitized() { return !setting("SATEEN_TEST_SANITIZED").empty(); }
 
   /// The candidates that scripts/sanitize leaves to this process. A shard is given as "3/8".
@@ -138,6 +134,12 @@ class NeedsGpu : public testing::Test {
       share.push_back(configs[i]);
     }
     return share;
+  }
+
+ private:
+  static std::string setting(const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+    return value != nullptr ? value : "";
   }
 
   std::optional<detail::cuda::ContextScope> context_;
