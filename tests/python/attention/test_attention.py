@@ -27,7 +27,7 @@ each_shard = pytest.mark.parametrize("shard", range(SHARDS))
 both_widths = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=type_name)
 
 
-@seeds(10_000, cpu=300, gpu=14)
+@seeds(10_010, cpu=300, gpu=14)
 def test_random_attention(device, seed):
     check(AttentionCase(seed, device, rich=False), seed, kernels=2)
 

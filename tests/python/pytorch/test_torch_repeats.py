@@ -1,6 +1,5 @@
 """Optimised models on the CPU: the calls that steps repeat."""
 
-
 import pytest
 import torch
 import torch.nn.functional as F
