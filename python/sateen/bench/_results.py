@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -141,6 +141,23 @@ class Results:
         }
         return json.dumps(document, indent=2) + "\n"
 
+    @classmethod
+    def from_json(cls, text: str) -> Results:
+        """Raises ValueError unless `to_json` wrote the text."""
+        try:
+            document = json.loads(text)
+            if document["format"] != _JSON_FORMAT:
+                raise ValueError(f"its format is {document['format']}, not {_JSON_FORMAT}")
+            return cls(
+                dict(document["machine"]),
+                [_read_suite(each) for each in document["suites"]],
+                [Overhead(**each) for each in document["overheads"]],
+                [AlgorithmError(**each) for each in document["algorithm_errors"]],
+                dict(document["failed"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"a field is missing or of the wrong type: {error}") from None
+
 
 def mean_ratio(measurements: list[Measurement]) -> float:
     return statistics.geometric_mean(each.ratio for each in measurements)
@@ -168,6 +185,19 @@ def _spread(ratios: list[float]) -> dict[str, float]:
 
 def _rows(measurements: list[Measurement]) -> list[dict[str, Any]]:
     return [{**asdict(each), "peer": each.peer, "ratio": each.ratio} for each in measurements]
+
+
+def _read_suite(described: dict[str, Any]) -> SuiteResult:
+    """Leaves out what `_describe` derives."""
+    stored = {each.name: described[each.name] for each in fields(SuiteResult)}
+    stored["measurements"] = [_read_row(row) for row in stored["measurements"]]
+    return SuiteResult(**stored)
+
+
+def _read_row(row: dict[str, Any]) -> Measurement:
+    stored = {each.name: row[each.name] for each in fields(Measurement)}
+    stored["untuned"] = row["untuned"] and Untuned(**row["untuned"])
+    return Measurement(**stored)
 
 
 def _describe(suite: SuiteResult) -> dict[str, Any]:

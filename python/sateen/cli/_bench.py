@@ -11,7 +11,7 @@ from pathlib import Path
 from sateen.bench._results import Results, WrongResultError
 from sateen.bench._suites import OVERHEADS, select, suite_names
 from sateen.bench._table import error_table, overhead_table, suite_table
-from sateen.cli._benchmarking import add_bench_arguments, check_suites, start_results
+from sateen.cli._benchmarking import add_bench_arguments, check_suites, print_machine, start_results
 from sateen.cli._device import choose_device
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_writable, write_atomically
@@ -38,20 +38,15 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--family", metavar="NAME", help="time the first candidate of a kernel family, such as mma"
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the ratios (PNG, SVG, PDF)")
+    parser.add_argument(
+        "--load", type=Path, metavar="FILE", help="show the results that --json saved; run nothing"
+    )
     parser.set_defaults(execute=_execute)
 
 
 def _execute(arguments: argparse.Namespace) -> int:
-    require("bench", "torch", "tqdm")
     _check_destinations(arguments)
-    device = choose_device(arguments.device)
-    names = list(dict.fromkeys(arguments.suites)) or suite_names(device, surveys=False)
-    check_suites(names, suite_names(device), device)
-    for suite in select(names, device):
-        if suite.survey and arguments.family:
-            raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
-
-    results = _measure(names, device, arguments)
+    results = _load(arguments) if arguments.load else _run(arguments)
     if arguments.json and (results.suites or results.overheads):
         write_atomically(arguments.json, results.to_json().encode())
     if arguments.plot and results.suites:
@@ -59,6 +54,38 @@ def _execute(arguments: argparse.Namespace) -> int:
 
         write_atomically(arguments.plot, plot(results, arguments.plot.suffix[1:].lower()))
     return 1 if results.failed else 0
+
+
+def _load(arguments: argparse.Namespace) -> Results:
+    """Prints the tables of a saved run."""
+    for option in ("suites", "device", "neighbours", "autotune_peers", "tune", "family", "json"):
+        if getattr(arguments, option):
+            raise CommandError("--load shows a saved run as it is; give it no option but --plot")
+    try:
+        results = Results.from_json(arguments.load.read_text())
+    except (OSError, ValueError) as error:
+        raise CommandError(f"cannot read {arguments.load} as saved results: {error}") from None
+    print_machine(results.machine)
+    for suite in results.suites:
+        print(f"\n{suite_table(suite)}")
+    if results.algorithm_errors:
+        print(f"\n{error_table(results.algorithm_errors)}")
+    if results.overheads:
+        print(f"\n{overhead_table(results.overheads)}")
+    for name, why in results.failed.items():
+        _print_failure(name, why)
+    return results
+
+
+def _run(arguments: argparse.Namespace) -> Results:
+    require("bench", "torch", "tqdm")
+    device = choose_device(arguments.device)
+    names = list(dict.fromkeys(arguments.suites)) or suite_names(device, surveys=False)
+    check_suites(names, suite_names(device), device)
+    for suite in select(names, device):
+        if suite.survey and arguments.family:
+            raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
+    return _measure(names, device, arguments)
 
 
 def _check_destinations(arguments: argparse.Namespace) -> None:
@@ -83,7 +110,11 @@ def _surviving_failure(name: str, results: Results) -> Iterator[None]:
     except Exception as error:  # each library has exception types of its own
         kind = "" if isinstance(error, WrongResultError) else f"{type(error).__name__}: "
         results.failed[name] = f"{kind}{error}"
-        print(f"sateen bench: {name} failed: {results.failed[name]}", file=sys.stderr)
+        _print_failure(name, results.failed[name])
+
+
+def _print_failure(name: str, why: str) -> None:
+    print(f"sateen bench: {name} failed: {why}", file=sys.stderr)
 
 
 def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Results:
@@ -99,9 +130,10 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
     with empty_tuning_store():
         for suite in select(names, device):
             with _surviving_failure(suite.name, results):
-                results.suites.append(run_suite(suite, options))
-                print(f"\n{suite_table(results.suites[-1])}", flush=True)
-        if results.suites and not any(suite.measurements for suite in results.suites):
+                results.suites.append(found := run_suite(suite, options))
+                print(f"\n{suite_table(found)}", flush=True)
+        measured = any(suite.measurements for suite in results.suites)
+        if arguments.family and results.suites and not measured:
             raise CommandError(
                 f"no shape has a candidate of the family '{arguments.family}'; "
                 "a family is the first word of a config, as a run without --family shows them"

@@ -31,5 +31,9 @@ def start_results(device: str) -> Results:
     from sateen.bench._machine import describe_machine
 
     machine = describe_machine(device)
-    print("; ".join(f"{key}: {value}" for key, value in machine.items()), flush=True)
+    print_machine(machine)
     return Results(machine)
+
+
+def print_machine(machine: dict[str, str]) -> None:
+    print("; ".join(f"{key}: {value}" for key, value in machine.items()), flush=True)

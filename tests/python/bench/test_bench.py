@@ -12,7 +12,7 @@ import sateen as st
 from sateen.bench import _suites, _timing
 from sateen.bench._contest import Expected
 from sateen.bench._problems import Linear, Matmul
-from sateen.bench._results import WrongResultError
+from sateen.bench._results import Results, WrongResultError
 from sateen.bench._suites import SUITES, Suite
 from sateen.cli import main
 
@@ -101,6 +101,25 @@ def test_a_survey_reports_its_distribution(tmp_path, capsys):
     assert not any(name.startswith("Sateen") for row in rows for name in row["peers_us"])
     assert f"mean {found['mean_untuned_over_tuned']:.3f}" in capsys.readouterr().out
     assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.usefixtures("tiny")
+def test_a_saved_run_is_shown_and_plotted_again(tmp_path, capsys):
+    data, picture = tmp_path / "run.json", tmp_path / "run.png"
+    assert main(["bench", "random", "overheads", "--device", "cpu", "--json", str(data)]) == 0
+    tables = capsys.readouterr().out
+    assert Results.from_json(data.read_text()).to_json() == data.read_text()
+    assert main(["bench", "--load", str(data), "--plot", str(picture)]) == 0
+    assert capsys.readouterr().out == tables
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("content", [None, b"\x89PNG", b"[]", b'{"format": 1}', b'{"format": 2}'])
+def test_only_saved_results_are_loaded(content, tmp_path, capsys):
+    if content is not None:
+        (tmp_path / "run.json").write_bytes(content)
+    assert main(["bench", "--load", str(tmp_path / "run.json")]) == 2
+    assert "cannot read" in capsys.readouterr().err
 
 
 def test_the_random_suite_spans_every_scale_and_runs_only_when_named():
@@ -195,6 +214,7 @@ def test_batched_neighbours_broadcast_alike():
         (["--plot", "run.txt"], ".png"),
         (["--plot", "run.png", "--json", "run.png"], "same file"),
         (["overheads", "--plot", "run.png"], "nothing to plot"),
+        (["--load", "run.json"], "no option but --plot"),
     ],
 )
 def test_refused_before_the_run(arguments, message, tmp_path, monkeypatch, capsys):
