@@ -1,7 +1,7 @@
 """The models of the benchmark.
 
-The transformers are written out, with no attention mask, so that every contender keeps fused
-attention. Under graph capture Hugging Face's BERT builds a mask and takes a far slower path.
+DeiT and BERT are written out, so that they have a mask only where they are given one: under graph
+capture Hugging Face's build one in any case. The others are torchvision's.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ _IMAGE, _PATCH, _CLASSES = 224, 16, 1000
 _VOCABULARY, _POSITIONS = 30522, 512
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None) -> Tensor:
     q, k, v = (each.view(*each.shape[:2], -1, _HEAD_WIDTH).transpose(1, 2) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+    return F.scaled_dot_product_attention(q, k, v, attn_mask=mask).transpose(1, 2).flatten(2)
 
 
 def _mlp(width: int) -> nn.Module:
@@ -70,8 +70,8 @@ class _BertBlock(nn.Module):
         self.q, self.k, self.v, self.out = (nn.Linear(width, width) for _ in range(4))
         self.mlp = _mlp(width)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.norm1(self.out(_attend(self.q(x), self.k(x), self.v(x))) + x)
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        x = self.norm1(self.out(_attend(self.q(x), self.k(x), self.v(x), mask)) + x)
         y: Tensor = self.norm2(self.mlp(x) + x)
         return y
 
@@ -85,15 +85,17 @@ class _Bert(nn.Module):
         self.places = nn.Parameter(torch.randn(_POSITIONS, width))
         self.segment = nn.Parameter(torch.randn(width))
         self.norm = nn.LayerNorm(width, 1e-12)
-        self.blocks = nn.Sequential(*(_BertBlock(width) for _ in range(depth)))
+        self.blocks = nn.ModuleList(_BertBlock(width) for _ in range(depth))
 
-    def forward(self, ids: Tensor) -> Tensor:
-        x = self.words(ids) + self.segment + self.places[: ids.shape[1]]
-        states: Tensor = self.blocks(self.norm(x))
-        return states
+    def forward(self, ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
+        mask = None if attention_mask is None else attention_mask.bool()[:, None, None]
+        x: Tensor = self.norm(self.words(ids) + self.segment + self.places[: ids.shape[1]])
+        for block in self.blocks:
+            x = block(x, mask)
+        return x
 
 
-def _resnet(name: str) -> nn.Module:
+def _torchvision(name: str) -> nn.Module:
     import torchvision
 
     model: nn.Module = torchvision.models.get_model(name)
@@ -107,6 +109,28 @@ def _resnet(name: str) -> nn.Module:
     return model
 
 
+def _with_larger(parameters: str, name: str) -> nn.Module:
+    """For parameters that start out so small that they would hide a wrong layer."""
+    model = _torchvision(name)
+    for key, parameter in model.named_parameters():
+        if key.endswith(parameters):
+            nn.init.normal_(parameter)
+    return model
+
+
+@torch.no_grad()
+def _efficientnet(name: str) -> nn.Module:
+    """With its own statistics: under random ones the result is the same for any image."""
+    model = _torchvision(name).eval()
+    for norm in model.modules():
+        if isinstance(norm, nn.BatchNorm2d):
+            # Away from SiLU's bend, where each of 49 layers would amplify rounding errors.
+            nn.init.normal_(norm.bias, mean=1.0, std=0.1)
+            norm.train().momentum = 1.0
+    model(torch.randn(2, 3, _IMAGE, _IMAGE))
+    return model
+
+
 _ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "deit-tiny": partial(_VisionTransformer, 192),
     "deit-small": partial(_VisionTransformer, 384),
@@ -114,8 +138,11 @@ _ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "vit-base": partial(_VisionTransformer, 768),
     "bert-base": partial(_Bert, 768, 12),
     "bert-large": partial(_Bert, 1024, 24),
-    "resnet-18": partial(_resnet, "resnet18"),
-    "resnet-50": partial(_resnet, "resnet50"),
+    "resnet-18": partial(_torchvision, "resnet18"),
+    "resnet-50": partial(_torchvision, "resnet50"),
+    "efficientnet-b0": partial(_efficientnet, "efficientnet_b0"),
+    "convnext-tiny": partial(_with_larger, "layer_scale", "convnext_tiny"),
+    "swin-tiny": partial(_with_larger, "relative_position_bias_table", "swin_t"),
 }
 
 
@@ -125,10 +152,20 @@ def build(model: Model, device: str, dtype: torch.dtype) -> nn.Module:
         return _ARCHITECTURES[model.architecture]().to(dtype).eval()
 
 
-def random_input(model: Model, device: str, dtype: torch.dtype) -> Tensor:
+def random_inputs(model: Model, device: str, dtype: torch.dtype) -> tuple[Tensor, ...]:
     """Images are channels-last on a GPU, which suits cuDNN, and otherwise as ONNX takes them."""
     if model.tokens is not None:
-        return torch.randint(_VOCABULARY, (model.batch, model.tokens), device=device)
+        ids = torch.randint(_VOCABULARY, (model.batch, model.tokens), device=device)
+        return _padded(ids) if model.masked else (ids,)
     layout = torch.contiguous_format if device == "cpu" else torch.channels_last
     images = torch.randn(model.batch, 3, _IMAGE, _IMAGE, device=device, dtype=dtype)
-    return images.contiguous(memory_format=layout)
+    return (images.contiguous(memory_format=layout),)
+
+
+def _padded(ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Ids and an integer mask, as a tokenizer gives them. Texts fill a quarter of a row or more."""
+    batch, tokens = ids.shape
+    lengths = torch.randint(tokens // 4, tokens + 1, (batch, 1), device=ids.device)
+    lengths[0] = tokens
+    mask = (torch.arange(tokens, device=ids.device) < lengths).long()
+    return ids * mask, mask

@@ -10,15 +10,17 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import sateen as st
 from sateen.bench._contest import Expected, Run, model_tolerance
-from sateen.bench._model_architectures import PRUNED, build, random_input
-from sateen.bench._model_peers import Alone, frozen_inductor, onnx_runtime
+from sateen.bench._model_architectures import PRUNED, build, random_inputs
+from sateen.bench._model_peers import Alone, frozen_inductor, inductor_replayed, onnx_runtime
 from sateen.bench._model_suites import Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
-from sateen.bench._timing import CpuTimer, GpuTimer, interleave
+from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
 from sateen.torch import optimize, report, sparsify
 
 _SATEEN = "Sateen"
 _DENSE = "Sateen dense"
+# Sateen records its CUDA graph at the third call, and torch.compile at the second.
+_WARM_UP_CALLS = 4
 
 
 class ModelContest:
@@ -30,44 +32,56 @@ class ModelContest:
         self._model, self._venue = model, venue
         device, dtype = venue.device, getattr(torch, venue.dtype)
         torch.manual_seed(0)
-        x, ours = random_input(model, device, dtype), build(model, device, dtype)
+        inputs, ours = random_inputs(model, device, dtype), build(model, device, dtype)
         plain = copy.deepcopy(ours)
         if model.pattern is not None:
             sparsify(ours, {PRUNED: model.pattern})
             plain.load_state_dict(ours.state_dict(), strict=False)  # the zeros, without the masks
         # cuDNN would use tf32, and would keep its untimed choices of kernels for the peer.
         with torch.backends.cudnn.flags(enabled=False):
-            self._expected, self._flops = _reference(plain, x)
+            self._expected, self._flops = _reference(plain, inputs)
 
-        # The timer captures every contender in a graph of its own.
-        self._fast = fast = optimize(ours, (x,), cuda_graphs=False)
-        self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(x)}
+        # The peer is first for the same reason: Sateen may leave a convolution to cuDNN.
+        if venue.peer == "torch.compile":
+            peer = frozen_inductor(copy.deepcopy(plain), inputs, alone, autotune=autotune_peers)
+        else:
+            peer = onnx_runtime(plain, inputs)
+        self._fast = fast = optimize(ours, inputs)
+        self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(*inputs)}
         if model.pattern is not None:
-            dense = optimize(copy.deepcopy(plain), (x,), cuda_graphs=False)
-            self.runs[_DENSE] = lambda _: dense(x)
+            dense = optimize(plain, inputs)
+            self.runs[_DENSE] = lambda _: dense(*inputs)
         if tune:
             with alone(), st.tuning():
                 for run in self.runs.values():
                     run(0)
-        if venue.peer == "torch.compile":
-            self.runs[venue.peer] = frozen_inductor(plain, x, alone, autotune=autotune_peers)
-        else:
-            self.runs[venue.peer] = onnx_runtime(plain, x)
-        torch.cuda.empty_cache()  # all contests share the GPU's memory
+        self.runs[venue.peer] = peer
+        if device == "cuda":
+            # The peer is first again: its recording frees cuBLAS's workspaces, which a graph that
+            # was recorded earlier would go on using.
+            for run in reversed(self.runs.values()):
+                for _ in range(_WARM_UP_CALLS):
+                    run(0)
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()  # all contests share the GPU's memory
 
     def measure(self) -> Measurement:
         """Raises WrongResultError if a contender's result is wrong."""
-        timer = CpuTimer if self._venue.device == "cpu" else GpuTimer
+        timer = CpuTimer if self._venue.device == "cpu" else GpuWallTimer
         timers = {name: timer(run, 1) for name, run in self.runs.items()}
         self._check({name: each.results[0] for name, each in timers.items()})
         times = interleave(timers, timer.ROUNDS)
-        layers = report(self._fast).layers
-        taken = [layer for layer in layers if layer.kernel]
+        found = report(self._fast)
+        taken = [layer for layer in found.layers if layer.kernel]
+        notes = [f"{len(taken)} of {len(found.layers)} layers"]
+        if self._venue.device == "cuda":
+            replayed = {_SATEEN: found.replays > 0, self._venue.peer: inductor_replayed()}
+            notes += [f"{name} without a CUDA graph" for name, was in replayed.items() if not was]
         return Measurement(
             shape=str(self._model),
             neighbour=False,
             flops=self._flops,
-            config=f"{len(taken)} of {len(layers)} layers",
+            config=", ".join(notes),
             tuned=all(layer.tuned for layer in taken),
             sateen_us=times.pop(_SATEEN),
             peers_us={self._venue.peer: times.pop(self._venue.peer)},
@@ -84,10 +98,11 @@ class ModelContest:
                 raise WrongResultError(f"{name} is wrong: {error}") from None
 
 
-def _reference(model: torch.nn.Module, x: torch.Tensor) -> tuple[Expected, int]:
+def _reference(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> tuple[Expected, int]:
     """Eager PyTorch's result in float32, and its count of operations."""
     counter = FlopCounterMode(display=False)
+    widened = [x.float() if x.is_floating_point() else x for x in inputs]
     with counter:
-        value = copy.deepcopy(model).float()(x.float() if x.is_floating_point() else x)
-    bound = model_tolerance(value, next(model.parameters()).dtype, lambda: model(x))
+        value = copy.deepcopy(model).float()(*widened)
+    bound = model_tolerance(value, next(model.parameters()).dtype, lambda: model(*inputs))
     return Expected(value, torch.full_like(value, bound)), counter.get_total_flops()

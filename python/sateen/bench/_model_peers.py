@@ -20,38 +20,52 @@ Alone = Callable[[], AbstractContextManager[object]]
 
 
 def frozen_inductor(
-    model: torch.nn.Module, x: torch.Tensor, alone: Alone, *, autotune: bool
+    model: torch.nn.Module, inputs: tuple[torch.Tensor, ...], alone: Alone, *, autotune: bool
 ) -> Run:
-    """torch.compile with the weights as constants. It takes `model` for its own."""
+    """torch.compile with CUDA graphs, and the weights as constants. It takes `model` for its own.
+
+    A result lasts only until the next call.
+    """
+    from torch._inductor.async_compile import shutdown_compile_workers
     from torch._inductor.compile_fx import compile_fx
 
     torch.backends.cudnn.benchmark = True
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    settings = torch._inductor.list_mode_options("max-autotune-no-cudagraphs") if autotune else {}
+    settings = torch._inductor.list_mode_options("max-autotune" if autotune else "reduce-overhead")
 
     with contextlib.ExitStack() as first_call:
         # cuDNN and Triton choose kernels by timing them in the first run, which follows compiling.
-        def backend(graph: Any, inputs: Any) -> Any:
+        def backend(graph: Any, examples: Any) -> Any:
             with alone() if autotune else contextlib.nullcontext():
-                compiled = compile_fx(graph, inputs)
+                compiled = compile_fx(graph, examples, config_patches=settings)
             first_call.enter_context(alone())
             return compiled
 
-        first_call.enter_context(torch._inductor.config.patch(settings | {"freezing": True}))
+        first_call.enter_context(torch._inductor.config.patch(freezing=True))
         compiled = torch.compile(model, backend=backend, dynamic=False, fullgraph=True)
-        compiled(x)
-        if x.is_cuda:
+        compiled(*inputs)
+        if inputs[0].is_cuda:
             torch.cuda.synchronize()
-    return lambda _: compiled(x)
+    shutdown_compile_workers()  # or they would wind down later, while a model is timed
+    return lambda _: compiled(*inputs)
 
 
-def onnx_runtime(model: torch.nn.Module, x: torch.Tensor) -> Run:
+def inductor_replayed() -> bool:
+    """Whether the latest call of torch.compile was a replay. It skips graphs without an error."""
+    from torch._inductor.cudagraph_trees import ExecutionState, get_manager
+
+    manager = get_manager(torch.cuda.current_device(), create_if_none_exists=False)
+    return manager is not None and manager.path_state == ExecutionState.EXECUTION
+
+
+def onnx_runtime(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> Run:
     import onnx
 
+    feeds = {f"x{index}": each.numpy() for index, each in enumerate(inputs)}
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The newer exporter needs another package, and is much slower.
         warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(model, (x,), file, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
-    session, feeds = onnx_session(onnx.load_from_string(file.getvalue())), {"x": x.numpy()}
+        torch.onnx.export(model, inputs, file, input_names=list(feeds), dynamo=False)  # type: ignore[arg-type]
+    session = onnx_session(onnx.load_from_string(file.getvalue()))
     return lambda _: torch.from_numpy(session.run(None, feeds)[0])

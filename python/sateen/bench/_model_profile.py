@@ -16,7 +16,7 @@ _NAME_WIDTH = 130
 
 
 def top_kernels(title: str, run: Run, device: str) -> str:
-    """The longest kernels on a GPU, each launched by itself; on the CPU, PyTorch's operators."""
+    """The longest kernels on a GPU, whose times may overlap; on the CPU, PyTorch's operators."""
     on_gpu = device == "cuda"
     activity = ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU
     with profile(activities=[activity], acc_events=True) as trace:

@@ -18,7 +18,8 @@ from sateen.bench._results import Measurement, SuiteResult
 
 # Timing takes a few seconds, and so does starting the profiler.
 _TURN_SECONDS = 45
-# Each of Inductor's is a process with a PyTorch of its own.
+# Inductor's compiling processes, for each model. In all they may outnumber the cores this often,
+# so that the slowest models take over the cores of those that are done.
 _MAX_COMPILE_THREADS = 4
 
 
@@ -30,26 +31,18 @@ class ModelOptions:
     compile_seconds: float = 1800
 
 
-def run_model_suite(suite: ModelSuite, options: ModelOptions) -> SuiteResult:
-    """Raises RuntimeError, once the others have been timed, if a model has failed."""
-    (result,), failed = run_model_suites([suite], options)
-    if failed:
-        raise RuntimeError("; ".join(f"{model}: {reason}" for model, reason in failed.items()))
-    return result
-
-
 def run_model_suites(
     suites: Sequence[ModelSuite], options: ModelOptions
 ) -> tuple[list[SuiteResult], dict[str, str]]:
     """Prints each time as it comes. Also returns what went wrong, by model."""
     cases = dict.fromkeys((model, suite.venue) for suite in suites for model in suite.models)
-    threads = max(1, len(os.sched_getaffinity(0)) // len(cases))
+    cores = len(os.sched_getaffinity(0)) / len(cases)
     measured: dict[tuple[Model, Venue], Measurement] = {}
     failed: dict[str, str] = {}
     start = time.monotonic()
     with tempfile.NamedTemporaryFile(prefix="sateen-bench-") as lock:
         tasks: dict[tuple[Model, Venue], Task] = {
-            case: partial(_compete, *case, options, threads, lock.name) for case in cases
+            case: partial(_compete, *case, options, cores, lock.name) for case in cases
         }
         for case, message in take_turns(
             tasks, ready_seconds=options.compile_seconds, turn_seconds=_TURN_SECONDS
@@ -78,14 +71,15 @@ def run_model_suites(
 def _summary(found: Measurement) -> str:
     times = {"Sateen": found.sateen_us} | found.peers_us | found.others_us
     listed = ", ".join(f"{name} {us:.1f} us" for name, us in times.items())
-    return f"{listed}, ratio {found.ratio:.2f}"
+    return f"{listed}, ratio {found.ratio:.2f}; {found.config}"
 
 
 def _compete(
-    model: Model, venue: Venue, options: ModelOptions, threads: int, lock: str
+    model: Model, venue: Venue, options: ModelOptions, cores: float, lock: str
 ) -> Iterator[object]:
-    """The task of one worker."""
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(threads, _MAX_COMPILE_THREADS))
+    """The task of one worker, whose share of the machine is `cores`."""
+    threads, compilers = max(1, int(cores)), max(1, int(min(cores, 1) * _MAX_COMPILE_THREADS))
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = str(compilers)
     import torch
 
     import sateen as st

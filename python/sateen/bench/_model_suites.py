@@ -8,7 +8,10 @@ from typing import ClassVar, Literal
 
 @dataclass(frozen=True)
 class Model:
-    """An architecture with random weights. With a `pattern`, its blocks are pruned to it."""
+    """An architecture with random weights. With a `pattern`, its blocks are pruned to it.
+
+    A `masked` batch of texts is padded to its longest, and comes with an attention mask.
+    """
 
     HEADING: ClassVar = "model,batch"
 
@@ -16,10 +19,12 @@ class Model:
     batch: int
     tokens: int | None = None  # None for images
     pattern: str | None = None
+    masked: bool = False
 
     def __str__(self) -> str:
         size = f"{self.batch}x{self.tokens}" if self.tokens else f"{self.batch}"
-        return f"{self.architecture},{size}" + (f" {self.pattern}" if self.pattern else "")
+        words = f"{self.architecture},{size}", "masked" if self.masked else None, self.pattern
+        return " ".join(filter(None, words))
 
 
 @dataclass(frozen=True)
@@ -46,29 +51,36 @@ _GPU = Venue("cuda", "bfloat16", "torch.compile")
 _CPU = Venue("cpu", "float32", "ONNX Runtime")
 
 
-def _transformers(images: int, texts: int, tokens: int) -> tuple[Model, ...]:
-    deits = (Model(f"deit-{size}", images) for size in ("tiny", "small", "base"))
-    return *deits, Model("bert-large", texts, tokens)
+def _at(batch: int, *architectures: str) -> tuple[Model, ...]:
+    return tuple(Model(each, batch) for each in architectures)
 
 
-def _resnets(batch: int) -> tuple[Model, ...]:
-    return Model("resnet-18", batch), Model("resnet-50", batch)
+def _pruned(*models: Model) -> tuple[Model, ...]:
+    return tuple(replace(each, pattern="128:2:8") for each in models)
 
 
-_BATCHED = _transformers(64, 8, 512)
-_SPARSE_DEITS = tuple(
-    Model(f"deit-{size}", batch, pattern="128:2:8")
-    for size in ("tiny", "small", "base")
-    for batch in (1, 8, 32)
+_DEITS = "deit-tiny", "deit-small", "deit-base"
+_SINGLE = (
+    *_at(1, *_DEITS),
+    Model("bert-base", 1, 128, masked=True),
+    Model("bert-large", 1, 128, masked=True),
+    *_at(1, "resnet-18", "resnet-50", "efficientnet-b0"),
 )
+_BATCHED = (
+    *_at(64, "deit-small", "deit-base"),
+    Model("bert-base", 32, 128, masked=True),
+    *_at(32, "resnet-50", "convnext-tiny", "swin-tiny", "efficientnet-b0"),
+)
+_SPARSE_DEITS = _pruned(*(Model(each, batch) for each in _DEITS for batch in (1, 8, 32)))
+_ON_CPU = (*_at(1, "resnet-18", "resnet-50", "vit-base"), Model("bert-base", 1, 128))
 
 MODEL_SUITES = (
-    ModelSuite("models-1", _GPU, _transformers(1, 1, 128) + _resnets(1)),
-    ModelSuite("models-batched", _GPU, _BATCHED + _resnets(32)),
-    ModelSuite("models-sparse", _GPU, tuple(replace(each, pattern="128:2:8") for each in _BATCHED)),
+    ModelSuite("models-1", _GPU, _SINGLE),
+    ModelSuite("models-batched", _GPU, _BATCHED),
+    ModelSuite("models-sparse", _GPU, _pruned(*_at(64, *_DEITS), Model("bert-large", 8, 512))),
     ModelSuite("deit-sparse", _GPU, _SPARSE_DEITS),
     ModelSuite("resnet", _GPU, tuple(Model("resnet-50", 2**power) for power in range(7))),
-    ModelSuite("models", _CPU, (*_resnets(1), Model("vit-base", 1), Model("bert-base", 1, 128))),
+    ModelSuite("models", _CPU, _ON_CPU),
 )
 
 

@@ -6,7 +6,11 @@ One that fails, crashes or hangs costs only its own results.
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing
+import os
+import signal
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -55,13 +59,13 @@ def take_turns(
         deadline = time.monotonic() + _EXIT_SECONDS
         for worker in workers:
             worker.process.join(max(deadline - time.monotonic(), 0))
-            worker.process.kill()
+            worker.kill()
 
 
 class _Worker(Generic[Key]):
     def __init__(self, key: Key, task: Task) -> None:
         self.key = key
-        self._failed = False
+        self._failed = self._killed = False
         # A forked process cannot use CUDA or OpenMP if its parent has.
         context = multiprocessing.get_context("spawn")
         self.pipe, far_end = context.Pipe()
@@ -71,8 +75,9 @@ class _Worker(Generic[Key]):
 
     def turn(self, seconds: float) -> Iterator[object]:
         deadline = time.monotonic() + seconds
-        if not self._failed and self.process.is_alive():
-            self.pipe.send(None)
+        if not self._failed:
+            with contextlib.suppress(ConnectionError):  # `receive` says how it ended
+                self.pipe.send(None)
         while not self._failed:
             message = self.receive(deadline - time.monotonic(), f"not done within {seconds:g} s")
             if isinstance(message, _Finished):
@@ -88,12 +93,32 @@ class _Worker(Generic[Key]):
             message = Failure(f"its process ended with status {self.process.exitcode}")
         if isinstance(message, Failure):
             self._failed = True
-            self.process.kill()
+            self.kill()
             self.process.join()
         return message
 
+    def kill(self) -> None:
+        """Also ends the compilers that it started, which would run on while others are timed."""
+        if self._killed:
+            return  # its id may be another process's by now
+        self._killed = True
+        assert self.process.pid is not None
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.kill()  # in case it has not yet made its group
+
+
+def _end_with_parent() -> None:
+    """A signal to the parent's process group does not reach a worker."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.killpg(os.getpid(), signal.SIGKILL)
+
 
 def _serve(task: Task, pipe: Connection) -> None:
+    os.setpgid(0, 0)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         steps = task()
         pipe.send(next(steps))

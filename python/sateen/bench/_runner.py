@@ -17,7 +17,7 @@ from sateen.bench._conv import conv_contest
 from sateen.bench._linear import linear_contest
 from sateen.bench._matmul import matmul_contest
 from sateen.bench._mlp import mlp_contest
-from sateen.bench._model_runner import ModelOptions, run_model_suite
+from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite
 from sateen.bench._problems import Conv, Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
@@ -63,11 +63,12 @@ def empty_tuning_store() -> Iterator[None]:
 
 
 def run_suite(suite: Suite | ModelSuite, options: Options) -> SuiteResult:
-    """Raises WrongResultError if a result of Sateen's is wrong."""
+    """Raises WrongResultError if a result of Sateen's is wrong; a model is listed as absent."""
     if isinstance(suite, ModelSuite):
         if options.family is not None:
             raise ValueError("a whole model cannot be held to one family; drop --family")
-        return run_model_suite(suite, ModelOptions(options.tune, options.autotune_peers))
+        (result,), _ = run_model_suites([suite], ModelOptions(options.tune, options.autotune_peers))
+        return result
     problems = [(problem, False) for problem in suite.problems]
     if options.neighbours and not suite.brief:
         problems += [(problem.neighbour(), True) for problem in suite.problems]

@@ -83,6 +83,25 @@ def _wait_for_idle_threads() -> None:
             return
 
 
+class GpuWallTimer:
+    """Times a call and a synchronise by the wall clock, as the caller of a model waits for them."""
+
+    ROUNDS = 12  # whole rotations for 2 or 3 contenders, and under half a second for each
+
+    def __init__(self, run: Run, input_sets: int) -> None:
+        self._run = run
+        # The next call may overwrite what a CUDA graph of torch.compile returns.
+        self.results = [run(i).clone() for i in range(input_sets)]
+
+    def turn(self) -> float:
+        median_seconds(self._wait_for_call, 0.005)  # refills the host's and the GPU's caches
+        return median_seconds(self._wait_for_call, 0.03)
+
+    def _wait_for_call(self) -> None:
+        self._run(0)
+        torch.cuda.synchronize()
+
+
 class GpuTimer:
     """Times replays of a CUDA graph with one call per input set, so host time does not count."""
 

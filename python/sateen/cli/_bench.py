@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from sateen.bench._model_suites import ModelSuite
 from sateen.bench._results import Results, WrongResultError
 from sateen.bench._suites import OVERHEADS, select, suite_names
 from sateen.bench._table import error_table, overhead_table, suite_table
@@ -132,6 +133,9 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
             with _surviving_failure(suite.name, results):
                 results.suites.append(found := run_suite(suite, options))
                 print(f"\n{suite_table(found)}", flush=True)
+                if isinstance(suite, ModelSuite) and found.absent_peers:
+                    reasons = (f"{model}: {why}" for model, why in found.absent_peers.items())
+                    raise RuntimeError("; ".join(reasons))
         measured = any(suite.measurements for suite in results.suites)
         if arguments.family and results.suites and not measured:
             raise CommandError(
