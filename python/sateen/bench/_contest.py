@@ -110,6 +110,8 @@ class Contest:
     others: Entries = field(default_factory=dict)
     # Where Sateen drops values that its rivals keep.
     expected_of_rivals: Callable[[int], Expected] | None = None
+    # Whether a peer may lack this problem and have the suite's others.
+    peers_vary: bool = False
 
     @property
     def variants(self) -> Entries:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import random
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -168,4 +168,56 @@ class Crossover(Conv):
     ALGORITHMS: ClassVar = ("gemm", "winograd")
 
 
-Problem: TypeAlias = Linear | Matmul | Conv
+@dataclass(frozen=True)
+class Attention:
+    """``softmax(q kᵀ / sqrt(features) + mask) v`` for contiguous arrays.
+
+    A "bias" is added to the scores and shared by the batch. "padded" is a boolean mask that hides
+    the last keys of each batch entry.
+    """
+
+    HEADING: ClassVar = "batch,heads,tokens,features"
+    pattern: ClassVar = None
+
+    batch: int
+    heads: int
+    tokens: int
+    features: int
+    mask: Literal["bias", "padded", "causal"] | None = None
+    group: int = 1  # query heads for each key head
+    decoding: bool = False  # one query, and `tokens` keys
+
+    def __str__(self) -> str:
+        heads = f"{self.heads}/{self.key_heads}" if self.group > 1 else self.heads
+        shape = f"{self.batch},{heads},{self.tokens},{self.features}"
+        return " ".join(filter(None, (shape, "one query" if self.decoding else None, self.mask)))
+
+    @property
+    def key_heads(self) -> int:
+        return self.heads // self.group
+
+    @property
+    def queries(self) -> int:
+        return 1 if self.decoding else self.tokens
+
+    @property
+    def flops(self) -> int:
+        """Of both products. Padding counts, and what is above a causal diagonal does not."""
+        hidden = self.queries * (self.queries - 1) // 2 if self.mask == "causal" else 0
+        return 4 * self.batch * self.heads * (self.queries * self.tokens - hidden) * self.features
+
+    @property
+    def elements(self) -> int:
+        """The size of q, k, v and the result."""
+        rows = self.heads * self.queries + self.key_heads * self.tokens
+        return 2 * self.batch * rows * self.features
+
+    def neighbour(self) -> Self:
+        """A problem of about this size, the same on every run."""
+        rng = random.Random(str(self))
+        # The head size stays: it decides the kernel of every library.
+        batch = self.batch if self.batch < 8 else _near(rng, self.batch, 1)
+        return replace(self, batch=batch, tokens=_near(rng, self.tokens, 1))
+
+
+Problem: TypeAlias = Linear | Matmul | Conv | Attention

@@ -12,6 +12,7 @@ import torch
 from tqdm import tqdm
 
 import sateen as st
+from sateen.bench._attention import attention_contest
 from sateen.bench._contest import Configs, Contest, Setting
 from sateen.bench._conv import conv_contest
 from sateen.bench._linear import linear_contest
@@ -19,7 +20,7 @@ from sateen.bench._matmul import matmul_contest
 from sateen.bench._mlp import mlp_contest
 from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite
-from sateen.bench._problems import Conv, Linear, Mlp, Problem
+from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
 from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
@@ -32,8 +33,8 @@ _PEER_SLACK = 8
 
 _BRIEF_SECONDS = 0.2
 _CROSSOVER_SECONDS = 0.06
-# A survey takes no more input sets than fill this, which is many times any GPU's L2 cache.
-_SURVEY_BYTES = 1 << 30
+# Surveys and attention take no more input sets than fill this, many times any GPU's L2 cache.
+_INPUT_BYTES = 1 << 30
 # A sweep's shape is large: each of these overflows the L2 cache by itself.
 _SWEEP_INPUT_SETS = 3
 
@@ -108,7 +109,10 @@ def _measure(
     if suite.survey or options.tune:
         contest.tune()
 
-    times = _play(suite, contest, configs, result.absent_peers)
+    absent: dict[str, str] = {}
+    times = _play(suite, contest, configs, absent)
+    where = f" at {problem}" if contest.peers_vary else ""
+    result.absent_peers |= {name + where: why for name, why in absent.items()}
     result.measurements.append(
         Measurement(
             shape=str(problem),
@@ -132,8 +136,8 @@ def _timer(suite: Suite) -> type[CpuTimer | GpuTimer]:
 def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
     dtype = getattr(torch, suite.dtype)
     input_sets = _timer(suite).INPUT_SETS
-    if suite.survey:
-        input_sets = min(input_sets, 1 + _SURVEY_BYTES // (problem.elements * dtype.itemsize))
+    if suite.survey or isinstance(problem, Attention):
+        input_sets = min(input_sets, 1 + _INPUT_BYTES // (problem.elements * dtype.itemsize))
     if suite.sweep:
         input_sets = min(input_sets, _SWEEP_INPUT_SETS)
     setting = Setting(suite.device, dtype, input_sets, autotune_peers=options.autotune_peers)
@@ -143,6 +147,8 @@ def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
         return linear_contest(problem, setting)
     if isinstance(problem, Conv):
         return conv_contest(problem, setting)
+    if isinstance(problem, Attention):
+        return attention_contest(problem, setting)
     return matmul_contest(problem, setting)
 
 

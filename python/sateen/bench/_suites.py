@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sateen.bench._model_suites import ModelSuite, model_suites
-from sateen.bench._problems import Conv, Crossover, Linear, Matmul, Mlp, Problem
+from sateen.bench._problems import Attention, Conv, Crossover, Linear, Matmul, Mlp, Problem
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class Suite:
     survey: bool = False
     # A sweep has one shape in many patterns. It times each briefly, and runs only when named.
     sweep: bool = False
+    # A second name, which runs every suite that has it.
+    group: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.group, self.name) if self.group else (self.name,)
 
     @property
     def crossover(self) -> bool:
@@ -94,6 +100,27 @@ _CPU_BATCHED = tuple(problem.cut(4) for problem in _BATCHED)
 _POINTWISE_AND_STEM = (Conv(32, 256, 64, 56, taps=1), Conv(32, 3, 64, 224, taps=7, stride=2))
 _GPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, 64, kind=Crossover)
 _CPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, kind=Crossover)
+_SHORT_ATTENTION = (
+    Attention(1, 12, 197, 64),
+    Attention(64, 12, 197, 64),
+    Attention(1, 16, 128, 64),
+    Attention(8, 16, 512, 64),
+    Attention(2048, 3, 49, 32),
+)
+_GPU_ATTENTION = {
+    "attention-short": (*_SHORT_ATTENTION, Attention(2048, 3, 49, 32, "bias")),
+    "attention-long": (Attention(1, 12, 1500, 64), Attention(2, 32, 4096, 128, "causal", group=4)),
+    "attention-decoding": (
+        Attention(1, 32, 2048, 64, group=4, decoding=True),
+        Attention(16, 32, 4096, 128, group=4, decoding=True),
+    ),
+}
+# Smaller batches leave at most 1.1 GFLOP, some ten milliseconds on two cores.
+_CPU_ATTENTION = tuple(
+    replace(problem, batch=batch, mask=mask)
+    for mask in (None, "padded", "causal")
+    for problem, batch in zip(_SHORT_ATTENTION, (1, 4, 1, 1, 64), strict=True)
+)
 
 # Suites of one name and device run together.
 SUITES = (
@@ -112,6 +139,10 @@ SUITES = (
     Suite("conv-float32", "cuda", "float32", _resnet_layers(1)),
     Suite("conv-crossover", "cuda", "float32", _GPU_CROSSOVER),
     Suite("conv-crossover", "cuda", "bfloat16", _GPU_CROSSOVER),
+    *(
+        Suite(name, "cuda", "bfloat16", problems, group="attention")
+        for name, problems in _GPU_ATTENTION.items()
+    ),
     Suite("vnm-sweep", "cuda", "bfloat16", _pruned(_SWEEP, _CUBE), sweep=True),
     Suite("random", "cuda", "bfloat16", _random_linears(100, 16384), survey=True),
     Suite("dense", "cpu", "float32", _linears(*_CPU)),
@@ -121,6 +152,7 @@ SUITES = (
     Suite("sparse", "cpu", "float32", _pruned(["2:4", "64:2:8", "64:2:16"], *_CPU_SPARSE)),
     Suite("conv", "cpu", "float32", _resnet_layers(1) + _resnet_layers(32)),
     Suite("conv-crossover", "cpu", "float32", _CPU_CROSSOVER),
+    Suite("attention", "cpu", "float32", _CPU_ATTENTION),
 )
 
 # Costs around the kernels. They are not ratios of kernel times, so they are no `Suite`.
@@ -129,12 +161,15 @@ OVERHEADS = "overheads"
 
 def suite_names(device: str, *, surveys: bool = True) -> list[str]:
     suites = (suite for suite in SUITES if suite.device == device)
-    names = (suite.name for suite in suites if surveys or not suite.brief)
+    names = (name for suite in suites if surveys or not suite.brief for name in suite.names)
     return [*dict.fromkeys(names), *(model_suites(device) if surveys else ()), OVERHEADS]
 
 
 def select(names: Sequence[str], device: str) -> list[Suite | ModelSuite]:
-    """The named suites of `device`, in the order given."""
-    known: list[Suite | ModelSuite] = [each for each in SUITES if each.device == device]
-    known += model_suites(device).values()
-    return [each for name in names for each in known if each.name == name]
+    """The named suites of `device`, each once, in the order given."""
+    models = model_suites(device)
+    found: list[Suite | ModelSuite] = []
+    for name in names:
+        found += (each for each in SUITES if each.device == device and name in each.names)
+        found += [models[name]] if name in models else []
+    return list(dict.fromkeys(found))
