@@ -11,6 +11,13 @@ namespace {
 
 using kernels::AttentionJob;
 
+bool shares_keys(const Attention& p) {
+  for (int axis = 0; axis < p.batch.size(); ++axis) {
+    if (p.batch[axis] > 1 && p.k.batch_strides[axis] == 0) return true;
+  }
+  return false;
+}
+
 class AttentionPlan final : public PlanFor<Attention> {
  public:
   AttentionPlan(const Gpu& gpu, AttentionSchedule schedule, const Attention& p)
@@ -72,6 +79,7 @@ class AttentionPlan final : public PlanFor<Attention> {
             static_cast<int>(schedule_.units(p)),
             kBand,
             schedule_.split_bits,
+            p.m <= schedule_.rows && !shares_keys(p),
             nullptr,
             nullptr};
   }

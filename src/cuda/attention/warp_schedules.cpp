@@ -46,6 +46,8 @@ void add_tile(const Gpu& gpu, const Attention& p, bool tensor_cores, int rows, i
   AttentionSchedule s;
   s.rows = rows;
   s.split_bits = split_bits;
+  // Beside wgmma it has never been the fastest.
+  s.reserve = !schedules.empty() && schedules.front().by_tma();
   if (!fit(gpu, split_bits > 0 ? without_epilogue(p) : p, tensor_cores, s)) return;
   s.launch.grid[0] = static_cast<unsigned>(s.units(p));
   s.microseconds = estimate_microseconds(gpu, p, s);

@@ -14,9 +14,9 @@ struct Tile {
   int keys;
   int blocks_per_multiprocessor = 1;
   bool whole_row = false;
-  bool turns = false;
 
   [[nodiscard]] int rows() const { return 64 * warpgroups; }
+  [[nodiscard]] bool turns() const { return warpgroups > 1 && !whole_row; }
 
   /// A multiprocessor's four schedulers each have 512 registers for a lane of their warps. Alone on
   /// it, several warpgroups take those of the producer.
@@ -29,22 +29,14 @@ struct Tile {
   }
 };
 
-constexpr std::array kRunningTiles = {Tile{3, 128, 1, false, true},
-                                      Tile{2, 128, 1, false, true},
-                                      Tile{3, 128},
-                                      Tile{2, 128},
-                                      Tile{3, 64, 1, false, true},
-                                      Tile{2, 64, 1, false, true},
-                                      Tile{1, 128, 2},
-                                      Tile{1, 64, 3},
-                                      Tile{1, 128},
-                                      Tile{1, 64}};
+constexpr std::array kRunningTiles = {Tile{3, 128},    Tile{2, 128},   Tile{3, 64},  Tile{2, 64},
+                                      Tile{1, 128, 2}, Tile{1, 64, 3}, Tile{1, 128}, Tile{1, 64}};
 
 // 208 keys are the 197 tokens of a vision transformer, rounded up to wgmma's step.
 constexpr std::array kWholeRows = {64, 128, 208, 256};
 /// Warpgroups, and blocks on a multiprocessor.
-constexpr std::array<std::pair<int, int>, 7> kWholeRowBlocks = {
-    {{1, 1}, {1, 2}, {1, 3}, {1, 4}, {2, 1}, {2, 2}, {3, 1}}};
+constexpr std::array<std::pair<int, int>, 5> kWholeRowBlocks = {
+    {{1, 2}, {1, 3}, {1, 4}, {2, 1}, {2, 2}}};
 
 constexpr int kMostStages = 4;
 constexpr int kStageBarrierBytes = 16;
@@ -76,7 +68,7 @@ std::optional<AttentionSchedule> fit(const Gpu& gpu, const Attention& p, const T
   s.warp_columns = static_cast<int>(round_up(p.n, s.value_chunk));
   s.blocks_per_multiprocessor = tile.blocks_per_multiprocessor;
   s.group_stores = s.warp_columns % 64 == 0;
-  if (tile.turns) s.variant += "-pingpong";
+  if (tile.turns()) s.variant += "-pingpong";
   if (tile.blocks_per_multiprocessor > 1)
     s.variant += concat("-by", tile.blocks_per_multiprocessor);
   if (!fits_registers(p, tile, s.warp_columns)) return std::nullopt;
@@ -110,7 +102,7 @@ std::optional<AttentionSchedule> fit(const Gpu& gpu, const Attention& p, const T
   s.launch.shared_bytes = shared - spare;
   s.settings = {{"kDepthChunk", s.depth_chunk},   {"kValueChunk", s.value_chunk},
                 {"kQueryStages", query_stages},   {"kStages", stages},
-                {"kStagingDepth", kStagingDepth}, {"kTurns", tile.turns},
+                {"kStagingDepth", kStagingDepth}, {"kTurns", tile.turns()},
                 {"kRebalance", tile.rebalances()}};
   return s;
 }
@@ -143,7 +135,6 @@ void add_wgmma_schedules(const Gpu& gpu, const Attention& p,
     for (const auto& [warpgroups, blocks] : kWholeRowBlocks) {
       add_tile(gpu, p, {warpgroups, keys, blocks, true}, schedules);
     }
-    add_tile(gpu, p, {2, keys, 1, true, true}, schedules);
   }
   for (const Tile& tile : kRunningTiles) add_tile(gpu, p, tile, schedules);
 }

@@ -8,7 +8,18 @@ namespace {
 // An H200 in products that stream a weight. Other cards differ, but only the order matters.
 constexpr double kBytesPerMicrosecond = 3.6e6;
 
-double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, const Dims& batch) {
+/// Patches overlap, so each result adds only what its stride uncovers.
+double bytes_of_patches(const Product& p) {
+  const Convolution& conv = *p.conv;
+  const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
+  return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
+         static_cast<double>(conv.channels * fresh(conv.height) * fresh(conv.width));
+}
+
+}  // namespace
+
+double distinct_bytes(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
+                      const Dims& batch) {
   if (matrix.sparse) return static_cast<double>(matrix.sparse->bytes);
   double bytes = size_of(matrix.dtype);
   const auto count = [&bytes](std::int64_t size, std::int64_t stride) {
@@ -20,21 +31,11 @@ double bytes_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, c
   return bytes;
 }
 
-/// Patches overlap, so each result adds only what its stride uncovers.
-double bytes_of_patches(const Product& p) {
-  const Convolution& conv = *p.conv;
-  const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
-  return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
-         static_cast<double>(conv.channels * fresh(conv.height) * fresh(conv.width));
-}
-
-}  // namespace
-
 double bytes_moved(const Product& p) {
-  double bytes = (p.conv ? bytes_of_patches(p) : bytes_of(p.a, p.m, p.k, p.batch)) +
-                 bytes_of(p.b, p.parts * p.n, p.k, p.batch);
-  for (const Matrix& operand : p.operands) bytes += bytes_of(operand, p.m, p.n, p.batch);
-  for (const Matrix& output : p.outputs) bytes += bytes_of(output, p.m, p.n, p.batch);
+  double bytes = (p.conv ? bytes_of_patches(p) : distinct_bytes(p.a, p.m, p.k, p.batch)) +
+                 distinct_bytes(p.b, p.parts * p.n, p.k, p.batch);
+  for (const Matrix& operand : p.operands) bytes += distinct_bytes(operand, p.m, p.n, p.batch);
+  for (const Matrix& output : p.outputs) bytes += distinct_bytes(output, p.m, p.n, p.batch);
   return bytes;
 }
 
@@ -58,8 +59,8 @@ double copy_microseconds(std::size_t bytes) {
 
 double relayout_microseconds(const Product& p, const Schedule& schedule) {
   double bytes = 0;
-  if (schedule.feeds[0].relayout) bytes += bytes_of(p.a, p.m, p.k, p.batch);
-  if (schedule.feeds[1].relayout) bytes += bytes_of(p.b, p.parts * p.n, p.k, p.batch);
+  if (schedule.feeds[0].relayout) bytes += distinct_bytes(p.a, p.m, p.k, p.batch);
+  if (schedule.feeds[1].relayout) bytes += distinct_bytes(p.b, p.parts * p.n, p.k, p.batch);
   return copy_microseconds(static_cast<std::size_t>(bytes));
 }
 

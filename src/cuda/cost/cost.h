@@ -19,6 +19,8 @@ inline int usable_multiprocessors(const Gpu& gpu, int cluster) {
   return cluster > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
 }
 
+double distinct_bytes(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
+                      const Dims& batch);
 /// Bytes of distinct elements in a, b, the operands and the outputs.
 double bytes_moved(const Product& problem);
 double memory_microseconds(const Product& problem);

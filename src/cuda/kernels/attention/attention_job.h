@@ -28,6 +28,8 @@ struct AttentionJob : JobBase {
   int band;
   /// The keys have 2 to this power of shares.
   int split_bits;
+  /// Whether no two units read the same keys.
+  bool read_once;
 
   /// If they have several, each leaves its sums here, in [entries, m, shares, kWarpColumns] floats,
   /// and its largest score and total weight in [entries, m, shares, 2].

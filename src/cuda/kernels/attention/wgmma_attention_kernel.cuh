@@ -20,11 +20,12 @@ struct ChunkedTile {
   static constexpr int kChunks = (kColumns + kChunk - 1) / kChunk;
   static constexpr int kBytes = kChunks * kChunkBytes;
 
-  static SATEEN_INLINE void load(u32 to, const TensorMap& map, int row, int entry, Barrier full) {
+  static SATEEN_INLINE void load(u32 to, const TensorMap& map, int row, int entry, Barrier full,
+                                 u64 policy) {
     full.arrive_expecting(kBytes);
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      tma_load(to + chunk * kChunkBytes, map, Box{chunk * kChunk, row, entry}, full);
+      tma_load(to + chunk * kChunkBytes, map, Box{chunk * kChunk, row, entry}, full, policy);
     }
   }
 
@@ -137,7 +138,8 @@ class WgmmaAttentionKernel {
   template <class Tile>
   SATEEN_INLINE void feed(auto& queue, int offset, const TensorMap& map, int row, int entry) const {
     queue.wait_until_free();
-    Tile::load(shared_ + offset + queue.stage() * Tile::kBytes, map, row, entry, queue.full());
+    Tile::load(shared_ + offset + queue.stage() * Tile::kBytes, map, row, entry, queue.full(),
+               cache_policy(args_.read_once));
     queue.advance();
   }
 

@@ -118,6 +118,20 @@ SATEEN_INLINE void tma_load(u32 to, const TensorMap& map, Box at, Barrier full) 
       "l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(full.address)
       : "memory");
 }
+/// How L2 treats the lines of a load. Those that are read only once are the first that it gives up.
+SATEEN_INLINE u64 cache_policy(bool read_once) {
+  u64 first, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return read_once ? first : normal;
+}
+SATEEN_INLINE void tma_load(u32 to, const TensorMap& map, Box at, Barrier full, u64 policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+      "l"(&map), "r"(at.inner), "r"(at.outer), "r"(at.batch), "r"(full.address), "l"(policy)
+      : "memory");
+}
 SATEEN_INLINE void tma_multicast(u32 to, const TensorMap& map, Box at, Barrier full, u16 blocks) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"

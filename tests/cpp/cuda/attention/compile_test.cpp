@@ -1,0 +1,65 @@
+// Compiles the kernels of attention with NVRTC, which needs no GPU.
+#include <set>
+
+#include "cuda/attention/source.h"
+#include "support/attention_problems.h"
+#include "support/compiles_cleanly.h"
+
+namespace sateen::test {
+namespace {
+
+using namespace detail::cuda;
+
+class AttentionCompile : public CompilesCleanly {
+ protected:
+  /// Compiles every `stride`th distinct kernel.
+  static void expect_clean_kernels(const Gpu& gpu, const detail::Attention& p, int stride = 1) {
+    std::set<std::string> seen;
+    const auto compile_once = [&](const Source& source) {
+      if (seen.insert(source.text).second && (seen.size() - 1) % stride == 0) {
+        expect_clean(source, gpu.architecture);
+      }
+    };
+    for (const AttentionSchedule& s : attention_schedules(gpu, p)) {
+      compile_once(attention_source(s, p));
+      if (s.split_bits > 0) compile_once(merge_source(merge_config(s, p), p));
+    }
+    EXPECT_FALSE(seen.empty());
+  }
+};
+
+TEST_F(AttentionCompile, EveryTileForAVisionTransformer) {
+  expect_clean_kernels(kHopper, attention_problem({.queries = 197, .keys = 197}));
+}
+
+TEST_F(AttentionCompile, WindowsWithABiasAndAnEpilogue) {
+  const AttentionShape shape{.queries = 49, .keys = 49, .features = 32, .mask = DType::bfloat16};
+  expect_clean_kernels(
+      kHopper, attention_problem(shape, acc * load(fake(DType::bfloat16, {2, 8, 49, 32}))), 3);
+}
+
+TEST_F(AttentionCompile, CausalWithWideHeads) {
+  for (const int features : {128, 256}) {
+    const AttentionShape shape{.queries = 900, .keys = 900, .features = features, .causal = true};
+    expect_clean_kernels(kHopper, attention_problem(shape), 3);
+  }
+}
+
+TEST_F(AttentionCompile, DecodingOnEveryArchitecture) {
+  const auto problem = attention_problem({.key_heads = 2,
+                                          .keys = 2048,
+                                          .dtype = DType::float16,
+                                          .mask = DType::boolean,
+                                          .lengths = true});
+  expect_clean_kernels(kHopper, problem, 2);
+  for (const Gpu& gpu : {kTuring, kAmpere}) expect_clean_kernels(gpu, problem, 2);
+}
+
+TEST_F(AttentionCompile, Float32) {
+  expect_clean_kernels(
+      kAmpere,
+      attention_problem({.queries = 77, .keys = 77, .features = 40, .dtype = DType::float32}));
+}
+
+}  // namespace
+}  // namespace sateen::test
