@@ -33,6 +33,7 @@ struct KernelConfig {
   bool wide_indices = false;
 
   Launch launch;
+  /// With 0 the compiler chooses, and spares registers; with 1 it takes all that it can use.
   int blocks_per_multiprocessor = 1;
   /// Set for a kernel that serves any block up to this size.
   int most_threads = 0;

@@ -70,6 +70,7 @@ KernelConfig norm_config(const Normalization& p, const NormShape& shape) {
   config.ports[0].transposed = shape.turned;
   config.warp_columns = shape.width;
   config.wide_indices = std::max(p.m, p.n) >= 1 << 30;
+  config.blocks_per_multiprocessor = 0;
   config.most_threads = shape.most_rows() * shape.lanes;
   config.launch = {{static_cast<unsigned>(blocks), 1, 1},
                    rows * shape.lanes,
