@@ -31,7 +31,7 @@ bool fit(const Gpu& gpu, const Attention& p, bool tensor_cores, AttentionSchedul
 
   const auto copies = [&](const Matrix& matrix, std::int64_t columns) {
     return gpu.architecture >= 80 && size_of(matrix.dtype) == size &&
-           has_aligned_rows(matrix, columns, 16);
+           has_whole_pieces(matrix, columns);
   };
   s.settings = {{"kTensorCores", tensor_cores},
                 {"kAsyncQ", copies(p.q, p.depth)},

@@ -19,6 +19,9 @@ constexpr int kFewRows = 2048;
 /// Registers in which a thread holds its share of a row. A block of 1024 threads has 64 for each.
 constexpr int kMostHeldWords = 24;
 
+/// They read two whole sectors of a row at a time.
+constexpr int kFewestLanes = 4;
+
 struct NormShape {
   /// Threads to a row, and the neighbouring elements that each takes at a time.
   int lanes;
@@ -50,7 +53,7 @@ bool can_turn(const Gpu& gpu, const Normalization& p, const NormShape& shape) {
 /// sooner. Past a warp they must meet in shared memory.
 int best_lanes(std::int64_t rows, std::int64_t pieces, const NormShape& shape) {
   const bool crowded = shape.across || shape.turned || rows > kFewRows;
-  int lanes = 8;
+  int lanes = kFewestLanes;
   while (lanes < 1024 && pieces > 1L * lanes * (lanes < 32 && !crowded ? 1 : 4)) lanes *= 2;
   return lanes;
 }
@@ -103,7 +106,8 @@ std::vector<KernelConfig> rowwise_configs(const Gpu& gpu, const Normalization& p
   const int most_lanes = across ? 32 : 1024;
 
   std::vector<KernelConfig> configs;
-  for (int lanes = 8; lanes <= most_lanes && (lanes == 8 || lanes < 2 * pieces); lanes *= 2) {
+  for (int lanes = kFewestLanes;
+       lanes <= most_lanes && (lanes == kFewestLanes || lanes < 2 * pieces); lanes *= 2) {
     const std::int64_t held = ceil_div(pieces, lanes);
     if (held * (width > 1 ? 4 : 2) > kMostHeldWords) continue;
     NormShape shape{lanes, width, static_cast<int>(held), across};

@@ -26,7 +26,6 @@ std::vector<KernelConfig> rowwise_configs(const Gpu& /*gpu*/, const Pooling& p) 
   config.variant = width > 1 ? "vectors" : "elements";
   config.ports = choose_ports(p, {.elementwise = true, .run = width});
   config.warp_columns = width;
-  config.blocks_per_multiprocessor = 0;
   config.wide_indices = pieces >= 1 << 30;
   config.launch = {{static_cast<unsigned>(blocks), 1, 1}, kThreads};
   config.settings = {{"kWindowHeight", unrolled ? p.height.size : 0},

@@ -8,7 +8,7 @@
 namespace sateen::kernels {
 
 /// It holds elements of type kHeld. With kAsync, the matrix is of that type, and its rows are
-/// contiguous and start at multiples of 16 bytes.
+/// contiguous, aligned pieces of 16 bytes.
 template <class Config, Type kHeld, int kRows, int kColumns, bool kAsync>
 struct PaddedTile {
   static constexpr int kSize = size_of(kHeld);
