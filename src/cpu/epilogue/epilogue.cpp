@@ -141,8 +141,10 @@ bool Epilogue::delegate(const Tile& tile, Finish& finish) const {
 }
 
 Rows Epilogue::plain_output(const Tile& tile) const {
-  Finish finish;
-  return delegate(tile, finish) && finish.count == 0 && !finish.relu ? finish.out : Rows{};
+  const auto& simple = layout_.simple;
+  if (!simple || !simple->addends.empty() || simple->relu) return {};
+  const Strided out = outputs_[0].at(tile.row, tile.column);
+  return out.has_float_rows() ? Rows{out.floats(), out.row_stride} : Rows{};
 }
 
 void Epilogue::apply(const Tile& tile, const Products& products) {

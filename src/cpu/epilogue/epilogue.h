@@ -67,7 +67,8 @@ class Epilogue {
   void prefetch(const Tile& tile, PrefetchList& list) const;
   /// Fills in what a multiply loop can do in place of `apply`, and says whether there is that.
   bool delegate(const Tile& tile, Finish& finish) const;
-  /// Where the tile's values can be stored as they are in place of `apply`, or null.
+  /// Where the tile's values can be stored as they are in place of `apply`, or null. Its rows may
+  /// end within a vector.
   [[nodiscard]] Rows plain_output(const Tile& tile) const;
   /// Reads all of the tile's operands, then writes its outputs and adds to its reductions.
   void apply(const Tile& tile, const Products& products);

@@ -15,7 +15,14 @@ namespace {
 // a piece take 192 KB, within any L2.
 constexpr std::int64_t kPieceColumns = 8192;
 // Rows overlap each other's sums across lanes, but all three passes should find them in L1.
-constexpr std::int64_t kStripFloats = 2048;
+constexpr std::int64_t kStripFloats = 4096;
+
+/// Each pass alone only reads or only writes, and leaves the memory idle in between. That matters
+/// for an x that is too large to have stayed in the caches, if L1 has room for a second strip.
+bool is_worth_prefetching(const Normalization& problem) {
+  const std::int64_t floats = problem.batch.product() * problem.m * problem.n;
+  return floats * size_of(DType::float32) > 4 * l2_bytes() && problem.n <= kStripFloats / 2;
+}
 
 }  // namespace
 
@@ -51,6 +58,7 @@ NormWorker::NormWorker(const Kernels& kernels, const Normalization& problem, con
       batch_(batch),
       epilogue_(epilogue),
       affine_(as_affine(problem)),
+      prefetches_(affine_ && is_worth_prefetching(problem)),
       // One more vector keeps long rows out of each other's sets of L1.
       copy_{nullptr, round_up(std::min(problem.n, kPieceColumns), kMaxLanes) + kMaxLanes},
       tile_(arena.take<float>(kTileSize)) {
@@ -80,18 +88,22 @@ void NormWorker::run(std::int64_t entry, Range rows) {
   Strided bias;
   Strided out;
   if (affine_) {
-    if (x.column_stride == 1)
-      height = std::clamp<std::int64_t>(kStripFloats / problem_.n, 1, height);
+    if (x.column_stride == 1) {
+      const std::int64_t floats = prefetches_ ? kStripFloats / 2 : kStripFloats;
+      height = std::clamp<std::int64_t>(floats / problem_.n, 1, height);
+    }
     if (affine_->weight) weight = batch_.at(problem_.operands[*affine_->weight], entry);
     if (affine_->bias) bias = batch_.at(problem_.operands[*affine_->bias], entry);
     out = batch_.at(problem_.outputs[0], entry);
   } else {
     epilogue_.select(entry);
   }
+  strip_.lead = prefetches_ && x.has_float_rows() ? height * x.row_stride : 0;
 
   for (std::int64_t row = rows.begin; row < rows.end; row += height) {
     strip_.rows = static_cast<int>(std::min(height, rows.end - row));
     copied_ = -1;
+    if (prefetches_) strip_.fetched_out = {out.at(row, 0).floats(), out.row_stride};
     measure(x.at(row, 0));
     for_each_piece(x.at(row, 0), [&](std::int64_t column) {
       if (!affine_) return interpret(row, column);

@@ -42,6 +42,7 @@ class NormWorker {
   const Batch& batch_;
   Epilogue& epilogue_;
   std::optional<Affine> affine_;
+  bool prefetches_;
   /// A piece of x that cannot be read in place, and its first column.
   Rows copy_;
   std::int64_t copied_ = -1;

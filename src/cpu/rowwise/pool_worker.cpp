@@ -65,10 +65,11 @@ void PoolWorker::run(std::int64_t entry, Range pixels) {
 }
 
 void PoolWorker::pool_in_place(const Lines& x, Range pixels, Range channels, Rows to) const {
+  const float* line = x.first.floats() + channels.begin;
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel, to.data += to.stride) {
     const Range columns = covered(problem_.width, pixel);
-    kernels_.greatest({x.first.at(columns.begin, channels.begin).floats(), x.stride,
-                       x.first.row_stride, Range{0, x.count}, Range{0, columns.size()}},
+    kernels_.greatest({line + columns.begin * x.first.row_stride, x.stride, x.first.row_stride,
+                       Range{0, x.count}, Range{0, columns.size()}},
                       channels.size(), false, to.data);
   }
 }

@@ -170,6 +170,17 @@ HWY_INLINE int lanes_for(std::int64_t remaining) {
   return remaining < kLanes ? static_cast<int>(remaining) : kLanes;
 }
 
+/// Reads up to a vector of the `remaining` floats. The other lanes are zero.
+HWY_INLINE Vector load_next(const float* from, std::int64_t remaining) {
+  if (HWY_LIKELY(remaining >= kLanes)) return hn::LoadU(Floats(), from);
+  return load_some<Float32>(from, 1, static_cast<int>(remaining));
+}
+
+HWY_INLINE void store_next(Vector x, float* to, std::int64_t remaining) {
+  if (HWY_LIKELY(remaining >= kLanes)) return hn::StoreU(x, Floats(), to);
+  store_some<Float32>(x, to, 1, static_cast<int>(remaining));
+}
+
 }  // namespace sateen::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

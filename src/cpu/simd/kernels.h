@@ -192,6 +192,10 @@ struct NormStrip {
   Rows weight;
   Rows bias;
   Rows out;
+  /// If not null, what to fetch for writing while the squares are added up.
+  Rows fetched_out;
+  /// If not 0, each read of x for `out` also requests what lies this many floats on.
+  std::int64_t lead = 0;
 };
 
 /// For each row of a strip, the softmax of the keys so far. A key's weight is exp(score - largest).
@@ -280,7 +284,7 @@ struct Kernels {
   void (*add_squared_deviations)(const NormStrip&, double* sums);
   void (*normalize)(const NormStrip&);
   void (*softmax)(const SoftmaxBlock&);
-  /// Multiplies each row's whole vectors by its factor. `to` may be `from`.
+  /// Multiplies each row by its factor. It reads whole vectors, and `to` may be `from`.
   void (*scale_rows)(Rows from, int rows, int columns, const float* factors, Rows to);
 
   /// Indexed by Op; null for the leaves.

@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -18,39 +19,55 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
-/// Reads up to a vector of the `remaining` floats. The other lanes are zero.
-HWY_INLINE Vector load_next(const float* from, std::int64_t remaining) {
-  if (HWY_LIKELY(remaining >= kLanes)) return hn::LoadU(Floats(), from);
-  return load_some<Float32>(from, 1, static_cast<int>(remaining));
-}
+// Floats that pooling fetches ahead along each line, as the hardware stops at every page.
+inline constexpr int kPoolLead = 512;
 
-HWY_INLINE void store_next(Vector x, float* to, std::int64_t remaining) {
-  if (HWY_LIKELY(remaining >= kLanes)) return hn::StoreU(x, Floats(), to);
-  store_some<Float32>(x, to, 1, static_cast<int>(remaining));
+/// For kVectors vectors from `channel`. One that would pass the last channel ends with it instead,
+/// as taking a maximum twice does no harm. kPartial is for fewer channels than a vector.
+template <int kVectors, bool kPartial = false>
+HWY_INLINE void greatest_vectors(const Window& window, std::int64_t channel, std::int64_t channels,
+                                 bool accumulate, float* to) {
+  const std::int64_t count = kPartial ? channels : kLanes;
+  const std::int64_t last = std::min(channel + (kVectors - 1) * kLanes, channels - count);
+  const auto start = [=](int v) { return v + 1 < kVectors ? channel + v * kLanes : last; };
+  Vector most[kVectors];
+  SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+    most[v] = accumulate ? load_next(to + start(v), count) : splat(-math::kInfinity);
+  }
+  for (std::int64_t y = 0; y < window.rows.size(); ++y) {
+    const float* from = window.data + y * window.row_stride;
+    for (std::int64_t x = 0; x < window.columns.size(); ++x, from += window.pixel_stride) {
+      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+        __builtin_prefetch(from + start(v) + kPoolLead);
+        most[v] = operations::maximum(load_next(from + start(v), count), most[v]);
+      }
+    }
+  }
+  SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) store_next(most[v], to + start(v), count);
 }
 
 inline void greatest(const Window& window, std::int64_t channels, bool accumulate, float* to) {
-  for (std::int64_t channel = 0; channel < channels; channel += kLanes) {
-    Vector all = accumulate ? load_next(to + channel, channels - channel) : splat(-math::kInfinity);
-    for (std::int64_t y = 0; y < window.rows.size(); ++y) {
-      const float* from = window.data + y * window.row_stride + channel;
-      Vector row = load_next(from, channels - channel);
-      for (std::int64_t x = 1; x < window.columns.size(); ++x) {
-        from += window.pixel_stride;
-        row = operations::maximum(load_next(from, channels - channel), row);
-      }
-      all = operations::maximum(row, all);
-    }
-    store_next(all, to + channel, channels - channel);
+  if (channels < kLanes) return greatest_vectors<1, true>(window, 0, channels, accumulate, to);
+  // Several vectors share the short loops over the window, and hide each other's latency.
+  std::int64_t channel = 0;
+  for (; channel + 3 * kLanes < channels; channel += 4 * kLanes) {
+    greatest_vectors<4>(window, channel, channels, accumulate, to);
   }
+  if (channel + kLanes < channels) {
+    greatest_vectors<2>(window, channel, channels, accumulate, to);
+    channel += 2 * kLanes;
+  }
+  if (channel < channels) greatest_vectors<1>(window, channel, channels, accumulate, to);
 }
 
 template <bool kSquared>
 void add_deviations(const NormStrip& strip, double* totals) {
   const Floats d;
   const std::int64_t count = strip.columns;
+  const Rows fetched = strip.fetched_out;
   for (int row = 0; row < strip.rows; ++row) {
     const float* x = strip.x.data + row * strip.x.stride;
+    const float* out = fetched.data + row * fetched.stride;
     const Vector centre = splat(strip.centres[row]);
     // Several sums hide the latency of an addition, and round less.
     constexpr int kSums = 4;
@@ -59,6 +76,7 @@ void add_deviations(const NormStrip& strip, double* totals) {
     std::int64_t i = 0;
     while (i + kSums * kLanes <= count) {
       SATEEN_UNROLL for (Vector& sum : sums) {
+        if (kSquared && fetched.data != nullptr) __builtin_prefetch(out + i, /*write=*/1);
         const Vector term = hn::LoadU(d, x + i) - centre;
         sum = kSquared ? hn::MulAdd(term, term, sum) : sum + term;
         i += kLanes;
@@ -76,7 +94,9 @@ void add_deviations(const NormStrip& strip, double* totals) {
 
 template <bool kWeight, bool kBias>
 void normalize_rows(const NormStrip& strip) {
+  const Floats d;
   const std::int64_t count = strip.columns;
+  const std::int64_t lead = strip.lead;
   for (int row = 0; row < strip.rows; ++row) {
     const float* x = strip.x.data + row * strip.x.stride;
     const float* weight = strip.weight.data + row * strip.weight.stride;
@@ -85,12 +105,20 @@ void normalize_rows(const NormStrip& strip) {
     const Vector centre = splat(strip.centres[row]);
     const Vector factor = splat(strip.factors[row]);
     const Vector shift = splat(strip.shifts[row]);
-    for (std::int64_t i = 0; i < count; i += kLanes) {
-      Vector y = hn::MulAdd(load_next(x + i, count - i) - centre, factor, shift);
-      if constexpr (kWeight) y *= load_next(weight + i, count - i);
-      if constexpr (kBias) y += load_next(bias + i, count - i);
-      store_next(y, to + i, count - i);
+    std::int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + kLanes <= count; i += kLanes) {
+      if (lead != 0) __builtin_prefetch(x + i + lead);
+      Vector y = hn::MulAdd(hn::LoadU(d, x + i) - centre, factor, shift);
+      if constexpr (kWeight) y *= hn::LoadU(d, weight + i);
+      if constexpr (kBias) y += hn::LoadU(d, bias + i);
+      hn::StoreU(y, d, to + i);
     }
+    if (i == count) continue;
+    Vector y = hn::MulAdd(load_next(x + i, count - i) - centre, factor, shift);
+    if constexpr (kWeight) y *= load_next(weight + i, count - i);
+    if constexpr (kBias) y += load_next(bias + i, count - i);
+    store_next(y, to + i, count - i);
   }
 }
 

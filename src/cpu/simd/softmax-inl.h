@@ -26,7 +26,9 @@ inline void scale_rows(Rows from, int rows, int columns, const float* factors, R
     const float* x = from.data + row * from.stride;
     float* const y = to.data + row * to.stride;
     const Vector factor = splat(factors[row]);
-    for (int i = 0; i < columns; i += kLanes) hn::StoreU(hn::LoadU(d, x + i) * factor, d, y + i);
+    for (int i = 0; i < columns; i += kLanes) {
+      store_next(hn::LoadU(d, x + i) * factor, y + i, columns - i);
+    }
   }
 }
 
