@@ -4,6 +4,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX GLOBAL)
 target_sources(sateen_objects PRIVATE
   attention/candidates.cpp
   attention/key_block.cpp
+  attention/segments.cpp
   attention/worker.cpp
   backend.cpp
   conv/depthwise.cpp

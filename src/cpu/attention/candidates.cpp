@@ -27,8 +27,10 @@ double attention_cycles(const Kernels& kernels, const Attention& problem, KeyRea
   const double vectors = real(problem.depth + round_up(problem.n, kernels.lanes)) / kernels.lanes;
   // Two multiply-adds a cycle, and 16 instructions for a vector of the softmax.
   double work = scores * (vectors / 2 + 8.0 / kernels.lanes) + 300 * strips;
-  // A copy takes 3 cycles a vector. Inner products add up the lanes of each score instead.
-  work += reading == KeyReading::blocked ? 3 * keys * vectors : 5 * scores;
+  // A copy takes 3 cycles a vector. Inner products add up the lanes of each score instead, and
+  // only the first strip works while the keys arrive.
+  work += reading == KeyReading::blocked ? 3 * keys * vectors
+                                         : 5 * scores + (strips - 1) * keys * vectors;
   // One core reads 10 bytes a cycle from memory.
   const double memory = keys * real(problem.depth + problem.n) * size_of(problem.k.dtype) / 10;
   return real(batch.groups()) * overlapped(work, memory);
@@ -40,7 +42,13 @@ class AttentionPlan final : public PlanFor<Attention> {
       : kernels_(kernels), reading_(reading), layout_(problem.program), shape_(problem) {}
 
   void run_on(const Attention& problem, const Context& /*context*/) const override {
-    call(problem).run();
+    Arena counter;
+    Segments segments(problem, counter);
+    const auto call = make_call(problem, segments);
+    std::byte* const memory = workspace(counter.used() + call.workspace_bytes());
+    Arena shared(memory);
+    segments = Segments(problem, shared);
+    call.run_in(memory + shared.used());
   }
 
   [[nodiscard]] std::vector<std::string> steps() const override {
@@ -50,22 +58,29 @@ class AttentionPlan final : public PlanFor<Attention> {
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    return call(shape_).workspace_bytes();
+    Arena counter;
+    const Segments segments(shape_, counter);
+    return counter.used() + make_call(shape_, segments).workspace_bytes();
   }
 
  private:
   struct MakeWorker {
     AttentionWorker operator()(const Partition& parts, Epilogue& epilogue, Arena& arena) const {
-      return {plan.kernels_, problem, plan.reading_, parts, epilogue, arena};
+      return {plan.kernels_, problem, plan.reading_, segments, parts, epilogue, arena};
     }
     const AttentionPlan& plan;
     const Attention& problem;
+    const Segments& segments;
   };
 
-  [[nodiscard]] Call<MakeWorker> call(const Attention& problem) const {
+  [[nodiscard]] Call<MakeWorker> make_call(const Attention& problem,
+                                           const Segments& segments) const {
     const Demand demand(attention_cycles(kernels_, problem, reading_), num_threads());
-    return {
-        kernels_, layout_, problem, attention_tasks(kernels_, problem, demand), {*this, problem}};
+    return {kernels_,
+            layout_,
+            problem,
+            attention_tasks(kernels_, problem, demand),
+            {*this, problem, segments}};
   }
 
   const Kernels& kernels_;

@@ -24,6 +24,8 @@ class KeyBlock {
 
   KeyBlock(const Kernels& kernels, const Attention& problem, KeyReading reading, Arena& arena);
 
+  [[nodiscard]] bool copies_keys() const { return key_copy_ != nullptr; }
+
   /// Takes the first `keys` rows of each, unless it holds them already.
   void read(const Strided& k, const Strided& v, std::int64_t keys);
 

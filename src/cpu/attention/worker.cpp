@@ -27,33 +27,31 @@ Partition attention_tasks(const Kernels& kernels, const Attention& problem, cons
   const Batch batch = sharing_keys(problem);
   const Cut rows(problem.m, kTileRows, 1);
   const std::int64_t strips = rows.parts() * batch.shared();
+  const std::int64_t segments = Segments::count(problem);
   const bool one_block = problem.keys <= KeyBlock::capacity(kernels, problem);
   // Consecutive tasks share a lone block. With several, each task copies its own, and needs the
   // rows to pay for that.
-  std::int64_t height =
-      ceil_div(strips, ceil_div(demand.tasks(one_block ? 32 : 4), batch.groups()));
+  const std::int64_t tasks = demand.tasks(one_block ? 32 : 4);
+  std::int64_t height = ceil_div(strips, ceil_div(tasks, batch.groups() * segments));
   if (!one_block) {
     // The queries and their sums take a quarter of L2, like a block.
     const std::int64_t bytes = kTileRows * (problem.depth + problem.n) * size_of(DType::float32);
     height = std::min(height, l2_bytes() / 4 / bytes);
   }
   const Cut whole(1, 1, 1);
-  Partition parts{
-      demand.threads,
-      batch,
-      rows,
-      whole,
-      whole,
-      {Cut(batch.groups(), batch.groups() / demand.tasks(), 1), whole, Cut(strips, height, 1)}};
+  const Cut groups(batch.groups(), batch.groups() / demand.tasks(), 1);
+  Partition parts{demand.threads, batch, rows,
+                  whole,          whole, {groups, Cut(segments, 1, 1), Cut(strips, height, 1)}};
   parts.threads = static_cast<int>(std::min<std::int64_t>(parts.threads, parts.tasks()));
   return parts;
 }
 
 AttentionWorker::AttentionWorker(const Kernels& kernels, const Attention& problem,
-                                 KeyReading reading, const Partition& parts, Epilogue& epilogue,
-                                 Arena& arena)
+                                 KeyReading reading, const Segments& segments,
+                                 const Partition& parts, Epilogue& epilogue, Arena& arena)
     : kernels_(kernels),
       problem_(problem),
+      segments_(segments),
       parts_(parts),
       epilogue_(epilogue),
       block_keys_(KeyBlock::capacity(kernels, problem)),
@@ -61,29 +59,43 @@ AttentionWorker::AttentionWorker(const Kernels& kernels, const Attention& proble
       queries_(take_rows(arena, kTileRows, problem.depth)),
       products_(take_rows(arena, kTileRows, block_keys_)),
       mask_copy_(take_rows(arena, problem.mask ? kTileRows : 0, block_keys_)),
-      keeps_strips_(problem.keys > block_keys_) {
-  const std::int64_t strips = keeps_strips_ ? parts.grid[kRows].size(0) : 1;
-  sums_ = take_rows(arena, strips * kTileRows, problem.n);
-  running_ = arena.take<RunningSoftmax>(strips);
-}
+      keeps_strips_(problem.keys > block_keys_ && !segments.any()),
+      gathered_(keeps_strips_ ? parts.grid[kRows].size(0) : 1, problem.n, arena) {}
 
 void AttentionWorker::run(std::int64_t task) {
   const Grid<Range> ranges = parts_.ranges(task);
   for (std::int64_t group = ranges[kGroups].begin; group < ranges[kGroups].end; ++group) {
-    run_group(group, ranges[kRows]);
+    run_segment(group, ranges[kColumns].begin, ranges[kRows]);
   }
 }
 
-void AttentionWorker::run_group(std::int64_t group, Range strips) {
-  const std::int64_t first_entry = group * parts_.batch.shared();
-  const std::int64_t length = length_of(first_entry);
-  const Strided k = parts_.batch.at(problem_.k, first_entry);
-  const Strided v = parts_.batch.at(problem_.v, first_entry);
-  const Cut blocks(length, block_keys_, kernels_.panel_columns);
+AttentionWorker::Group AttentionWorker::group_at(std::int64_t index) const {
+  const Batch& batch = parts_.batch;
+  const std::int64_t entry = index * batch.shared();
+  auto length = static_cast<std::int32_t>(problem_.keys);
+  if (problem_.lengths) {
+    std::memcpy(&length, batch.at(*problem_.lengths, entry).data, sizeof length);
+  }
+  return {entry, batch.at(problem_.k, entry), batch.at(problem_.v, entry),
+          std::clamp<std::int64_t>(length, 0, problem_.keys)};
+}
+
+void AttentionWorker::run_segment(std::int64_t index, std::int64_t segment, Range strips) {
+  const Group group = group_at(index);
+  const Range all = segments_.keys(group.length, segment);
+  const Cut blocks(all.size(), block_keys_, kernels_.panel_columns);
   const std::int64_t per_entry = parts_.rows.parts();
   for (std::int64_t block = 0; block < blocks.parts(); ++block) {
-    const Range keys = blocks.range(block);
-    std::int64_t entry = first_entry + strips.begin / per_entry;
+    const Range keys{all.begin + blocks.begin(block), all.begin + blocks.begin(block + 1)};
+    if (keys.end < group.length) {
+      look_ahead(group, {keys.end, std::min(keys.end + keys.size(), group.length)}, strips.size());
+    } else if (strips.end == per_entry * parts_.batch.shared() &&
+               index + 1 < parts_.batch.groups()) {
+      const Group next = group_at(index + 1);
+      look_ahead(next, {0, std::min(block_keys_, next.length)}, strips.size());
+    }
+
+    std::int64_t entry = group.first_entry + strips.begin / per_entry;
     std::int64_t part = strips.begin % per_entry;
     for (std::int64_t i = 0; i < strips.size(); ++i, ++part) {
       if (part == per_entry) {
@@ -91,21 +103,37 @@ void AttentionWorker::run_group(std::int64_t group, Range strips) {
         ++entry;
       }
       const Range rows = parts_.rows.range(part);
-      const std::int64_t seen = seen_by(rows.end - 1, length);
-      if (seen <= keys.begin && block > 0) continue;
+      const std::int64_t end = std::min(all.end, seen_by(rows.end - 1, group.length));
+      if (end <= keys.begin && block > 0) continue;
       select(entry);
-      const std::int64_t slot = keeps_strips_ ? i : 0;
-      const Strip strip{rows.begin,
-                        static_cast<int>(rows.size()),
-                        running_ + slot,
-                        {sums_.data + slot * kTileRows * sums_.stride, sums_.stride}};
-      if (seen > 0) {
-        block_.read(k.at(keys.begin, 0), v.at(keys.begin, 0), keys.size());
-        attend(strip, {keys.begin, std::min(keys.end, seen)}, length);
+      const std::int64_t number = entry * per_entry + part;
+      const Strip strip{
+          segments_.any() ? segments_.at(number, segment) : gathered_[keeps_strips_ ? i : 0],
+          rows.begin, static_cast<int>(rows.size())};
+      if (end > keys.begin) {
+        block_.read(group.k.at(keys.begin, 0), group.v.at(keys.begin, 0), keys.size());
+        attend(strip, {keys.begin, std::min(keys.end, end)}, group.length, block == 0);
+      } else {
+        *strip.running = {};
       }
-      if (seen <= keys.end) finish(strip, seen > 0);
+      if (end > keys.end) continue;
+      if (!segments_.any()) {
+        finish(strip);
+      } else if (segments_.complete(number, strip.rows)) {
+        finish({segments_.at(number, 0), strip.row, strip.rows});
+      }
     }
   }
+}
+
+void AttentionWorker::look_ahead(const Group& group, Range keys, std::int64_t strips) {
+  const auto spread = [&](const Strided& matrix, std::int64_t features) {
+    return Lookahead(Region::of(matrix.at(keys.begin, 0), keys.size(), features), strips, 0);
+  };
+  // A block that is read in place keeps the memory busy by itself.
+  if (!block_.copies_keys()) return;
+  next_keys_ = spread(group.k, problem_.depth);
+  next_values_ = spread(group.v, problem_.n);
 }
 
 void AttentionWorker::select(std::int64_t entry) {
@@ -116,36 +144,30 @@ void AttentionWorker::select(std::int64_t entry) {
   if (problem_.mask) mask_ = parts_.batch.at(*problem_.mask, entry);
 }
 
-std::int64_t AttentionWorker::length_of(std::int64_t entry) const {
-  if (!problem_.lengths) return problem_.keys;
-  std::int32_t length = 0;
-  std::memcpy(&length, parts_.batch.at(*problem_.lengths, entry).data, sizeof length);
-  return std::clamp<std::int64_t>(length, 0, problem_.keys);
-}
-
 std::int64_t AttentionWorker::seen_by(std::int64_t row, std::int64_t length) const {
   return problem_.causal ? row + 1 + length - problem_.m : length;
 }
 
-void AttentionWorker::attend(const Strip& strip, Range keys, std::int64_t length) {
-  const auto columns = static_cast<int>(keys.size());
-  const bool first = keys.begin == 0;
+void AttentionWorker::attend(const Strip& strip, Range keys, std::int64_t length, bool first) {
+  SoftmaxBlock scores{.rows = strip.rows,
+                      .columns = static_cast<int>(keys.size()),
+                      .products = products_,
+                      .scale = problem_.scale,
+                      .mask = read_mask(strip, keys),
+                      .boolean = mask_.dtype == DType::boolean,
+                      .visible = static_cast<int>(seen_by(strip.row, length) - keys.begin),
+                      .running = strip.running,
+                      .sums = first ? Rows{} : strip.sums,
+                      .features = static_cast<int>(problem_.n)};
   later_.clear();
-  epilogue_.prefetch({strip.row, 0, strip.rows, static_cast<int>(problem_.n)}, later_);
-  block_.multiply_keys(read_queries(strip), strip.rows, columns, products_, later_);
-  kernels_.softmax({.rows = strip.rows,
-                    .columns = columns,
-                    .products = products_,
-                    .scale = problem_.scale,
-                    .mask = read_mask(strip, keys),
-                    .boolean = mask_.dtype == DType::boolean,
-                    .visible = static_cast<int>(seen_by(strip.row, length) - keys.begin),
-                    .running = strip.running,
-                    .sums = first ? Rows{} : strip.sums,
-                    .features = static_cast<int>(problem_.n)});
+  epilogue_.prefetch({strip.row, 0, strip.rows, scores.features}, later_);
+  next_keys_.deal(later_);
+  block_.multiply_keys(read_queries(strip), strip.rows, scores.columns, products_, later_);
+  kernels_.softmax(scores);
   later_.clear();
   later_.add(Region::of(q_.at(strip.row + strip.rows, 0), kTileRows, problem_.depth));
-  block_.multiply_values(products_, strip.rows, columns, strip.sums, !first, later_);
+  next_values_.deal(later_);
+  block_.multiply_values(products_, strip.rows, scores.columns, strip.sums, !first, later_);
 }
 
 Rows AttentionWorker::read_queries(const Strip& strip) const {
@@ -163,11 +185,11 @@ Strided AttentionWorker::read_mask(const Strip& strip, Range keys) const {
   return {reinterpret_cast<std::byte*>(mask_copy_.data), DType::float32, mask_copy_.stride, 1};
 }
 
-void AttentionWorker::finish(const Strip& strip, bool saw_keys) {
+void AttentionWorker::finish(const Strip& strip) {
   const auto features = static_cast<int>(problem_.n);
   std::array<float, kTileRows> factors = {};
   for (int row = 0; row < strip.rows; ++row) {
-    if (const float total = saw_keys ? strip.running->total[row] : 0; total != 0) {
+    if (const float total = strip.running->total[row]; total != 0) {
       factors[row] = 1 / total;
     } else {
       // Its weights were zero, but the values that they multiplied may not have been finite.

@@ -34,8 +34,10 @@ class Call {
 
   [[nodiscard]] std::size_t workspace_bytes() const { return start_of(parts_.threads); }
 
-  void run() const {
-    std::byte* memory = workspace(workspace_bytes());
+  void run() const { run_in(workspace(workspace_bytes())); }
+
+  /// For a caller that has another use for part of the workspace.
+  void run_in(std::byte* memory) const {
     Arena shared(memory);
     const Reductions reductions(problem_, parts_, shared);
     reductions.start();
