@@ -159,6 +159,8 @@ void AttentionWorker::attend(const Strip& strip, Range keys, std::int64_t length
                       .running = strip.running,
                       .sums = first ? Rows{} : strip.sums,
                       .features = static_cast<int>(problem_.n)};
+  // Models pass padding and causality as masks too, and neither needs multiplying.
+  if (problem_.mask) scores.columns = kernels_.mask_reach(scores);
   later_.clear();
   epilogue_.prefetch({strip.row, 0, strip.rows, scores.features}, later_);
   next_keys_.deal(later_);

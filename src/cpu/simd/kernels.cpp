@@ -51,6 +51,7 @@ const Kernels* target_kernels() {
       .add_deviations = &add_deviations<false>,
       .add_squared_deviations = &add_deviations<true>,
       .normalize = &normalize,
+      .mask_reach = &mask_reach,
       .softmax = &softmax,
       .scale_rows = &scale_rows,
       .operations = {nullptr, nullptr, nullptr, nullptr, SATEEN_OPERATIONS(SATEEN_MAP)},

@@ -283,6 +283,8 @@ struct Kernels {
   void (*add_deviations)(const NormStrip&, double* sums);
   void (*add_squared_deviations)(const NormStrip&, double* sums);
   void (*normalize)(const NormStrip&);
+  /// For a block with a mask, a positive count of columns after which that hides every key.
+  int (*mask_reach)(const SoftmaxBlock&);
   void (*softmax)(const SoftmaxBlock&);
   /// Multiplies each row by its factor. It reads whole vectors, and `to` may be `from`.
   void (*scale_rows)(Rows from, int rows, int columns, const float* factors, Rows to);

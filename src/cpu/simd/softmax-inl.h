@@ -73,12 +73,32 @@ struct Scores {
     }
   }
 
+  /// Searches each row backwards, and only as far as the rows after it have left in doubt.
+  static int reach(const SoftmaxBlock& block) {
+    const Floats d;
+    int most = std::min(kLanes, block.columns);
+    for (int row = block.mask.row_stride == 0 ? 0 : block.rows - 1; row >= 0; --row) {
+      const auto* mask =
+          reinterpret_cast<const Storage*>(block.mask.data) + row * block.mask.row_stride;
+      for (int end = block.columns; end > most; end -= kLanes) {
+        const Vector backwards = hn::Reverse(d, load_mask(mask, end - kLanes));
+        const auto hidden = static_cast<int>(hn::FindFirstTrue(d, hn::Not(hides(backwards))));
+        if (hidden >= 0) most = std::max(most, end - hidden);
+      }
+    }
+    return most;
+  }
+
+  static HWY_INLINE hn::Mask<Floats> hides(Vector mask) {
+    if constexpr (kMasking == Masking::additive) return mask == splat(-math::kInfinity);
+    return hn::RebindMask(Floats(), bits_of(mask) == word(0));
+  }
+
   static HWY_INLINE Vector score(const float* product, Vector scale, Vector mask) {
     const Vector x = hn::Load(Floats(), product);
     if constexpr (kMasking == Masking::additive) return hn::MulAdd(x, scale, mask);
     if constexpr (kMasking == Masking::none) return x * scale;
-    const auto hidden = hn::RebindMask(Floats(), bits_of(mask) == word(0));
-    return hn::IfThenElse(hidden, splat(-math::kInfinity), x * scale);
+    return hn::IfThenElse(hides(mask), splat(-math::kInfinity), x * scale);
   }
 
   /// Of a boolean, only whether any bit is set counts.
@@ -102,15 +122,24 @@ struct Scores {
   }
 };
 
-inline void find_scores(const SoftmaxBlock& block, float* largest) {
-  static constexpr std::array kAdditive = {&Scores<Masking::additive, Float32>::run,
-                                           &Scores<Masking::additive, Float16>::run,
-                                           &Scores<Masking::additive, BFloat16>::run};
+/// Calls `use` with the Scores that read the block's mask, which is not null.
+template <class Use>
+HWY_INLINE auto with_mask(const SoftmaxBlock& block, Use use) {
   const DType dtype = block.mask.dtype;
+  if (dtype == DType::boolean) return use(Scores<Masking::boolean, Boolean>());
+  if (block.boolean) return use(Scores<Masking::boolean, Float32>());
+  if (dtype == DType::float16) return use(Scores<Masking::additive, Float16>());
+  if (dtype == DType::bfloat16) return use(Scores<Masking::additive, BFloat16>());
+  return use(Scores<Masking::additive, Float32>());
+}
+
+inline int mask_reach(const SoftmaxBlock& block) {
+  return with_mask(block, [&](auto scores) { return scores.reach(block); });
+}
+
+inline void find_scores(const SoftmaxBlock& block, float* largest) {
   if (block.mask.data == nullptr) return Scores<Masking::none>::run(block, largest);
-  if (!block.boolean) return kAdditive[static_cast<int>(dtype)](block, largest);
-  if (dtype == DType::boolean) return Scores<Masking::boolean, Boolean>::run(block, largest);
-  Scores<Masking::boolean, Float32>::run(block, largest);
+  with_mask(block, [&](auto scores) { scores.run(block, largest); });
 }
 
 /// Each pass covers all the rows, so that one row's work across lanes overlaps the next row's. A

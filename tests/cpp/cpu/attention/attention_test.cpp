@@ -1,6 +1,10 @@
 // Attention against its definition in float64, on every CPU plan.
+#include <gmock/gmock.h>
 #include <sys/mman.h>
 
+#include <numeric>
+
+#include "cpu/simd/kernels.h"
 #include "support/attention_cases.h"
 #include "support/cpu_cases.h"
 
@@ -10,6 +14,63 @@ namespace {
 TEST(CpuAttention, ListedCases) { check_listed(test::attention_specs); }
 
 TEST(CpuAttention, RandomCases) { check_drawn(test::random_attention_spec, 200); }
+
+/// Row r sees keys below `ends[r]`, but for some gaps. The kernel skips what a whole strip hides.
+void check_hidden_ends(DType mask_dtype, std::int64_t keys, const std::vector<std::int64_t>& ends) {
+  Random random(5);
+  const auto rows = std::ssize(ends);
+  const auto sees = [&](std::int64_t row, std::int64_t key) {
+    return key < ends[row] && (key % 3 == 0 || key + 1 == ends[row]);
+  };
+  const Array mask(random, mask_dtype, {rows, keys}, {keys, 1});
+  mask.assign([&](std::int64_t i) -> double {
+    const bool seen = sees(i / keys, i % keys);
+    return mask_dtype == DType::boolean ? seen : seen ? 0 : -INFINITY;
+  });
+  // All scores are 0 and a value is its key's number, so a result is the mean of those seen.
+  const std::int64_t queries = rows == 1 ? 7 : rows;
+  const std::vector<float> zeros(std::max(queries, keys));
+  std::vector<float> numbers(keys);
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  std::vector<float> expected;
+  for (std::int64_t query = 0; query < queries; ++query) {
+    float sum = 0;
+    float count = 0;
+    for (std::int64_t key = 0; key < keys; ++key) {
+      if (!sees(query % rows, key)) continue;
+      sum += numbers[key];
+      ++count;
+    }
+    expected.push_back(sum / std::max(count, 1.0F));
+  }
+  std::vector<float> out(queries, NAN);
+  attention({zeros.data(), DType::float32, {1, queries, 1}},
+            {zeros.data(), DType::float32, {1, keys, 1}},
+            {numbers.data(), DType::float32, {1, keys, 1}},
+            TensorView(out.data(), DType::float32, {1, queries, 1}), {.mask = mask.view()});
+  EXPECT_THAT(out, ::testing::Pointwise(::testing::FloatEq(), expected))
+      << concat(mask_dtype, " mask, ends ", ::testing::PrintToString(ends));
+}
+
+using CpuAttentionMasks = OnEveryTarget;
+INSTANTIATE_TEST_SUITE_P(, CpuAttentionMasks, ::testing::ValuesIn(targets()), OnEveryTarget::name);
+
+TEST_P(CpuAttentionMasks, MayEndAtAnyKey) {
+  for (const DType dtype : {DType::boolean, DType::float32, DType::float16, DType::bfloat16}) {
+    for (std::int64_t end = 0; end <= 53; ++end) {
+      check_hidden_ends(dtype, 53, {end});
+      // Each row of a strip is the longest in turn.
+      std::vector<std::int64_t> ends(kTileRows, end / 2);
+      ends[end % kTileRows] = end;
+      check_hidden_ends(dtype, 53, ends);
+    }
+    // Whole segments are hidden, and with many queries whole blocks.
+    for (const std::int64_t end : {0, 40, 600, 1099}) {
+      check_hidden_ends(dtype, 1100, {end});
+      check_hidden_ends(dtype, 1100, std::vector<std::int64_t>(200, end));
+    }
+  }
+}
 
 TEST(CpuAttention, WorkspaceDoesNotGrowWithTheLength) {
   const auto workspace_for = [](std::int64_t tokens) {
