@@ -129,6 +129,30 @@ struct OuterProducts {
   }
 };
 
+/// Adds the lanes of each vector to its element of `out`, for the first `count` of them.
+HWY_INLINE void add_lane_sums(const Vector (&sums)[kPanelVectors], int count, float* out) {
+  const Floats d;
+#if HWY_TARGET == HWY_AVX3
+  // Together the four take 16 instructions, and apart 32: twice the multiply-adds of k = 64.
+  if (count >= 4) {
+    const auto halves = [&](Vector low, Vector high) HWY_ATTR {
+      const Vector x = hn::ConcatLowerLower(d, high, low) + hn::ConcatUpperUpper(d, high, low);
+      return x + hn::SwapAdjacentBlocks(x);
+    };
+    Vector x = hn::OddEvenBlocks(halves(sums[1], sums[3]), halves(sums[0], sums[2]));
+    x += hn::Shuffle1032(x);
+    x += hn::Shuffle2301(x);
+    x = hn::TableLookupLanes(x, hn::IndicesFromVec(d, hn::ShiftLeft<2>(hn::Iota(Integers(), 0)) &
+                                                          hn::Set(Integers(), kLanes - 1)));
+    const hn::Full128<float> quad;
+    return hn::StoreU(hn::LoadU(quad, out) + hn::LowerHalf(hn::LowerHalf(x)), quad, out);
+  }
+#endif
+  SATEEN_UNROLL for (int c = 0; c < kPanelVectors; ++c) {
+    if (c < count) out[c] += hn::GetLane(hn::SumOfLanes(d, sums[c]));
+  }
+}
+
 /// Each sum is an inner product with k along the lanes, so b needs no transposition. Adding up the
 /// lanes makes it slower than OuterProducts, except for so few rows that reading b is the work.
 template <class Element, int kRows>
@@ -162,10 +186,8 @@ struct InnerProducts {
     if (k < tile.depth) step<false>(tile, b, k, sums);
 
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
-      float* const out = tile.sums.data + row * tile.sums.stride + first;
-      SATEEN_UNROLL for (int c = 0; c < kColumns; ++c) {
-        if (first + c < tile.columns) out[c] += hn::GetLane(hn::SumOfLanes(d, sums[row][c]));
-      }
+      add_lane_sums(sums[row], tile.columns - first,
+                    tile.sums.data + row * tile.sums.stride + first);
     }
   }
 
