@@ -138,6 +138,7 @@ class AttentionMaker {
   /// `input` is 0, 1 or 2 for q, k or v.
   std::vector<double> add_input(const Dims& shape, int input) {
     const Dims steps = strides(shape, s_.values != Values::some_nan);
+    if (input == 2) equal_values_ = steps[2] == 0;
     const Array array(random_, s_.dtype, shape, steps);
     if (s_.values != Values::integers || input == 2) fill_normal(random_, array);
     std::vector<double> values = array.values();
@@ -211,8 +212,9 @@ class AttentionMaker {
     }
     // A score's error is its weight's relative one. So are those of the exponential and the sums.
     const detail::ElementType& type = detail::element_type(s_.dtype);
-    const double noise =
-        kFloatEpsilon * (4 + std::sqrt(s_.keys) / 2) + (rounds_weights_ ? type.epsilon / 2 : 0);
+    // Equal terms all round the same way, and others like a random walk.
+    const double summing = std::max(std::sqrt(s_.keys) / 2, equal_values_ ? s_.keys / 8.0 : 0);
+    const double noise = kFloatEpsilon * (4 + summing) + (rounds_weights_ ? type.epsilon / 2 : 0);
     const double least = rounds_weights_ ? type.smallest : 0;
     std::vector<double> sums(features_);
     std::vector<double> errors(features_);
@@ -248,6 +250,8 @@ class AttentionMaker {
   std::vector<double> v_;
   std::vector<double> mask_;
   Dims mask_shape_;
+  /// Whether v is broadcast along the keys.
+  bool equal_values_ = false;
 };
 
 /// `rounds_weights` allows for a kernel that rounds the softmax to the inputs' type.
