@@ -28,7 +28,7 @@ target_sources(sateen_objects PRIVATE
   sparse/file.cpp
   sparse/pattern.cpp
   sparse/portable.cpp
-  sparse/safetensors.cpp)
+  io/safetensors.cpp)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
 add_subdirectory(plan)

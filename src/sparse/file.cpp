@@ -8,7 +8,7 @@
 #include "core/files.h"
 #include "core/support.h"
 #include "sparse/pattern.h"
-#include "sparse/safetensors.h"
+#include "io/safetensors.h"
 
 namespace sateen::detail {
 namespace {

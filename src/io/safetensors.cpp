@@ -1,4 +1,4 @@
-#include "sparse/safetensors.h"
+#include "io/safetensors.h"
 
 #include <algorithm>
 #include <bit>
