@@ -5,6 +5,8 @@ target_sources(sateen_objects PRIVATE
   core/two_pass.cpp
   epilogue/expr.cpp
   epilogue/lower.cpp
+  io/open_file.cpp
+  io/safetensors.cpp
   ops/attention.cpp
   ops/call.cpp
   ops/checks.cpp
@@ -27,8 +29,8 @@ target_sources(sateen_objects PRIVATE
   sparse/compress.cpp
   sparse/file.cpp
   sparse/pattern.cpp
-  sparse/portable.cpp
-  io/safetensors.cpp)
+  sparse/portable.cpp)
 add_subdirectory(cpu)
 add_subdirectory(cuda)
+add_subdirectory(graph)
 add_subdirectory(plan)

@@ -9,12 +9,13 @@
 namespace sateen {
 
 /// `boolean` (one byte, zero is false) is for epilogue operands and masks, `int32` for key lengths.
-enum class DType : std::uint8_t { float32, float16, bfloat16, boolean, int32 };
+/// Only engines take `int64` and `uint8`.
+enum class DType : std::uint8_t { float32, float16, bfloat16, boolean, int32, int64, uint8 };
 
 namespace detail {
 
 struct ElementType {
-  enum class Kind : std::uint8_t { ieee_float, brain_float, boolean, integer, unknown };
+  enum class Kind : std::uint8_t { ieee_float, brain_float, boolean, integer, natural, unknown };
 
   std::string_view name;
   int bytes;
@@ -34,7 +35,9 @@ inline constexpr std::array kElementTypes = {
     ElementType{"float16", 2, ElementType::Kind::ieee_float, 0x1p-10, 0x1p-24, 65504},
     ElementType{"bfloat16", 2, ElementType::Kind::brain_float, 0x1p-7, 0x1p-126, 0x1.fep127},
     ElementType{"bool", 1, ElementType::Kind::boolean},
-    ElementType{"int32", 4, ElementType::Kind::integer}};
+    ElementType{"int32", 4, ElementType::Kind::integer},
+    ElementType{"int64", 8, ElementType::Kind::integer},
+    ElementType{"uint8", 1, ElementType::Kind::natural}};
 
 /// For a value that is no DType; operations refuse it.
 inline constexpr ElementType kUnknownType{"unknown", 1, ElementType::Kind::unknown};

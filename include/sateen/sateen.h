@@ -4,6 +4,7 @@
 #include "sateen/attention.h"
 #include "sateen/context.h"
 #include "sateen/conv.h"
+#include "sateen/engine.h"
 #include "sateen/epilogue.h"
 #include "sateen/error.h"
 #include "sateen/linear.h"

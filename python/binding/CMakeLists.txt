@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   conv.cpp
+  engine.cpp
   epilogue.cpp
   module.cpp
   operations.cpp

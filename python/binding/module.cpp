@@ -84,5 +84,6 @@ NB_MODULE(_core, module) {
   bind_sparse(module);
   bind_conv_parameters(module);
   bind_operations(module);
+  bind_engine(module);
   bind_tuning(module);
 }

@@ -18,7 +18,7 @@ using detail::concat;
 DType dtype_of(nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
   // In the order of ElementType::Kind.
-  constexpr std::array kCodes = {Code::Float, Code::Bfloat, Code::Bool, Code::Int};
+  constexpr std::array kCodes = {Code::Float, Code::Bfloat, Code::Bool, Code::Int, Code::UInt};
   for (std::size_t row = 0; row < detail::kElementTypes.size(); ++row) {
     const detail::ElementType& known = detail::kElementTypes[row];
     const auto code = static_cast<std::uint8_t>(kCodes[static_cast<int>(known.kind)]);

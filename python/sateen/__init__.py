@@ -7,6 +7,8 @@ from sateen import _core, _runtime, sparse
 from sateen._attention import attention
 from sateen._conv import conv1d, conv2d, conv_transpose2d
 from sateen._core import DeviceError
+from sateen._engine.engine import Engine, EngineInput
+from sateen._engine.report import EngineReport, EngineStep
 from sateen._explain import Explanation, explain
 from sateen._expr import Expr
 from sateen._files import load, save
@@ -58,6 +60,10 @@ __version__ = _core.version
 
 __all__ = [
     "DeviceError",
+    "Engine",
+    "EngineInput",
+    "EngineReport",
+    "EngineStep",
     "Explanation",
     "Expr",
     "GpuInfo",

@@ -36,16 +36,29 @@ def _check_gpu(operation: str, index: int) -> None:
         )
 
 
+def _parse(operation: str, device: object) -> tuple[str, str | None]:
+    match = _DEVICE.fullmatch(str(device))
+    if match is None:
+        raise ValueError(f'{operation}: device is {device!r}; pass "cpu", "cuda" or "cuda:0"')
+    return "cuda" if match[1] or match[3] else "cpu", match[2] or match[4]
+
+
+def gpu_named(operation: str, device: object) -> int | None:
+    """It imports no framework. "cuda" is the current GPU of one that is in use, or else the first."""
+    kind, index = _parse(operation, device)
+    if kind == "cpu":
+        return None
+    _check_gpu(operation, int(index or 0))
+    if index or not any(map(sys.modules.get, _GPU_FRAMEWORKS)):
+        return int(index or 0)
+    return _default_adapter(operation, kind).current_gpu()
+
+
 def place(
     operation: str, device: object, framework: Framework | None, previous: Adapter | None = None
 ) -> tuple[Adapter, int | None]:
     """Returns the adapter and the GPU's index. `previous` is kept if it has arrays there."""
-    match = _DEVICE.fullmatch(str(device))
-    if match is None:
-        raise ValueError(f'{operation}: device is {device!r}; pass "cpu", "cuda" or "cuda:0"')
-    kind = "cuda" if match[1] or match[3] else "cpu"
-    index = match[2] or match[4]
-
+    kind, index = _parse(operation, device)
     if framework is None:
         kept = previous if previous is not None and kind in previous.devices else None
         adapter = kept or _default_adapter(operation, kind)

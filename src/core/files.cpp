@@ -30,7 +30,7 @@ bool write_all(int file, std::string_view bytes) {
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) bytes.remove_prefix(written);
   }
-  return fsync(file) == 0;
+  return true;
 }
 
 }  // namespace
@@ -73,6 +73,10 @@ fs::path destination_of(const fs::path& path) {
 }
 
 void replace_file(const fs::path& path, std::string_view bytes) {
+  replace_file(path, [bytes](const WriteBytes& write) { write(bytes); });
+}
+
+void replace_file(const fs::path& path, const std::function<void(const WriteBytes&)>& contents) {
   fs::create_directories(path.parent_path());
   // Random, because processes in different containers can have the same id.
   const std::string partial = concat(path.string(), ".", std::random_device{}(), kPartialSuffix);
@@ -80,7 +84,17 @@ void replace_file(const fs::path& path, std::string_view bytes) {
   if (struct stat old{}; file >= 0 && stat(path.c_str(), &old) == 0) {
     fchmod(file, old.st_mode & 0777);
   }
-  int error = file < 0 || !write_all(file, bytes) ? errno : 0;
+  int error = file < 0 ? errno : 0;
+  try {
+    contents([&](std::string_view bytes) {
+      if (error == 0 && !write_all(file, bytes)) error = errno;
+    });
+  } catch (...) {
+    if (file >= 0) close(file);
+    if (file >= 0) unlink(partial.c_str());
+    throw;
+  }
+  if (error == 0 && fsync(file) != 0) error = errno;
   if (file >= 0 && close(file) != 0 && error == 0) error = errno;
   if (error == 0 && rename(partial.c_str(), path.c_str()) != 0) error = errno;
   if (error == 0) return;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,6 +29,11 @@ std::filesystem::path destination_of(const std::filesystem::path& path);
 /// Makes missing folders, and keeps an old file's permissions. Throws std::system_error and leaves
 /// nothing behind on failure.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+/// The same for contents that come in parts. `contents` may throw.
+using WriteBytes = std::function<void(std::string_view)>;
+void replace_file(const std::filesystem::path& path,
+                  const std::function<void(const WriteBytes&)>& contents);
 
 /// Removes what killed calls of replace_file left beside `path`. Every writer must hold its lock.
 void remove_partial_files(const std::filesystem::path& path);

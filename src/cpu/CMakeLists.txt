@@ -20,6 +20,8 @@ target_sources(sateen_objects PRIVATE
   epilogue/epilogue.cpp
   epilogue/reductions.cpp
   epilogue/stack.cpp
+  map/map_plan.cpp
+  map/map_worker.cpp
   product/block_worker.cpp
   product/blocking.cpp
   product/candidates.cpp
@@ -30,6 +32,7 @@ target_sources(sateen_objects PRIVATE
   rowwise/candidates.cpp
   rowwise/norm_worker.cpp
   rowwise/pool_worker.cpp
+  runtime/executor.cpp
   runtime/memory.cpp
   runtime/meter.cpp
   runtime/partition.cpp

@@ -34,6 +34,8 @@ target_sources(sateen_objects PRIVATE
   jit/kernel.cpp
   jit/kernel_cache.cpp
   jit/source.cpp
+  map/map_plan.cpp
+  map/map_source.cpp
   product/arguments.cpp
   product/direct_schedules.cpp
   product/fma_schedules.cpp
@@ -50,9 +52,11 @@ target_sources(sateen_objects PRIVATE
   rowwise/pool.cpp
   runtime/describe.cpp
   runtime/driver.cpp
+  runtime/executor.cpp
   runtime/gpu.cpp
   runtime/memory.cpp
   runtime/meter.cpp
+  runtime/streams.cpp
   runtime/tensor_map.cpp
   sparse/sparse_backend.cpp
   sparse/sparse_storage.cpp)

@@ -35,7 +35,17 @@
   X(exp, 1, 10, false)        \
   X(log, 1, 10, false)        \
   X(sqrt, 1, 1, false)        \
-  X(rsqrt, 1, 1, false)
+  X(rsqrt, 1, 1, false)       \
+  X(expm1, 1, 10, false)      \
+  X(log1p, 1, 10, false)      \
+  X(erf, 1, 10, false)        \
+  X(sin, 1, 10, true)         \
+  X(cos, 1, 10, true)         \
+  X(floor, 1, 1, false)       \
+  X(round, 1, 1, false)       \
+  X(fmod, 2, 10, false)       \
+  X(as_float16, 1, 1, false)  \
+  X(as_bfloat16, 1, 1, false)
 
 namespace sateen::detail {
 

@@ -24,11 +24,14 @@ template <class... Parts>
   throw ValueError(concat(parts...));
 }
 
-/// 0 for a type that Sateen does not write.
-int element_bytes(const std::string& dtype) {
-  if (dtype == "F32") return 4;
-  if (dtype == "F16" || dtype == "BF16") return 2;
-  return dtype == "U8" ? 1 : 0;
+/// In the order of DType.
+constexpr std::array<std::string_view, kElementTypes.size()> kTypeNames = {
+    "F32", "F16", "BF16", "BOOL", "I32", "I64", "U8"};
+
+std::optional<DType> type_named(std::string_view name) {
+  const auto* found = std::ranges::find(kTypeNames, name);
+  return found != kTypeNames.end() ? std::optional(static_cast<DType>(found - kTypeNames.begin()))
+                                   : std::nullopt;
 }
 
 Dims to_counts(const Json& list, const std::string& what) {
@@ -58,19 +61,21 @@ const Json& field(const Json& entry, const char* key, const std::string& name) {
   return entry.at(key);
 }
 
-Array to_array(const std::string& name, const Json& entry, std::string_view data) {
-  const Json& dtype = field(entry, "dtype", name);
-  const int size = dtype.is_string() ? element_bytes(dtype.get<std::string>()) : 0;
-  if (size == 0) refuse("the type of \"", name, "\" is not F32, F16, BF16 or U8");
+/// Its offset is within the data.
+Header::Entry to_entry(const std::string& name, const Json& entry, std::int64_t data_bytes) {
+  const Json& type = field(entry, "dtype", name);
+  const auto dtype = type.is_string() ? type_named(type.get<std::string>()) : std::nullopt;
+  if (!dtype) refuse("the type of \"", name, "\" is not F32, F16, BF16, BOOL, I32, I64 or U8");
   const Dims shape = to_shape(field(entry, "shape", name), name);
   const Dims range =
       to_counts(field(entry, "data_offsets", name), concat("place of \"", name, '"'));
-  const std::int64_t bytes = shape.product() * size;
-  if (range.size() != 2 || range[1] - range[0] != bytes || range[1] > std::ssize(data)) {
-    refuse('"', name, "\" needs ", bytes, " of the ", data.size(),
-           " bytes of data, and has offsets ", range);
+  const std::int64_t bytes = shape.product() * size_of(*dtype);
+  if (range.size() != 2 || range[1] - range[0] != bytes || range[1] > data_bytes) {
+    refuse('"', name, "\" needs ", bytes, " of the ", data_bytes,
+           " bytes of data, and has offsets ", range,
+           range.size() == 2 && range[1] > data_bytes ? ", as if the file were cut short" : "");
   }
-  return {dtype.get<std::string>(), shape, data.substr(range[0], bytes)};
+  return {*dtype, shape, static_cast<std::uint64_t>(range[0])};
 }
 
 std::map<std::string, std::string> to_metadata(const Json& entry) {
@@ -81,11 +86,14 @@ std::map<std::string, std::string> to_metadata(const Json& entry) {
   return entry.get<std::map<std::string, std::string>>();
 }
 
-void check_arrays_fill(const Contents& contents, std::string_view data) {
-  std::vector<std::pair<std::size_t, std::size_t>> ranges = {{data.size(), 0}};
-  for (const auto& [name, array] : contents.arrays) {
-    ranges.emplace_back(array.bytes.data() - data.data(), array.bytes.size());
-  }
+std::uint64_t bytes_of(const Header::Entry& entry) {
+  return entry.shape.product() * size_of(entry.dtype);
+}
+
+void check_arrays_fill(const Header& header, std::uint64_t data_bytes) {
+  std::vector<std::pair<std::size_t, std::size_t>> ranges = {{data_bytes, 0}};
+  for (const auto& [name, entry] : header.arrays)
+    ranges.emplace_back(entry.offset, bytes_of(entry));
   std::ranges::sort(ranges);
   std::size_t end = 0;
   for (const auto& [first, size] : ranges) {
@@ -94,21 +102,49 @@ void check_arrays_fill(const Contents& contents, std::string_view data) {
   }
 }
 
+std::uint64_t checked_length(std::uint64_t length, std::uint64_t file_bytes) {
+  if (file_bytes < kLengthBytes || length > file_bytes - kLengthBytes) {
+    refuse("it ends before a safetensors header would");
+  }
+  return length;
+}
+
+Header parse_header(std::string_view text, std::uint64_t file_bytes) {
+  const Json json = Json::parse(text, nullptr, false);
+  if (!json.is_object()) refuse("its header is not a JSON object");
+  const std::uint64_t start = kLengthBytes + text.size();
+  Header header;
+  for (const auto& item : json.items()) {
+    if (item.key() == kMetadata) {
+      header.metadata = to_metadata(item.value());
+    } else {
+      header.arrays[item.key()] =
+          to_entry(item.key(), item.value(), static_cast<std::int64_t>(file_bytes - start));
+    }
+  }
+  check_arrays_fill(header, file_bytes - start);
+  for (auto& [name, entry] : header.arrays) entry.offset += start;
+  return header;
+}
+
 }  // namespace
 
-std::string encode(const Contents& contents) {
+std::string type_name(DType dtype) { return std::string(kTypeNames[static_cast<int>(dtype)]); }
+
+Layout lay_out(const Contents& contents) {
   Json header = {{kMetadata, contents.metadata}};
-  std::vector<std::string_view> parts;
+  Layout layout;
   std::size_t end = 0;
   // Wide elements come first, so that every array is aligned.
-  for (const int size : {4, 2, 1}) {
+  for (const int size : {8, 4, 2, 1}) {
     for (const auto& [name, array] : contents.arrays) {
-      if (element_bytes(array.dtype) != size) continue;
+      if (size_of(*type_named(array.dtype)) != size) continue;
+      const std::size_t bytes = array.shape.product() * size;
       header[name] = {{"dtype", array.dtype},
                       {"shape", std::vector(array.shape.begin(), array.shape.end())},
-                      {"data_offsets", {end, end + array.bytes.size()}}};
-      parts.push_back(array.bytes);
-      end += array.bytes.size();
+                      {"data_offsets", {end, end + bytes}}};
+      layout.order.push_back(name);
+      end += bytes;
     }
   }
   std::string text;
@@ -120,33 +156,39 @@ std::string encode(const Contents& contents) {
   const std::uint64_t length = round_up(std::ssize(text), kLengthBytes);
   text.resize(length, ' ');
 
-  std::string file(reinterpret_cast<const char*>(&length), kLengthBytes);
-  file.reserve(kLengthBytes + length + end);
-  file += text;
-  for (const std::string_view part : parts) file += part;
+  layout.header = std::string(reinterpret_cast<const char*>(&length), kLengthBytes) + text;
+  return layout;
+}
+
+std::string encode(const Contents& contents) {
+  auto [file, order] = lay_out(contents);
+  for (const std::string& name : order) file += contents.arrays.at(name).bytes;
   return file;
 }
 
 Contents decode(std::string_view file) {
   std::uint64_t length = 0;
   if (file.size() >= kLengthBytes) std::memcpy(&length, file.data(), kLengthBytes);
-  if (file.size() < kLengthBytes || length > file.size() - kLengthBytes) {
-    refuse("it ends before a safetensors header would");
+  length = checked_length(length, file.size());
+  Header header = parse_header(file.substr(kLengthBytes, length), file.size());
+  Contents contents{std::move(header.metadata), {}};
+  for (const auto& [name, entry] : header.arrays) {
+    contents.arrays[name] = {type_name(entry.dtype), entry.shape,
+                             file.substr(entry.offset, bytes_of(entry))};
   }
-  const Json header = Json::parse(file.substr(kLengthBytes, length), nullptr, false);
-  if (!header.is_object()) refuse("its header is not a JSON object");
-
-  const std::string_view data = file.substr(kLengthBytes + length);
-  Contents contents;
-  for (const auto& item : header.items()) {
-    if (item.key() == kMetadata) {
-      contents.metadata = to_metadata(item.value());
-    } else {
-      contents.arrays[item.key()] = to_array(item.key(), item.value(), data);
-    }
-  }
-  check_arrays_fill(contents, data);
   return contents;
+}
+
+Header read_header(const OpenFile& file, std::uint64_t most_bytes) {
+  std::uint64_t length = 0;
+  const bool has_length = file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (checked_length(length, has_length ? file.size() : 0) > most_bytes) {
+    refuse("its header takes ", length, " bytes, and may take ", most_bytes);
+  }
+  std::string text(length, ' ');
+  if (!file.read(kLengthBytes, std::as_writable_bytes(std::span(text))))
+    refuse("its header cannot be read");
+  return parse_header(text, file.size());
 }
 
 Dims parse_shape(const std::string& text, const std::string& owner) {

@@ -24,6 +24,16 @@ Prepared::Prepared(Draft draft, const std::string& config) : draft_(std::move(dr
   }
 }
 
+void Prepared::compile() const {
+  for (std::size_t i = 0; i < plans_.size(); ++i) plans_[i]->compile(draft_.parts[i]);
+}
+
+std::size_t Prepared::workspace_bytes() const {
+  std::size_t most = 0;
+  for (const auto& plan : plans_) most = std::max(most, plan->workspace_bytes());
+  return most;
+}
+
 void Prepared::run(const Context& context) const {
   for (std::size_t i = 0; i < plans_.size(); ++i) plans_[i]->run(draft_.parts[i], context);
 }

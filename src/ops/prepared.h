@@ -20,6 +20,10 @@ class Prepared {
   /// Of the arrays that it was prepared for, numbered as in Draft.
   [[nodiscard]] std::span<void* const> addresses() const { return draft_.addresses; }
 
+  /// Does what the first run would otherwise do slowly. It touches no array.
+  void compile() const;
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
   /// Runs on the arrays that it was prepared for.
   void run(const Context& context) const;
 

@@ -1,10 +1,12 @@
 #include "plan/devices.h"
 
 #include "cpu/backend.h"
+#include "cpu/runtime/executor.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/meter.h"
 #include "cuda/backend.h"
 #include "cuda/runtime/driver.h"
+#include "cuda/runtime/executor.h"
 #include "cuda/runtime/gpu.h"
 #include "cuda/runtime/meter.h"
 
@@ -39,6 +41,10 @@ void prefer_huge_pages(void* data, std::size_t bytes) { cpu::prefer_huge_pages(d
 
 std::unique_ptr<Meter> open_meter(Device device, const Context& context) {
   return is_cpu(device) ? cpu::open_meter() : cuda::open_meter(device.index, context);
+}
+
+std::unique_ptr<Executor> open_executor(Device device) {
+  return is_cpu(device) ? cpu::open_executor() : cuda::open_executor(device.index);
 }
 
 std::string device_name(Device device) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/backend.h"
+#include "core/executor.h"
 #include "core/meter.h"
 
 namespace sateen::detail {
@@ -22,6 +23,8 @@ void prefer_huge_pages(void* data, std::size_t bytes);
 
 /// Null if the context's stream is being captured.
 std::unique_ptr<Meter> open_meter(Device device, const Context& context);
+
+std::unique_ptr<Executor> open_executor(Device device);
 
 /// The same on every machine with such a device: "cuda: NVIDIA H200".
 std::string device_name(Device device);

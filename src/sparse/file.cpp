@@ -8,7 +8,6 @@
 #include "core/files.h"
 #include "core/support.h"
 #include "sparse/pattern.h"
-#include "io/safetensors.h"
 
 namespace sateen::detail {
 namespace {
@@ -18,7 +17,6 @@ using safetensors::Contents;
 
 constexpr const char* kFormatKey = "sateen.format";
 constexpr const char* kFormat = "1";
-constexpr std::string_view kPatternSuffix = ".pattern";
 /// In the order of DType.
 constexpr std::array<std::string_view, 3> kValueTypes = {"F32", "F16", "BF16"};
 
@@ -47,28 +45,6 @@ DType type_of_values(const Contents& contents, const std::string& name) {
   throw ValueError(concat("it needs an array \"", name, "\" of F32, F16 or BF16"));
 }
 
-PortableTensor take_tensor(Contents& contents, const std::string& name, std::string_view pattern) {
-  const auto shape_text = contents.metadata.find(name + ".shape");
-  if (shape_text == contents.metadata.end()) throw ValueError(concat('"', name, "\" has no shape"));
-  const Dims shape = safetensors::parse_shape(shape_text->second, name);
-  if (shape.empty()) throw ValueError(concat('"', name, "\" has no axes"));
-
-  Portable matrix;
-  matrix.dtype = type_of_values(contents, name + ".values");
-  matrix.form = {parse_pattern(concat('"', name, '"'), pattern), rows_of(shape), shape.back()};
-  const SparseForm& form = matrix.form;
-  matrix.values = take<std::byte>(contents, name + ".values",
-                                  kValueTypes[static_cast<int>(matrix.dtype)], values_shape(form));
-  matrix.positions = take<std::uint8_t>(contents, name + ".positions", "U8", positions_shape(form));
-  if (form.pattern.gathers()) {
-    matrix.columns = take<std::uint8_t>(contents, name + ".columns", "U8", columns_shape(form));
-  }
-  if (const std::string fault = find_fault(matrix); !fault.empty()) {
-    throw ValueError(concat("in \"", name, "\", ", fault));
-  }
-  return {shape, std::move(matrix)};
-}
-
 PortableTensors take_tensors(Contents contents) {
   const auto format = contents.metadata.find(kFormatKey);
   if (format == contents.metadata.end()) throw ValueError("it was not written by Sateen's save");
@@ -91,21 +67,45 @@ PortableTensors take_tensors(Contents contents) {
 
 std::string encode_tensors(const PortableTensors& tensors) {
   Contents contents{.metadata = {{kFormatKey, kFormat}}, .arrays = {}};
-  for (const auto& [name, tensor] : tensors) {
-    const auto& [dtype, form, values, positions, columns] = tensor.matrix;
-    contents.metadata[concat(name, kPatternSuffix)] = pattern_name(form.pattern);
-    contents.metadata[name + ".shape"] = to_string(tensor.shape);
-    contents.arrays[name + ".values"] =
-        to_array(kValueTypes[static_cast<int>(dtype)], values_shape(form), values);
-    contents.arrays[name + ".positions"] = to_array("U8", positions_shape(form), positions);
-    if (form.pattern.gathers()) {
-      contents.arrays[name + ".columns"] = to_array("U8", columns_shape(form), columns);
-    }
-  }
+  for (const auto& [name, tensor] : tensors) add_tensor(contents, name, tensor);
   return safetensors::encode(contents);
 }
 
 }  // namespace
+
+void add_tensor(Contents& contents, const std::string& name, const PortableTensor& tensor) {
+  const auto& [dtype, form, values, positions, columns] = tensor.matrix;
+  contents.metadata[concat(name, kPatternSuffix)] = pattern_name(form.pattern);
+  contents.metadata[name + ".shape"] = to_string(tensor.shape);
+  contents.arrays[name + ".values"] =
+      to_array(kValueTypes[static_cast<int>(dtype)], values_shape(form), values);
+  contents.arrays[name + ".positions"] = to_array("U8", positions_shape(form), positions);
+  if (form.pattern.gathers()) {
+    contents.arrays[name + ".columns"] = to_array("U8", columns_shape(form), columns);
+  }
+}
+
+PortableTensor take_tensor(Contents& contents, const std::string& name, std::string_view pattern) {
+  const auto shape_text = contents.metadata.find(name + ".shape");
+  if (shape_text == contents.metadata.end()) throw ValueError(concat('"', name, "\" has no shape"));
+  const Dims shape = safetensors::parse_shape(shape_text->second, name);
+  if (shape.empty()) throw ValueError(concat('"', name, "\" has no axes"));
+
+  Portable matrix;
+  matrix.dtype = type_of_values(contents, name + ".values");
+  matrix.form = {parse_pattern(concat('"', name, '"'), pattern), rows_of(shape), shape.back()};
+  const SparseForm& form = matrix.form;
+  matrix.values = take<std::byte>(contents, name + ".values",
+                                  kValueTypes[static_cast<int>(matrix.dtype)], values_shape(form));
+  matrix.positions = take<std::uint8_t>(contents, name + ".positions", "U8", positions_shape(form));
+  if (form.pattern.gathers()) {
+    matrix.columns = take<std::uint8_t>(contents, name + ".columns", "U8", columns_shape(form));
+  }
+  if (const std::string fault = find_fault(matrix); !fault.empty()) {
+    throw ValueError(concat("in \"", name, "\", ", fault));
+  }
+  return {shape, std::move(matrix)};
+}
 
 void write_tensors(const std::filesystem::path& path, const PortableTensors& tensors) {
   try {

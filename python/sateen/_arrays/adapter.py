@@ -11,6 +11,8 @@ from sateen import _core
 Array: TypeAlias = Any
 
 _FLOAT_NAMES = ("float32", "float16", "bfloat16")
+_INT32 = _core.DType.int32
+_INTEGERS = (_INT32, _core.DType.int64, _core.DType.uint8)
 
 
 class Adapter(abc.ABC):
@@ -21,11 +23,15 @@ class Adapter(abc.ABC):
     """Where it has arrays: "cpu", "cuda" or both."""
 
     @abc.abstractmethod
-    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
-        """Describes the array in place, or raises if its memory would be misread.
+    def any_view(self, array: Array, operation: str, name: str) -> _core.View:
+        """Describes an array of any of the core's types in place, or raises if it would be misread."""
 
-        `int32` asks for that type, which is otherwise refused.
-        """
+    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
+        """The same for floats and booleans, or with `int32` for that type alone."""
+        view = self.any_view(array, operation, name)
+        if view.dtype is not _INT32 if int32 else view.dtype in _INTEGERS:
+            raise unsupported_type(array.dtype, operation, name, int32)
+        return view
 
     @abc.abstractmethod
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:

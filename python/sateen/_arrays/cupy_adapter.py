@@ -34,9 +34,9 @@ class _CuPyAdapter(Adapter):
     framework = "CuPy"
     devices = ("cuda",)
 
-    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
+    def any_view(self, array: Array, operation: str, name: str) -> _core.View:
         memory = array.data
-        return strided_view(array, memory.ptr, memory.device_id, False, operation, name, int32)
+        return strided_view(array, memory.ptr, memory.device_id, False, operation, name)
 
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         with like.device:

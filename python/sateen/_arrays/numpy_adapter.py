@@ -12,8 +12,6 @@ import numpy as np
 from sateen import _core
 from sateen._arrays.adapter import Adapter, Array, unsupported_type
 
-_INT32 = _core.DType.int32
-
 
 @functools.cache
 def _core_dtype(dtype: np.dtype[Any]) -> _core.DType | None:
@@ -39,12 +37,11 @@ def strided_view(
     read_only: bool,
     operation: str,
     name: str,
-    int32: bool,
 ) -> _core.View:
     """Describes an array that has NumPy's `dtype`, `shape` and `strides`."""
     dtype = _core_dtype(array.dtype)
-    if dtype is None or (dtype is _INT32) != int32:
-        raise unsupported_type(array.dtype, operation, name, int32)
+    if dtype is None:
+        raise unsupported_type(array.dtype, operation, name)
     if not array.dtype.isnative:
         raise TypeError(
             f"{operation}: {name} is not in this machine's byte order; "
@@ -60,9 +57,9 @@ class _NumPyAdapter(Adapter):
     framework = "NumPy"
     devices = ("cpu",)
 
-    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
+    def any_view(self, array: Array, operation: str, name: str) -> _core.View:
         read_only = not array.flags.writeable
-        return strided_view(array, array.ctypes.data, None, read_only, operation, name, int32)
+        return strided_view(array, array.ctypes.data, None, read_only, operation, name)
 
     def empty(self, like: Array, shape: tuple[int, ...], dtype: str | None) -> Array:
         return np.empty(shape, like.dtype if dtype is None else numpy_dtype(dtype))

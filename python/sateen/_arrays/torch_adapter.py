@@ -63,7 +63,7 @@ class _TorchAdapter(Adapter):
     framework = "PyTorch"
     devices = ("cpu", "cuda")
 
-    def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
+    def any_view(self, array: Array, operation: str, name: str) -> _core.View:
         if needs_gradient(array):
             raise gradient_error(operation, name)
         # A tracer would record the result's allocation, and nothing that fills it.
@@ -76,8 +76,6 @@ class _TorchAdapter(Adapter):
             raise ValueError(
                 f"{operation}: {name} is a lazily negated view; pass its .resolve_neg()"
             )
-        if (array.dtype is torch.int32) != int32:
-            raise unsupported_type(array.dtype, operation, name, int32)
         try:
             return _core.from_dlpack(to_dlpack(array))
         except (BufferError, RuntimeError, TypeError, ValueError) as error:

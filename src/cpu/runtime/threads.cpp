@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
 #include <exception>
+#include <utility>
 #include <vector>
 
 #include "core/support.h"
@@ -42,6 +44,73 @@ int num_threads() {
 }
 
 namespace detail::cpu {
+namespace {
+
+/// The threads of `in_one_region`. The first posts jobs, and the others serve them.
+class Team {
+ public:
+  using Job = std::function<void(int thread)>;
+
+  void run(const Job& job) {
+    post(&job);
+    job(0);
+    for (int left = busy_; left != 0; left = busy_) await_change(busy_, left);
+  }
+  void dismiss() { post(nullptr); }
+
+  void serve(int thread) {
+    for (int seen = 0;; ++seen) {
+      await_change(posted_, seen);
+      if (job_ == nullptr) return;
+      (*job_)(thread);
+      if (--busy_ == 0) busy_.notify_one();
+    }
+  }
+
+ private:
+  void post(const Job* job) {
+    job_ = job;
+    busy_ = omp_get_num_threads() - 1;
+    ++posted_;
+    posted_.notify_all();
+  }
+
+  /// It spins for several times as long as a sleeper takes to wake, and then gives up its core.
+  static void await_change(const std::atomic<int>& word, int old) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
+    while (word == old && std::chrono::steady_clock::now() < end) {
+    }
+    word.wait(old);
+  }
+
+  const Job* job_ = nullptr;
+  alignas(128) std::atomic<int> posted_ = 0;
+  alignas(128) std::atomic<int> busy_ = 0;
+};
+
+/// Set on the first thread of a team, except while that runs a job.
+thread_local Team* led_team = nullptr;
+
+}  // namespace
+
+void in_one_region(const std::function<void()>& body) {
+  Team team;
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(num_threads())
+  if (const int thread = omp_get_thread_num(); thread > 0) {
+    team.serve(thread);
+  } else {
+    led_team = &team;
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    led_team = nullptr;
+    team.dismiss();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
 
 std::optional<std::int64_t> Tasks::take() {
   for (; finished_runs_ < runs_.size(); ++finished_runs_) {
@@ -76,10 +145,8 @@ void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks
   std::fegetenv(&callers);
   std::exception_ptr failure;
   std::atomic_flag failed;
-  // The team is always of full size: GCC's OpenMP ends the threads that a smaller one leaves out,
-  // and the next layer would have to start them again.
-#pragma omp parallel num_threads(std::max(threads, num_threads()))
-  if (const int thread = omp_get_thread_num(); thread < threads) {
+  const auto job = [&](int thread) {
+    if (thread >= threads) return;
     std::fenv_t own;
     std::fegetenv(&own);
     std::fesetenv(&callers);
@@ -90,6 +157,15 @@ void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks
       if (!failed.test_and_set()) failure = std::current_exception();
     }
     std::fesetenv(&own);
+  };
+  if (Team* const team = std::exchange(led_team, nullptr)) {
+    team->run(std::ref(job));
+    led_team = team;
+  } else {
+    // The team is always of full size: GCC's OpenMP ends the threads that a smaller one leaves out,
+    // and the next layer would have to start them again.
+#pragma omp parallel num_threads(std::max(threads, num_threads()))
+    job(omp_get_thread_num());
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -36,4 +36,8 @@ class Tasks {
 /// rethrown after all have returned.
 void in_parallel(int threads, std::int64_t tasks, const std::function<void(Tasks&)>& work);
 
+/// Calls `body` on this thread inside one parallel region, whose other threads serve its calls of
+/// `in_parallel`. They stay awake between those, whatever OpenMP's wait policy is.
+void in_one_region(const std::function<void()>& body);
+
 }  // namespace sateen::detail::cpu

@@ -29,6 +29,23 @@ HWY_INLINE bool all_equal(Vector x, float value) {
   return hn::AllTrue(Floats(), x == splat(value));
 }
 
+/// For functions that models call on few elements.
+HWY_INLINE Vector by_lane(Vector x, Vector y, float (*function)(float, float)) {
+  HWY_ALIGN float first[kLanes];
+  HWY_ALIGN float second[kLanes];
+  hn::Store(x, Floats(), first);
+  hn::Store(y, Floats(), second);
+  for (int lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
+  return hn::Load(Floats(), first);
+}
+
+template <class Element>
+HWY_INLINE Vector rounded(Vector x) {
+  typename Element::Storage lanes[kLanes];
+  Element::store(x, lanes);
+  return Element::load(Floats(), lanes);
+}
+
 HWY_INLINE Vector add(Vector a, Vector b) { return a + b; }
 HWY_INLINE Vector subtract(Vector a, Vector b) { return a - b; }
 HWY_INLINE Vector multiply(Vector a, Vector b) { return a * b; }
@@ -72,12 +89,7 @@ HWY_INLINE Vector power(Vector x, Vector y) {
   if (all_equal(y, -0.5f)) return rsqrt(x);
   if (all_equal(y, -1.0f)) return splat(1.0f) / x;
   // exp(y log x) in float32 would be off by up to 100 units in the last place.
-  HWY_ALIGN float bases[kLanes];
-  HWY_ALIGN float exponents[kLanes];
-  hn::Store(x, Floats(), bases);
-  hn::Store(y, Floats(), exponents);
-  for (int lane = 0; lane < kLanes; ++lane) bases[lane] = std::pow(bases[lane], exponents[lane]);
-  return hn::Load(Floats(), bases);
+  return by_lane(x, y, [](float a, float b) { return std::pow(a, b); });
 }
 
 HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(x < splat(0.0f), x); }
@@ -94,6 +106,39 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh u) / 2 = 1 / (1 + exp(-2u)), for u = sqrt(2 / pi) (x + 0.044715 x^3).
   return x / (splat(1.0f) + exp(x * math::polynomial(x * x, -1.59576912f, -0.0713548163f)));
 }
+
+HWY_INLINE Vector expm1(Vector x) {
+  // Near 0 the difference would cancel; the series' next term is below 1e-8 of its sum there.
+  const Vector series = x * math::polynomial(x, 1.0f, 1 / 2.0f, 1 / 6.0f, 1 / 24.0f, 1 / 120.0f,
+                                             1 / 720.0f, 1 / 5040.0f, 1 / 40320.0f, 1 / 362880.0f);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.5f), series, exp(x) - splat(1.0f));
+}
+HWY_INLINE Vector erf(Vector x) {
+  const Vector series = x * math::polynomial(x * x, 1.12837917f, -0.376126389f, 0.112837917f,
+                                             -0.0268661706f, 0.00522397763f, -0.000854832702f);
+  const Vector far = hn::MulSub(splat(2.0f), math::normal_cdf(x * splat(1.41421356f)), splat(1.0f));
+  return hn::IfThenElse(hn::Abs(x) >= splat(0.5f), far, series);
+}
+HWY_INLINE Vector log1p(Vector x) {
+  return by_lane(x, x, [](float a, float) { return std::log1p(a); });
+}
+HWY_INLINE Vector sin(Vector x) {
+  return by_lane(x, x, [](float a, float) { return std::sin(a); });
+}
+HWY_INLINE Vector cos(Vector x) {
+  return by_lane(x, x, [](float a, float) { return std::cos(a); });
+}
+HWY_INLINE Vector fmod(Vector x, Vector y) {
+  return by_lane(x, y, [](float a, float b) { return std::fmod(a, b); });
+}
+HWY_INLINE Vector floor(Vector x) {
+  return by_lane(x, x, [](float a, float) { return std::floor(a); });
+}
+HWY_INLINE Vector round(Vector x) {
+  return by_lane(x, x, [](float a, float) { return std::nearbyint(a); });
+}
+HWY_INLINE Vector as_float16(Vector x) { return rounded<Float16>(x); }
+HWY_INLINE Vector as_bfloat16(Vector x) { return rounded<BFloat16>(x); }
 
 }  // namespace operations
 

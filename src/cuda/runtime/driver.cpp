@@ -42,6 +42,9 @@ Driver open_driver() {
   find(api.launch, "cuLaunchKernelEx");
   find(api.allocate, "cuMemAlloc_v2");
   find(api.free, "cuMemFree_v2");
+  find(api.allocate_host, "cuMemHostAlloc");
+  find(api.free_host, "cuMemFreeHost");
+  find(api.wait_for_event, "cuStreamWaitEvent");
   find(api.allocate_on_stream, "cuMemAllocAsync");
   find(api.free_on_stream, "cuMemFreeAsync");
   find(api.encode_tensor_map, "cuTensorMapEncodeTiled");

@@ -50,6 +50,8 @@ struct Driver {
   Status (*launch)(const LaunchConfig*, void*, void**, void**);
   Status (*allocate)(void**, std::size_t);
   Status (*free)(void*);
+  Status (*allocate_host)(void**, std::size_t, unsigned flags);
+  Status (*free_host)(void*);
   Status (*allocate_on_stream)(void**, std::size_t, void*);
   Status (*free_on_stream)(void*, void*);
   Status (*encode_tensor_map)(void* map, int type, unsigned rank, void* address,
@@ -71,6 +73,7 @@ struct Driver {
   Status (*destroy_stream)(void*);
   Status (*create_event)(void**, unsigned flags);
   Status (*record_event)(void*, void* stream);
+  Status (*wait_for_event)(void* stream, void* event, unsigned flags);
   Status (*query_event)(void*);
   Status (*elapsed_time)(float* milliseconds, void* start, void* stop);
   Status (*destroy_event)(void*);

@@ -2,54 +2,16 @@
 
 #include <list>
 
-#include "core/support.h"
+#include "core/fixed_allocator.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/gpu.h"
 #include "cuda/runtime/memory.h"
+#include "cuda/runtime/streams.h"
 
 namespace sateen::detail::cuda {
 namespace {
 
-constexpr int kL2CacheSize = 38;            // CUdevice_attribute
-constexpr unsigned kNonBlockingStream = 1;  // CUstream_flags
-
-/// A stream, event or graph.
-using Handle = std::unique_ptr<void, Status (*)(void*)>;
-
-template <class... Arguments>
-Handle create(Status (*make)(void**, Arguments...), Status (*destroy)(void*), const char* action,
-              std::type_identity_t<Arguments>... arguments) {
-  void* handle = nullptr;
-  check(make(&handle, arguments...), action);
-  return {handle, destroy};
-}
-
-/// Gives every run the same workspace, so that a graph holds no allocation.
-class FixedAllocator final : public Allocator {
- public:
-  static constexpr std::int64_t kAlignment = 256;
-
-  void use(std::span<std::byte> buffer) { buffer_ = buffer; }
-
-  void* allocate(std::size_t bytes) override {
-    if (used_ + bytes > buffer_.size()) {
-      throw DeviceError("a plan asked for more workspace than it had declared");
-    }
-    std::byte* block = buffer_.data() + used_;
-    used_ += round_up(static_cast<std::int64_t>(bytes), kAlignment);
-    ++blocks_;
-    return block;
-  }
-
-  void deallocate(void* /*pointer*/) noexcept override {
-    if (--blocks_ == 0) used_ = 0;
-  }
-
- private:
-  std::span<std::byte> buffer_;
-  std::size_t used_ = 0;
-  int blocks_ = 0;
-};
+constexpr int kL2CacheSize = 38;  // CUdevice_attribute
 
 class CudaMeter final : public Meter {
  public:
@@ -69,7 +31,7 @@ class CudaMeter final : public Meter {
 
   void reserve_workspace(std::size_t bytes) override {
     if (bytes == 0) return;
-    bytes += 16 * FixedAllocator::kAlignment;  // A plan may take it in several parts.
+    bytes = FixedAllocator::room_for(bytes);
     workspace_.use({allocate(bytes), bytes});
   }
 
@@ -102,39 +64,18 @@ class CudaMeter final : public Meter {
   }
 
   Stopwatch stopwatch(const Plan& plan, std::span<const Problem> calls) override {
-    void* graph = graphs_.emplace_back(capture(plan, calls)).get();
-    check(api_.upload_graph(graph, stream_.get()), "uploading a graph");
+    const auto run_all = [&] {
+      for (const Problem& call : calls) run(plan, call);
+    };
+    void* graph = graphs_.emplace_back(capture(stream_.get(), run_all)).get();
     return [this, graph, count = calls.size()] {
-      // On an idle GPU the time would include the host's launch, which rivals short kernels.
-      if (count > 1) check(api_.launch_graph(graph, stream_.get()), "launching a graph");
-      check(api_.record_event(start_.get(), stream_.get()), "recording an event");
-      check(api_.launch_graph(graph, stream_.get()), "launching a graph");
-      check(api_.record_event(stop_.get(), stream_.get()), "recording an event");
-      wait_for(stream_.get());
-      float milliseconds = 0;
-      check(api_.elapsed_time(&milliseconds, start_.get(), stop_.get()), "reading a time");
-      return 1e3 * milliseconds / static_cast<double>(count);
+      return graph_microseconds(graph, stream_.get(), count > 1) / static_cast<double>(count);
     };
   }
 
  private:
   void wait_for(void* stream) const {
     check(api_.synchronize_stream(stream), "waiting for the GPU");
-  }
-
-  Handle capture(const Plan& plan, std::span<const Problem> calls) {
-    check(api_.begin_capture(stream_.get(), RelaxedCaptureScope::kMode), "capturing a graph");
-    void* captured = nullptr;
-    try {
-      for (const Problem& call : calls) run(plan, call);
-    } catch (...) {
-      if (api_.end_capture(stream_.get(), &captured) == 0) api_.destroy_graph(captured);
-      throw;
-    }
-    check(api_.end_capture(stream_.get(), &captured), "capturing a graph");
-    const Handle graph(captured, api_.destroy_graph);
-    return create(api_.instantiate_graph, api_.destroy_executable_graph, "instantiating a graph",
-                  graph.get(), 0);
   }
 
   const Driver& api_ = driver();
@@ -145,22 +86,9 @@ class CudaMeter final : public Meter {
   RelaxedCaptureScope relaxed_;
   std::list<Workspace> blocks_;
   FixedAllocator workspace_;
-  Handle stream_ =
-      create(api_.create_stream, api_.destroy_stream, "creating a stream", kNonBlockingStream);
-  Handle start_ = create(api_.create_event, api_.destroy_event, "creating an event", 0);
-  Handle stop_ = create(api_.create_event, api_.destroy_event, "creating an event", 0);
+  Handle stream_ = create_stream();
   std::vector<Handle> graphs_;
 };
-
-bool is_capturing(void* stream) {
-  // The default stream answers so while a stream that it would wait for is being captured.
-  constexpr Status kImplicitCapture = 906;
-  int capture_status = 0;
-  const Status status = driver().capture_status(stream, &capture_status);
-  if (status == kImplicitCapture) return true;
-  check(status, "querying a stream");
-  return capture_status != 0;
-}
 
 }  // namespace
 

@@ -104,7 +104,22 @@ struct Operations {
   }
   static SATEEN_INLINE float rsqrt(float x) { return rsqrtf(x); }
 
+  static SATEEN_INLINE float expm1(float x) { return expm1f(x); }
+  static SATEEN_INLINE float log1p(float x) { return log1pf(x); }
+  static SATEEN_INLINE float erf(float x) { return erff(x); }
+  static SATEEN_INLINE float sin(float x) { return sinf(x); }
+  static SATEEN_INLINE float cos(float x) { return cosf(x); }
+  static SATEEN_INLINE float floor(float x) { return floorf(x); }
+  static SATEEN_INLINE float round(float x) { return rintf(x); }
+  static SATEEN_INLINE float fmod(float a, float b) { return fmodf(a, b); }
+  static SATEEN_INLINE float as_float16(float x) { return rounded<Type::float16>(x); }
+  static SATEEN_INLINE float as_bfloat16(float x) { return rounded<Type::bfloat16>(x); }
+
  private:
+  template <Type kType>
+  static SATEEN_INLINE float rounded(float x) {
+    return unpack_pair<kType>(pack_pair<kType>(x, 0.0f)).x;
+  }
   static SATEEN_INLINE float fast_exp2(float x) {
     float y;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));

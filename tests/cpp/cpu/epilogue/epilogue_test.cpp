@@ -14,6 +14,13 @@ INSTANTIATE_TEST_SUITE_P(, CpuEpilogue, ::testing::ValuesIn(targets()), OnEveryT
 
 double gelu_argument(double x) { return std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x); }
 
+double nearest(double x, DType dtype, double least_step) {
+  if (x == 0 || !std::isfinite(x)) return x;
+  const double step = std::max(std::ldexp(element_type(dtype).epsilon, std::ilogb(x)), least_step);
+  const double rounded = std::nearbyint(x / step) * step;
+  return std::abs(rounded) > element_type(dtype).largest ? x * INFINITY : rounded;
+}
+
 double reference(Op op, double a, double b, double c) {
   // clang-format off
   switch (op) {
@@ -46,6 +53,16 @@ double reference(Op op, double a, double b, double c) {
     case Op::log: return std::log(a);
     case Op::sqrt: return std::sqrt(a);
     case Op::rsqrt: return 1 / std::sqrt(a);
+    case Op::expm1: return std::expm1(a);
+    case Op::log1p: return std::log1p(a);
+    case Op::erf: return std::erf(a);
+    case Op::sin: return std::sin(a);
+    case Op::cos: return std::cos(a);
+    case Op::floor: return std::floor(a);
+    case Op::round: return std::nearbyint(a);
+    case Op::fmod: return std::fmod(a, b);
+    case Op::as_float16: return nearest(a, DType::float16, 0x1p-24);
+    case Op::as_bfloat16: return nearest(a, DType::bfloat16, 0x1p-133);
     case Op::product: case Op::operand: case Op::scalar: case Op::index: break;
   }
   // clang-format on
@@ -56,6 +73,7 @@ double reference(Op op, double a, double b, double c) {
   // 2 * FLT_EPSILON is between 2 and 4 units in the last place.
   double bound = 2 * FLT_EPSILON * std::abs(expected) + FLT_TRUE_MIN;
   if (op == Op::gelu || op == Op::gelu_tanh) bound = 1.8e-7 * std::abs(x) + FLT_TRUE_MIN;
+  if (op == Op::erf || op == Op::expm1) bound *= 2;
   // As in PyTorch, exp(-x) overflows below -88.7, where these are under 3e-37.
   if (op == Op::silu || op == Op::sigmoid) bound += 3e-37;
 

@@ -1,0 +1,80 @@
+// What an Engine holds. It prepares the model once for each set of shapes.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "graph/engine/device_residents.h"
+#include "graph/model/description.h"
+#include "graph/schedule/executable.h"
+#include "sateen/runtime.h"
+
+namespace sateen::detail::graph {
+
+/// Its errors give the cause alone.
+class Runtime {
+ public:
+  using Views = std::vector<TensorView>;
+
+  /// Checks the model for its example shapes, if it has them, and packs the weights for those.
+  static Engine make(Description model, Weights weights, const EngineOptions& options);
+  /// For importers. It copies the weights, after the work on the stream.
+  static Engine make(std::string graph, const std::map<std::string, TensorView>& weights,
+                     const std::map<std::string, std::string>& patterns,
+                     const EngineOptions& options, void* stream = nullptr);
+
+  Runtime(Description model, Weights weights, const EngineOptions& options);
+
+  [[nodiscard]] const Description& model() const { return model_; }
+  [[nodiscard]] Device device() const { return executor_->device(); }
+  [[nodiscard]] Weights weights();
+
+  std::vector<EngineOutput> outputs_for(const Views& inputs);
+  void run(const Views& inputs, const Views& outputs, void* stream);
+  void update_weights(const std::map<std::string, TensorView>& arrays, void* stream);
+  EngineReport report(const Views& inputs, void* stream);
+  void tune(const Views& inputs, void* stream, const std::function<void(int, int)>& progress);
+
+ private:
+  /// The model for one set of shapes.
+  struct Prepared {
+    std::vector<Dims> shapes;
+    Schedule schedule;
+    std::optional<Executable> executable = {};
+    /// What the executable's plans were chosen under.
+    std::pair<std::uint64_t, Float32Precision> settings = {};
+    /// The first run goes step by step, since it may make layouts of filters. The second records.
+    bool has_run = false;
+    Executor::Work replay = {};
+    std::uint64_t tuned_in = 0;
+  };
+
+  void in_turn(void* stream, const std::function<void()>& work);
+  [[nodiscard]] std::vector<Dims> checked_shapes(const Views& inputs) const;
+  void check_array(const std::string& name, const TensorView& array, DType dtype) const;
+  void check_fault(std::string_view when);
+
+  Prepared& prepare(const std::vector<Dims>& shapes);
+  [[nodiscard]] Schedule schedule_for(const std::vector<Dims>& shapes, const Weights& weights);
+  const Executable& bind(Prepared& prepared);
+  void copy_in(const Prepared& prepared, const Views& inputs, void* stream);
+  /// Does `work` on each step in order, and then puts the state back.
+  void rehearse(Prepared& prepared, const Views& inputs, void* stream,
+                const std::function<void(std::size_t)>& work);
+  void tune(Prepared& prepared, const Views& inputs, void* stream,
+            const std::function<void(int, int)>& progress);
+
+  const Description model_;
+  const bool without_winograd_;
+  std::mutex mutex_;
+  Weights weights_;
+  const std::unique_ptr<Executor> executor_;
+  DeviceResidents residents_;
+  /// All sets of shapes share it.
+  std::shared_ptr<void> arena_;
+  std::size_t arena_bytes_ = 0;
+  /// The latest to be used is first.
+  std::list<Prepared> prepared_;
+};
+
+}  // namespace sateen::detail::graph

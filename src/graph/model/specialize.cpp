@@ -1,0 +1,80 @@
+#include "graph/model/specialize.h"
+
+#include <algorithm>
+
+#include "graph/model/operators.h"
+
+namespace sateen::detail::graph {
+namespace {
+
+Value weight_or_state(Builder& builder, const Weights& weights, const std::string& name,
+                      bool state) {
+  const auto found = weights.find(name);
+  if (found == weights.end()) reject("there is no weight \"", name, '"');
+  const auto& stored = found->second;
+  return builder.add(state ? Operation(op::State{stored}) : op::Weight{stored}, stored->dtype(),
+                     stored->shape());
+}
+
+Value model_input(Builder& builder, const Description& model, const std::string& name,
+                  std::span<const Dims> shapes) {
+  const auto found = std::ranges::find(model.inputs, name, &Description::Input::name);
+  if (found == model.inputs.end()) reject("there is no such input");
+  const auto index = static_cast<int>(found - model.inputs.begin());
+  if (shapes[index].product() == 0)
+    return builder.literal(Array::empty(found->dtype, shapes[index]));
+  return builder.add(op::Input{index}, found->dtype, shapes[index]);
+}
+
+}  // namespace
+
+const Operator* find_operator(std::string_view name) {
+  static const OperatorTable table = [] {
+    OperatorTable all = {{"input", {}}, {"weight", {}}, {"state", {}}};
+    for (const auto make : {elementwise_operators, layout_operators, reducing_operators,
+                            layer_operators, window_operators}) {
+      all.merge(make());
+    }
+    return all;
+  }();
+  const auto found = table.find(name);
+  return found != table.end() ? &found->second : nullptr;
+}
+
+Graph specialize(const Description& model, const Weights& weights, std::span<const Dims> shapes) {
+  model.check_shapes(shapes);
+  Builder builder;
+  Values values;
+  for (const Description::Node& node : model.nodes) {
+    builder.origin = static_cast<int>(values.size());
+    try {
+      const Operator& make = *find_operator(node.op);
+      values.push_back(make ? make(Arguments(builder, node, values))
+                       : node.op == "input"
+                           ? model_input(builder, model, node.name, shapes)
+                           : weight_or_state(builder, weights, node.name, node.op == "state"));
+    } catch (const DamagedFile&) {
+      throw;
+    } catch (const std::invalid_argument& fault) {
+      reject("at ", model.place_of(builder.origin), ", ", fault.what());
+    }
+  }
+
+  std::vector<Id> outputs;
+  std::vector<Graph::Update> updates;
+  std::set<std::string_view> updated;
+  for (const auto& output : model.outputs) outputs.push_back(values[output.value].id);
+  for (const auto& [name, number] : model.updates) {
+    const Value state = weight_or_state(builder, weights, name, true);
+    const Value value = values[number];
+    if (value.shape() != state.shape() || value.dtype() != state.dtype() ||
+        !updated.insert(name).second) {
+      reject("the state \"", name, "\" is ", state.dtype(), " of shape ", state.shape(),
+             ", and needs one such update, not ", value.dtype(), " of shape ", value.shape());
+    }
+    if (value.id != state.id) updates.push_back({state.id, value.id});
+  }
+  return builder.graph().extract(std::move(outputs), std::move(updates));
+}
+
+}  // namespace sateen::detail::graph

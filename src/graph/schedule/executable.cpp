@@ -1,0 +1,123 @@
+#include "graph/schedule/executable.h"
+
+#include <atomic>
+#include <future>
+#include <thread>
+
+#include "core/fixed_allocator.h"
+#include "graph/schedule/layer_calls.h"
+
+namespace sateen::detail::graph {
+namespace {
+
+/// Those of the buffers, and then of each step's workspace. Step 0 copies the inputs in, and the
+/// last copies the outputs out.
+std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
+  const int end = static_cast<int>(schedule.steps.size()) + 1;
+  std::vector<Lifetime> lifetimes(schedule.buffers.size(), {0, end, 0});
+  const auto use = [&](const Place& place, int step) {
+    const Buffer& buffer = schedule.buffers[place.buffer];
+    Lifetime& lifetime = lifetimes[place.buffer];
+    lifetime = {buffer.resident ? 0 : buffer.bytes, std::min(lifetime.first, step),
+                std::max(lifetime.last, step)};
+  };
+  for (const auto& [index, place] : schedule.inputs) use(place, 0);
+  for (const Place& place : schedule.outputs) use(place, end);
+  int number = 0;
+  for (const Step& step : schedule.steps) {
+    ++number;
+    for (const Place& place : step.places) use(place, number);
+    // On the CPU, the calling thread keeps one workspace for all operations.
+    const auto* make =
+        schedule.device != Device::cpu() ? std::get_if<Step::MakeDraft>(&step.work) : nullptr;
+    const std::size_t workspace =
+        make != nullptr
+            ? Prepared((*make)(pretend_views(step.places, schedule.device)), {}).workspace_bytes()
+            : 0;
+    lifetimes.push_back({FixedAllocator::room_for(workspace), number, number});
+  }
+  return lifetimes;
+}
+
+}  // namespace
+
+Executable::Executable(const Schedule& schedule, Executor& executor,
+                       const std::function<std::shared_ptr<void>(std::size_t)>& arena)
+    : schedule_(schedule) {
+  const std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
+  plan_ = plan_arena(lifetimes);
+  arena_ = arena(plan_.bytes);
+  for (const Step& step : schedule.steps) {
+    const std::size_t block = schedule.buffers.size() + steps_.size();
+    Ready& ready = steps_.emplace_back();
+    if (!std::holds_alternative<Map>(step.work)) {
+      ready.layer.emplace(draft(step), std::string());
+      ready.workspace = {static_cast<std::byte*>(arena_.get()) + plan_.offsets[block],
+                         lifetimes[block].bytes};
+      continue;
+    }
+    Map map = std::get<Map>(step.work);
+    const auto address = [&](std::size_t i) {
+      return static_cast<std::byte*>(view(step.places[i]).data);
+    };
+    for (std::size_t i = 0; i < map.arrays.size(); ++i) map.arrays[i].data = address(i);
+    map.output.data = address(map.arrays.size());
+    map.fault = executor.fault();
+    ready.map = executor.plan(std::move(map));
+  }
+}
+
+TensorView Executable::view(const Place& place) const {
+  const auto& resident = schedule_.buffers[place.buffer].resident;
+  return view_of(place,
+                 resident ? static_cast<std::byte*>(resident->storage.get())
+                          : static_cast<std::byte*>(arena_.get()) + plan_.offsets[place.buffer],
+                 schedule_.device);
+}
+
+Draft Executable::draft(const Step& step) const {
+  std::vector<TensorView> views;
+  for (const Place& place : step.places) views.push_back(view(place));
+  return std::get<Step::MakeDraft>(step.work)(views);
+}
+
+void Executable::compile() const {
+  if (schedule_.device == Device::cpu()) return;
+  std::atomic<std::size_t> next = 0;
+  const auto take_steps = [&] {
+    for (std::size_t i = next++; i < steps_.size(); i = next++) {
+      steps_[i].map ? steps_[i].map->compile() : steps_[i].layer->compile();
+    }
+  };
+  // Repeated blocks share their kernels, so many threads only wait for another.
+  const std::size_t wanted = std::min<std::size_t>(2 * std::thread::hardware_concurrency(), 64);
+  std::vector<std::future<void>> threads(std::min(wanted, steps_.size()));
+  for (auto& thread : threads) thread = std::async(std::launch::async, take_steps);
+  for (auto& thread : threads) thread.get();
+}
+
+void Executable::run(void* stream) const {
+  for (std::size_t step = 0; step < steps_.size(); ++step) run_step(step, stream);
+}
+
+void Executable::run_step(std::size_t step, void* stream) const {
+  const Ready& ready = steps_[step];
+  if (ready.map) return ready.map->run(stream);
+  FixedAllocator allocator;
+  allocator.use(ready.workspace);
+  ready.layer->run({stream, &allocator});
+}
+
+void Executable::tune_step(std::size_t step, void* stream) const {
+  if (steps_[step].map) return run_step(step, stream);
+  Prepared(draft(schedule_.steps[step]), {}).run({stream});
+}
+
+Explanation Executable::explain_step(std::size_t step) const {
+  if (!steps_[step].map) return explain(draft(schedule_.steps[step]), {});
+  Explanation explanation;
+  explanation.config = steps_[step].map->config();
+  return explanation;
+}
+
+}  // namespace sateen::detail::graph

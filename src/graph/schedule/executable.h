@@ -1,0 +1,45 @@
+// A schedule with addresses and plans.
+#pragma once
+
+#include "core/executor.h"
+#include "graph/schedule/arena.h"
+#include "graph/schedule/schedule.h"
+#include "ops/prepared.h"
+
+namespace sateen::detail::graph {
+
+/// The schedule and the executor must outlive it.
+class Executable {
+ public:
+  /// Asks `arena` for memory of the size that it plans, and keeps that.
+  Executable(const Schedule& schedule, Executor& executor,
+             const std::function<std::shared_ptr<void>(std::size_t)>& arena);
+
+  /// Compiles the kernels side by side.
+  void compile() const;
+  void run(void* stream) const;
+  void run_step(std::size_t step, void* stream) const;
+  /// Plans a layer anew and runs it, which in a TuningScope tunes it.
+  void tune_step(std::size_t step, void* stream) const;
+  /// For a map, only the config is set.
+  [[nodiscard]] Explanation explain_step(std::size_t step) const;
+
+  [[nodiscard]] TensorView view(const Place& place) const;
+  [[nodiscard]] const ArenaPlan& plan() const { return plan_; }
+
+ private:
+  struct Ready {
+    std::unique_ptr<MapPlan> map;
+    std::optional<Prepared> layer;
+    std::span<std::byte> workspace;
+  };
+
+  [[nodiscard]] Draft draft(const Step& step) const;
+
+  const Schedule& schedule_;
+  ArenaPlan plan_;
+  std::shared_ptr<void> arena_;
+  std::vector<Ready> steps_;
+};
+
+}  // namespace sateen::detail::graph

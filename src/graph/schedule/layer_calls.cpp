@@ -1,0 +1,63 @@
+#include "graph/schedule/layer_calls.h"
+
+#include "epilogue/node.h"
+
+namespace sateen::detail::graph {
+namespace {
+
+Expr epilogue_of(const Fused& fused, std::span<const TensorView> operands) {
+  const std::vector<Expr> parts = chunk(acc, fused.parts);
+  std::vector<Expr> values;
+  for (const auto& [op, args] : fused.code) {
+    std::vector<Expr> inputs;
+    for (int i = 0; i < info(op).arity; ++i) inputs.push_back(values[args[i]]);
+    values.push_back(op == Op::product   ? parts[args[0]]
+                     : op == Op::operand ? load(operands[args[0]])
+                     : op == Op::scalar  ? Expr(fused.scalars[args[0]])
+                                         : detail::apply(op, inputs));
+  }
+  return values.back();
+}
+
+}  // namespace
+
+Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight) {
+  return [node, weight](std::span<const TensorView> in) {
+    const int own = node.own_inputs();
+    const Epilogue epilogue = node.fused ? epilogue_of(*node.fused, in.subspan(own)) : acc;
+    const TensorView& out = in.back();
+    const auto optional = [&](int i) { return i < own ? OptionalView(in[i]) : std::nullopt; };
+    if (const auto* norm = node.as<op::Normalize>())
+      return draft_norm(in[0], {}, {}, out, norm->norm, epilogue);
+    if (const auto* pool = node.as<op::MaxPool>())
+      return draft_max_pool2d(in[0], out, pool->window, epilogue);
+    if (const auto* attention = node.as<op::Attention>()) {
+      return draft_attention(
+          in[0], in[1], in[2], out,
+          {.mask = optional(3), .causal = attention->causal, .scale = attention->scale}, epilogue);
+    }
+    if (node.is<op::Matmul>()) return draft_matmul(in[0], in[1], out, epilogue);
+    const Weight w = weight.value_or(in[1]);
+    if (node.is<op::Linear>()) return draft_linear(in[0], w, optional(2), out, epilogue);
+    if (const auto* conv = node.as<op::Conv>())
+      return draft_conv(in[0], w, optional(2), out, conv->conv, epilogue);
+    return draft_conv(in[0], w, optional(2), out, node.as<op::ConvTranspose>()->conv, epilogue);
+  };
+}
+
+TensorView view_of(const Place& place, std::byte* buffer, Device device) {
+  return {buffer + place.offset * size_of(place.dtype), place.dtype, place.shape, place.strides,
+          device};
+}
+
+std::vector<TensorView> pretend_views(std::span<const Place> places, Device device) {
+  std::vector<TensorView> views;
+  for (const Place& place : places) {
+    const std::uintptr_t address = (views.size() + 1) * 8 * kMaxElements;
+    views.push_back(view_of(place, reinterpret_cast<std::byte*>(address),
+                            device));  // NOLINT(performance-no-int-to-ptr)
+  }
+  return views;
+}
+
+}  // namespace sateen::detail::graph

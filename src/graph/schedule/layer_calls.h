@@ -1,0 +1,15 @@
+// A layer's node as a call of the library's operation.
+#pragma once
+
+#include "graph/schedule/schedule.h"
+
+namespace sateen::detail::graph {
+
+/// The views are the node's inputs and then its output. With `weight`, that of input 1 is ignored.
+Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight);
+
+/// Views at made-up addresses that are aligned as the real ones will be.
+std::vector<TensorView> pretend_views(std::span<const Place> places, Device device);
+TensorView view_of(const Place& place, std::byte* buffer, Device device);
+
+}  // namespace sateen::detail::graph

@@ -1,0 +1,316 @@
+#include "graph/schedule/schedule.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/support.h"
+#include "graph/schedule/layer_calls.h"
+#include "graph/schedule/map_writer.h"
+#include "graph/schedule/storage.h"
+#include "graph/shapes.h"
+#include "ops/prepared.h"
+
+namespace sateen::detail::graph {
+namespace {
+
+/// Views of a constant are read in place up to this depth, and beyond it are computed.
+constexpr int kMostConstantViews = 8;
+/// The GPU's V:N:M kernels read 64 tokens of a feature as one 128-byte line.
+constexpr std::int64_t kGatheredTokens = 64;
+
+std::optional<Place> viewed_place(const Node& view, Place place) {
+  if (view.is<op::Reshape>()) {
+    const std::optional<Dims> strides = reshaped_strides(place.shape, place.strides, view.shape);
+    if (!strides) return std::nullopt;
+    place.strides = *strides;
+  } else if (const auto* order = view.as<op::Permute>()) {
+    place.strides = permuted(place.strides, order->axes);
+  } else if (const auto* cut = view.as<op::Slice>()) {
+    place.offset += cut->start * place.strides[cut->axis];
+    place.strides[cut->axis] *= cut->step;
+  } else {
+    for (int axis = 0; axis < view.rank(); ++axis)
+      place.strides[axis] *= place.shape[axis] > 1 ? 1 : 0;
+  }
+  place.shape = view.shape;
+  return place;
+}
+
+bool is_inner(const Place& place, int axis) {
+  return axis == Storage::kAnyAxis || place.shape[axis] == 1 || place.strides[axis] == 1;
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, Device device, Residents& residents)
+      : graph_(graph),
+        users_(graph.users()),
+        residents_(residents),
+        storage_(choose_storage(graph, [this](Id id) { return is_given(id); })),
+        places_(graph.size()),
+        written_(graph.size()) {
+    schedule_.device = device;
+  }
+
+  Schedule run() && {
+    for (Id id = 0; id < graph_.size(); ++id) {
+      if (!is_given(id)) visit(id);
+    }
+    for (const Id id : graph_.outputs) {
+      const Place& place = *find(id);
+      const bool stays = is_row_major(place.shape, place.strides) && !is_state(place);
+      schedule_.outputs.push_back(stays ? place : copied(id, graph_[id].rank() - 1));
+    }
+    update_states();
+    return std::move(schedule_);
+  }
+
+ private:
+  [[nodiscard]] bool is_given(Id id) const {
+    const Node& node = graph_[id];
+    return node.is<op::Input, op::State, op::Weight, op::Literal>() ||
+           (node.constant && residents_.folds());
+  }
+  [[nodiscard]] bool is_state(const Place& place) const {
+    return state_buffers_.contains(place.buffer);
+  }
+
+  const Place* find(Id id, int views = 0) {
+    const Node& node = graph_[id];
+    if (written_[id] || !is_given(id)) return written_[id] ? &*places_[id] : nullptr;
+    if (node.is_view() && views < kMostConstantViews)
+      places_[id] = viewed_place(node, *find(node.inputs[0], views + 1));
+    if (const auto* input = node.as<op::Input>()) {
+      places_[id] = schedule_.inputs[input->index] = fresh(node, row_major(node.shape));
+    } else if (!places_[id]) {
+      places_[id] = fresh(node, row_major(node.shape));
+      schedule_.buffers.back().resident = residents_.get(graph_, id, Residents::Form::plain);
+      if (node.is<op::State>()) state_buffers_.insert(places_[id]->buffer);
+    }
+    written_[id] = true;
+    return &*places_[id];
+  }
+
+  Place fresh(const Node& node, const Dims& strides) {
+    std::int64_t span = node.elements() > 0 ? 1 : 0;
+    for (int axis = 0; span > 0 && axis < node.rank(); ++axis)
+      span += (node.shape[axis] - 1) * strides[axis];
+    schedule_.buffers.push_back({static_cast<std::size_t>(span) * size_of(node.dtype)});
+    return {static_cast<int>(schedule_.buffers.size()) - 1, 0, node.dtype, node.shape, strides};
+  }
+
+  static Dims with_inner(const Node& node, int inner) {
+    return strides_in_order(node.shape, moving(node.rank(), std::max(inner, 0), node.rank() - 1));
+  }
+
+  /// Gives a value its memory: a part of the concatenation that it goes into, if that lies alike.
+  Place allocate(Id id, int inner, const Dims& strides) {
+    if (places_[id]) return *places_[id];
+    // From the outermost concatenation that has no memory yet, inwards.
+    std::vector<Id> nested = {id};
+    while (storage_[nested.back()].destination && !places_[nested.back()]) {
+      const Id outer = storage_[nested.back()].destination->first;
+      if (places_[outer] && !is_inner(*places_[outer], inner)) break;
+      nested.push_back(outer);
+    }
+    if (const Id outermost = nested.back(); !places_[outermost]) {
+      places_[outermost] = fresh(graph_[outermost],
+                                 outermost == id ? strides : with_inner(graph_[outermost], inner));
+    }
+    for (nested.pop_back(); !nested.empty(); nested.pop_back()) {
+      const auto [outer, start] = *storage_[nested.back()].destination;
+      places_[nested.back()] = piece_of(outer, start, graph_[nested.back()].shape);
+    }
+    return *places_[id];
+  }
+
+  [[nodiscard]] Place piece_of(Id concat, std::int64_t start, const Dims& shape) const {
+    Place place = *places_[concat];
+    place.offset += start * place.strides[graph_[concat].as<op::Concat>()->axis];
+    place.shape = shape;
+    return place;
+  }
+
+  MapWriter writer() {
+    return {graph_, [this](Id id) { return find(id); }};
+  }
+
+  void add_step(Id id, std::string_view operation, Step step) {
+    step.origin = graph_[id].origin;
+    step.operation = operation;
+    schedule_.steps.push_back(std::move(step));
+  }
+
+  void copy_into(Id id, const Place& to) {
+    MapWriter map = writer();
+    map.compute(id);
+    add_step(id, "copy", std::move(map).finish(to));
+  }
+
+  Place copied(Id id, int inner) {
+    const auto [copy, is_new] = copies_.try_emplace({id, inner});
+    if (is_new) copy_into(id, copy->second = fresh(graph_[id], with_inner(graph_[id], inner)));
+    return copy->second;
+  }
+
+  void visit(Id id) {
+    const Node& node = graph_[id];
+    if (const Place* whole = node.is_view() ? find(node.inputs[0]) : nullptr) {
+      places_[id] = viewed_place(node, *whole);
+      written_[id] = places_[id].has_value();
+    }
+    if (written_[id] || !storage_[id].stored) return;
+    if (node.is_layer()) {
+      add_layer(id);
+    } else if (storage_[id].by_pieces) {
+      add_pieces(id);
+    } else if (node.is<op::Scatter>()) {
+      add_scatter(id);
+    } else {
+      MapWriter map = writer();
+      map.compute(id);
+      const int inner =
+          storage_[id].inner != Storage::kAnyAxis ? storage_[id].inner : map.inner_axis();
+      add_step(id, node.is<op::Reduce>() ? node.name() : "map",
+               std::move(map).finish(allocate(id, inner, with_inner(node, inner))));
+    }
+    written_[id] = true;
+  }
+
+  void add_pieces(Id id) {
+    const Node& node = graph_[id];
+    std::int64_t start = 0;
+    for (const Id piece : node.inputs) {
+      MapWriter map = writer();
+      map.compute(piece);
+      const int inner =
+          storage_[id].inner != Storage::kAnyAxis ? storage_[id].inner : map.inner_axis();
+      allocate(id, inner, with_inner(node, inner));
+      const Place to = piece_of(id, start, graph_[piece].shape);
+      const Place* from = written_[piece] ? &*places_[piece] : nullptr;
+      if (from == nullptr || from->buffer != to.buffer || from->offset != to.offset ||
+          from->strides != to.strides) {
+        add_step(id, "concat", std::move(map).finish(to));
+      }
+      start += graph_[piece].shape[node.as<op::Concat>()->axis];
+    }
+  }
+
+  void add_scatter(Id id) {
+    const std::vector<Id>& inputs = graph_[id].inputs;
+    const auto replaces_state = [&](const Graph::Update& update) {
+      return update.state == inputs[0] && update.value == id;
+    };
+    if (users_[inputs[0]].size() == 1 && std::ranges::count(inputs, inputs[0]) == 1 &&
+        std::ranges::any_of(graph_.updates, replaces_state)) {
+      places_[id] = *find(inputs[0]);
+    } else {
+      places_[id] = fresh(graph_[id], row_major(graph_[id].shape));
+      copy_into(inputs[0], *places_[id]);
+    }
+    MapWriter map = writer();
+    map.scatter(id, *places_[id]);
+    add_step(id, "scatter", std::move(map).finish(*places_[id]));
+  }
+
+  [[nodiscard]] bool gathers_features(Id layer) const {
+    if (layer == Graph::kOutside || !graph_[layer].is<op::Linear>()) return false;
+    const std::optional<Pattern> pattern = graph_.pattern(graph_[layer].inputs[1]);
+    return pattern && pattern->gathers() && schedule_.device != Device::cpu();
+  }
+
+  /// Feature-major if only V:N:M layers read it, which would otherwise have to transpose it.
+  Place allocate_result(Id id) {
+    const Node& node = graph_[id];
+    const auto reads_as_x = [&](Id user) {
+      return gathers_features(user) && graph_[user].inputs[0] == id;
+    };
+    if (node.is<op::Linear, op::Normalize>() && std::ranges::all_of(users_[id], reads_as_x)) {
+      const Dims tokens = part(node.shape, 0, node.rank() - 1);
+      return *(places_[id] = fresh(
+                   node, joined(row_major(tokens), {round_up(tokens.product(), kGatheredTokens)})));
+    }
+    const Dims order = node.natural_order();
+    return allocate(id, static_cast<int>(order.back()), strides_in_order(node.shape, order));
+  }
+
+  void add_layer(Id id) {
+    const Node& node = graph_[id];
+    const bool packs = node.is<op::Linear, op::Conv, op::ConvTranspose>() &&
+                       graph_.input(id, 1).constant && graph_.input(id, 1).elements() > 0 &&
+                       residents_.folds();
+    Step step;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Id input = node.inputs[i];
+      const int inner = gathers_features(id) ? Storage::kAnyAxis : wanted_inner_axis(graph_, id, i);
+      if (packs && i == 1) {
+        step.places.push_back({step.places[0].buffer, 0, graph_[input].dtype, graph_[input].shape,
+                               row_major(graph_[input].shape)});
+      } else {
+        step.places.push_back(is_inner(*find(input), inner) || graph_[input].elements() == 0
+                                  ? *find(input)
+                                  : copied(input, inner));
+      }
+    }
+    step.places.push_back(allocate_result(id));
+    if (packs) step.weight = faster_weight(id, step.places);
+    step.work = layer_call(node, packs ? step.weight->weight : std::nullopt);
+    for (std::size_t i = 0; node.fused && i < node.fused->code.size(); ++i) {
+      if (const OpInfo& op = info(node.fused->code[i].op); op.arity > 0)
+        step.fused.push_back(op.name);
+    }
+    add_step(id, node.name(), std::move(step));
+  }
+
+  std::shared_ptr<const Resident> faster_weight(Id id, std::span<const Place> places) {
+    const Node& node = graph_[id];
+    if (node.is<op::Linear>() && graph_.pattern(node.inputs[1])) {
+      const std::vector<TensorView> views = pretend_views(places, schedule_.device);
+      const auto estimate = [&](const std::optional<Weight>& weight) {
+        return explain(layer_call(node, weight)(views), {}).microseconds;
+      };
+      auto sparse = residents_.get(graph_, node.inputs[1], Residents::Form::sparse);
+      // The estimates do not know that a dense kernel reads another layout slowly.
+      if (!is_inner(places[0], places[0].shape.size() - 1) ||
+          estimate(sparse->weight) <= estimate({}))
+        return sparse;
+    }
+    return residents_.get(graph_, node.inputs[1], Residents::Form::packed);
+  }
+
+  /// All new values are in the arena before any old one is overwritten.
+  void update_states() {
+    std::vector<std::pair<Graph::Update, Place>> copies;
+    for (const Graph::Update& update : graph_.updates) {
+      const Place from = *find(update.value);
+      if (graph_[update.value].is<op::Scatter>() && from.buffer == find(update.state)->buffer)
+        continue;
+      copies.emplace_back(
+          update, is_state(from) ? copied(update.value, graph_[update.value].rank() - 1) : from);
+    }
+    for (const auto& [update, from] : copies) {
+      MapWriter map = writer();
+      map.copy(from);
+      add_step(update.state, "update", std::move(map).finish(*find(update.state)));
+    }
+  }
+
+  const Graph& graph_;
+  const std::vector<std::vector<Id>> users_;
+  Residents& residents_;
+  const std::vector<Storage> storage_;
+  /// A concatenation has its place before it is written.
+  std::vector<std::optional<Place>> places_;
+  std::vector<bool> written_;
+  std::map<std::pair<Id, int>, Place> copies_;
+  std::set<int> state_buffers_;
+  Schedule schedule_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const Graph& graph, Device device, Residents& residents) {
+  return Scheduler(graph, device, residents).run();
+}
+
+}  // namespace sateen::detail::graph

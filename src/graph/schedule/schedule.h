@@ -1,0 +1,70 @@
+// A graph as kernels on buffers, which have no addresses yet.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "graph/graph.h"
+#include "sateen/weight.h"
+
+namespace sateen::detail::graph {
+
+/// Memory on the device that outlives a run: a constant in some form, or a state.
+struct Resident {
+  std::shared_ptr<void> storage;
+  std::size_t bytes = 0;
+  /// Set for a packed or sparse weight.
+  std::optional<Weight> weight = {};
+};
+
+struct Buffer {
+  std::size_t bytes = 0;
+  /// Null for one in the arena.
+  std::shared_ptr<const Resident> resident = {};
+};
+
+/// Where a value lies. The offset and the strides count elements.
+struct Place {
+  int buffer = 0;
+  std::int64_t offset = 0;
+  DType dtype = DType::float32;
+  Dims shape;
+  Dims strides;
+};
+
+struct Step {
+  using MakeDraft = std::function<Draft(std::span<const TensorView>)>;
+
+  int origin = 0;
+  std::string_view operation;
+  std::vector<std::string_view> fused;
+  /// What it reads, in the order of a map's arrays or a layer's inputs, and last what it writes.
+  std::vector<Place> places;
+  std::variant<Map, MakeDraft> work;
+  std::shared_ptr<const Resident> weight = {};
+};
+
+struct Schedule {
+  Device device;
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  /// All are contiguous. An input that nothing reads has no place.
+  std::map<int, Place> inputs;
+  std::vector<Place> outputs;
+};
+
+/// Supplies the values that a schedule does not compute.
+class Residents {
+ public:
+  enum class Form : std::uint8_t { plain, packed, sparse };
+
+  virtual ~Residents() = default;
+  /// Whether it supplies every constant, in any form, or only weights and literals as they are.
+  [[nodiscard]] virtual bool folds() const = 0;
+  /// A plain one is contiguous. This also gives a state.
+  virtual std::shared_ptr<const Resident> get(const Graph& graph, Id id, Form form) = 0;
+};
+
+Schedule make_schedule(const Graph& graph, Device device, Residents& residents);
+
+}  // namespace sateen::detail::graph

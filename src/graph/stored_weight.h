@@ -1,0 +1,58 @@
+// A weight as the model has it. Kernels use forms that are made from this one, which therefore
+// rests in a file, where it takes no memory, until a form is needed or the engine is saved.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/sparse.h"
+#include "graph/array.h"
+#include "io/checksum.h"
+#include "io/open_file.h"
+
+namespace sateen::detail::graph {
+
+class StoredWeight {
+ public:
+  struct InFile {
+    std::shared_ptr<const OpenFile> file;
+    std::uint64_t offset = 0;
+  };
+
+  /// The elements move to the end of `spill` if they are many and it takes them.
+  StoredWeight(std::string name, Array array, std::optional<Pattern> pattern,
+               const std::shared_ptr<OpenFile>& spill);
+  StoredWeight(std::string name, DType dtype, const Dims& shape, InFile place, Checksum checksum);
+
+  /// Throws ValueError if the file no longer holds it. The result must not be written to.
+  [[nodiscard]] Array read() const;
+  /// Reads it, unless that has been done.
+  void verify() const;
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] DType dtype() const { return array_.dtype; }
+  [[nodiscard]] const Dims& shape() const { return array_.shape; }
+  /// That its zeros follow.
+  [[nodiscard]] const std::optional<Pattern>& pattern() const { return pattern_; }
+  [[nodiscard]] Checksum checksum() const { return checksum_; }
+  /// Tells it from every other in the process.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+
+ private:
+  static inline std::atomic<std::uint64_t> latest_serial = 0;
+
+  std::string name_;
+  /// It has no storage if the elements are in a file.
+  Array array_;
+  std::optional<Pattern> pattern_;
+  InFile place_;
+  Checksum checksum_;
+  std::uint64_t serial_ = ++latest_serial;
+  mutable std::atomic<bool> verified_ = false;
+};
+
+using Weights = std::map<std::string, std::shared_ptr<const StoredWeight>>;
+
+}  // namespace sateen::detail::graph
