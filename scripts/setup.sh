@@ -51,6 +51,7 @@ provided() {
     python3-dev | python3-venv) find_python ;;
     libhwy-dev) has_header hwy/base.h ;;
     nlohmann-json3-dev) has_header nlohmann/json_fwd.hpp ;;
+    libstb-dev) has_header stb/stb_image_resize.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libomp-dev) compgen -G '/usr/lib*/llvm*/lib/clang/*/include/omp.h' ||

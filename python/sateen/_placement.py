@@ -44,7 +44,7 @@ def _parse(operation: str, device: object) -> tuple[str, str | None]:
 
 
 def gpu_named(operation: str, device: object) -> int | None:
-    """It imports no framework. "cuda" is the current GPU of one that is in use, or else the first."""
+    """Imports no framework: "cuda" is the current GPU of one in use, or else the first."""
     kind, index = _parse(operation, device)
     if kind == "cpu":
         return None

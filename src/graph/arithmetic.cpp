@@ -40,6 +40,17 @@ Value either(Op floating, IntegerOp integral, Value a, Value b) {
   return whole ? apply(integral, a, b) : apply(floating, {a, b});
 }
 
+/// What combining nothing gives.
+Value identity(Builder& builder, Combine combine, DType dtype) {
+  if (combine == Combine::sum || combine == Combine::product)
+    return builder.number(combine == Combine::product ? 1 : 0, dtype);
+  if (is_floating(dtype))
+    return builder.number(combine == Combine::max ? -INFINITY : INFINITY, dtype);
+  const bool has_sign = element_type(dtype).kind == ElementType::Kind::integer;
+  const std::int64_t largest = has_sign ? INT64_MAX >> (64 - 8 * size_of(dtype)) : 255;
+  return builder.integer(combine == Combine::min ? largest : has_sign ? -largest - 1 : 0, dtype);
+}
+
 void check_layer_types(const Values& inputs, std::size_t alike) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const DType dtype = inputs[i].dtype();
@@ -133,9 +144,7 @@ Value reduce(Value x, const Dims& shape, Combine combine, DType dtype, bool mean
   }
   if (shape == x.shape()) return cast(x, dtype);
   if (x->elements() == 0) {
-    if (extreme && shape.product() > 0)
-      reject("shape ", x.shape(), " has no largest or least element");
-    return expand(builder.number(mean ? NAN : combine == Combine::product ? 1 : 0, dtype), shape);
+    return expand(mean ? builder.number(NAN, dtype) : identity(builder, combine, dtype), shape);
   }
   const std::int64_t terms = x->elements() / shape.product();
   return builder.add(op::Reduce{combine, mean ? 1 / static_cast<float>(terms) : 1}, dtype, shape,

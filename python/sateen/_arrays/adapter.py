@@ -24,7 +24,7 @@ class Adapter(abc.ABC):
 
     @abc.abstractmethod
     def any_view(self, array: Array, operation: str, name: str) -> _core.View:
-        """Describes an array of any of the core's types in place, or raises if it would be misread."""
+        """Describes an array of any of the core's types in place, unless it would be misread."""
 
     def view(self, array: Array, operation: str, name: str, int32: bool = False) -> _core.View:
         """The same for floats and booleans, or with `int32` for that type alone."""

@@ -119,7 +119,7 @@ def _with_larger(parameters: str, name: str) -> nn.Module:
 
 
 @torch.no_grad()
-def _efficientnet(name: str) -> nn.Module:
+def _calibrated(name: str) -> nn.Module:
     """With its own statistics: under random ones the result is the same for any image."""
     model = _torchvision(name).eval()
     for norm in model.modules():
@@ -140,7 +140,8 @@ _ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "bert-large": partial(_Bert, 1024, 24),
     "resnet-18": partial(_torchvision, "resnet18"),
     "resnet-50": partial(_torchvision, "resnet50"),
-    "efficientnet-b0": partial(_efficientnet, "efficientnet_b0"),
+    "mobilenet-v3": partial(_calibrated, "mobilenet_v3_large"),
+    "efficientnet-b0": partial(_calibrated, "efficientnet_b0"),
     "convnext-tiny": partial(_with_larger, "layer_scale", "convnext_tiny"),
     "swin-tiny": partial(_with_larger, "relative_position_bias_table", "swin_t"),
 }

@@ -11,14 +11,17 @@ from torch.utils.flop_counter import FlopCounterMode
 import sateen as st
 from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_inputs
-from sateen.bench._model_peers import Alone, frozen_inductor, inductor_replayed, onnx_runtime
+from sateen.bench._model_peers import Alone, cpu_runtimes, frozen_inductor, inductor_replayed
+from sateen.bench._model_profile import top_kernels
 from sateen.bench._model_suites import Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
 from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
+from sateen.torch import build as build_engine
 from sateen.torch import optimize, report, sparsify
 
 _SATEEN = "Sateen"
 _DENSE = "Sateen dense"
+_INDUCTOR = "torch.compile"
 # Sateen records its CUDA graph at the third call, and torch.compile at the second.
 _WARM_UP_CALLS = 4
 
@@ -42,11 +45,13 @@ class ModelContest:
             self._expected, self._flops = _reference(plain, inputs)
 
         # The peer is first for the same reason: Sateen may leave a convolution to cuDNN.
-        if venue.peer == "torch.compile":
-            peer = frozen_inductor(copy.deepcopy(plain), inputs, alone, autotune=autotune_peers)
+        if venue.peers == (_INDUCTOR,):
+            frozen = frozen_inductor(copy.deepcopy(plain), inputs, alone, autotune=autotune_peers)
+            peers = {_INDUCTOR: frozen}
         else:
-            peer = onnx_runtime(plain, inputs)
-        self._fast = fast = optimize(ours, inputs)
+            peers = cpu_runtimes(venue.peers, plain, inputs)
+        self._inputs = inputs
+        self._fast = fast = build_engine(ours, inputs) if venue.engine else optimize(ours, inputs)
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(*inputs)}
         if model.pattern is not None:
             dense = optimize(plain, inputs)
@@ -55,7 +60,7 @@ class ModelContest:
             with alone(), st.tuning():
                 for run in self.runs.values():
                     run(0)
-        self.runs[venue.peer] = peer
+        self.runs |= peers
         if device == "cuda":
             # The peer is first again: its recording frees cuBLAS's workspaces, which a graph that
             # was recorded earlier would go on using.
@@ -71,24 +76,44 @@ class ModelContest:
         timers = {name: timer(run, 1) for name, run in self.runs.items()}
         self._check({name: each.results[0] for name, each in timers.items()})
         times = interleave(timers, timer.ROUNDS)
-        found = report(self._fast)
-        taken = [layer for layer in found.layers if layer.kernel]
-        notes = [f"{len(taken)} of {len(found.layers)} layers"]
-        if self._venue.device == "cuda":
-            replayed = {_SATEEN: found.replays > 0, self._venue.peer: inductor_replayed()}
-            notes += [f"{name} without a CUDA graph" for name, was in replayed.items() if not was]
+        notes, tuned = self._describe()
+        if self._venue.device == "cuda" and not inductor_replayed():
+            notes.append(f"{_INDUCTOR} without a CUDA graph")
         return Measurement(
             shape=str(self._model),
             neighbour=False,
             flops=self._flops,
             config=", ".join(notes),
-            tuned=all(layer.tuned for layer in taken),
+            tuned=tuned,
             sateen_us=times.pop(_SATEEN),
-            peers_us={self._venue.peer: times.pop(self._venue.peer)},
+            peers_us={name: times.pop(name) for name in self._venue.peers},
             untuned=None,
             pattern=self._model.pattern,
             others_us=times,
         )
+
+    def _describe(self) -> tuple[list[str], bool]:
+        """Notes on how Sateen ran, and whether it was tuned."""
+        if isinstance(self._fast, st.Engine):
+            ran = self._fast.report(*self._inputs)
+            arena = f"arena {ran.arena_bytes / ran.live_bytes:.2f} of the live set"
+            return [f"{len(ran.steps)} steps", arena], any(step.tuned for step in ran.steps)
+        found = report(self._fast)
+        taken = [layer for layer in found.layers if layer.kernel]
+        notes = [f"{len(taken)} of {len(found.layers)} layers"]
+        if self._venue.device == "cuda" and not found.replays:
+            notes.append(f"{_SATEEN} without a CUDA graph")
+        return notes, all(layer.tuned for layer in taken)
+
+    def profile(self) -> list[str]:
+        """Where each contender's time goes."""
+        engine = self._fast if isinstance(self._fast, st.Engine) else None
+        return [
+            str(engine.report(*self._inputs))
+            if engine and name == _SATEEN
+            else top_kernels(name, run, self._venue.device)
+            for name, run in self.runs.items()
+        ]
 
     def _check(self, results: Mapping[str, torch.Tensor]) -> None:
         for name, result in results.items():

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import io
+import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 import torch._inductor.config
 
+import sateen as st
 from sateen.bench._contest import Run
 from sateen.bench._onnx import onnx_session
 
@@ -58,14 +60,38 @@ def inductor_replayed() -> bool:
     return manager is not None and manager.path_state == ExecutionState.EXECUTION
 
 
-def onnx_runtime(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> Run:
-    import onnx
-
+def cpu_runtimes(
+    names: Sequence[str], model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]
+) -> dict[str, Run]:
+    """They all get the same ONNX export."""
     feeds = {f"x{index}": each.numpy() for index, each in enumerate(inputs)}
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The newer exporter needs another package, and is much slower.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(model, inputs, file, input_names=list(feeds), dynamo=False)  # type: ignore[arg-type]
-    session = onnx_session(onnx.load_from_string(file.getvalue()))
+    runtimes = {"ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
+    return {name: runtimes[name](file.getvalue(), feeds) for name in names}
+
+
+def _onnx_runtime(model: bytes, feeds: dict[str, Any]) -> Run:
+    import onnx
+
+    session = onnx_session(onnx.load_from_string(model))
     return lambda _: torch.from_numpy(session.run(None, feeds)[0])
+
+
+def _openvino(model: bytes, feeds: dict[str, Any]) -> Run:
+    # Importing it would otherwise send usage statistics.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": st.get_num_threads(),
+        "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than the others
+    }
+    core = openvino.Core()
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    return lambda _: torch.from_numpy(request.infer(feeds, share_inputs=True)[0])

@@ -84,7 +84,6 @@ def _compete(
 
     import sateen as st
     from sateen.bench._model_contest import ModelContest
-    from sateen.bench._model_profile import top_kernels
 
     if venue.device != "cpu":
         torch.set_num_threads(threads)
@@ -97,8 +96,7 @@ def _compete(
     yield "compiled"
     yield contest.measure()
     if options.profile:
-        tables = (top_kernels(name, run, venue.device) for name, run in contest.runs.items())
-        yield "\n".join(("profile", *tables))
+        yield "\n".join(("profile", *contest.profile()))
 
 
 @contextlib.contextmanager

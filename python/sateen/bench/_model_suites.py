@@ -33,7 +33,9 @@ class Venue:
 
     device: str
     dtype: str
-    peer: Literal["torch.compile", "ONNX Runtime"]
+    peers: tuple[Literal["torch.compile", "ONNX Runtime", "OpenVINO"], ...]
+    engine: bool = False
+    """Whether Sateen's entry is an engine, or else `optimize`."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ class ModelSuite:
     models: tuple[Model, ...]
 
 
-_GPU = Venue("cuda", "bfloat16", "torch.compile")
-_CPU = Venue("cpu", "float32", "ONNX Runtime")
+_GPU = Venue("cuda", "bfloat16", ("torch.compile",))
+_CPU = Venue("cpu", "float32", ("ONNX Runtime",))
+_GPU_ENGINE = replace(_GPU, engine=True)
+_CPU_ENGINE = Venue("cpu", "float32", ("ONNX Runtime", "OpenVINO"), engine=True)
 
 
 def _at(batch: int, *architectures: str) -> tuple[Model, ...]:
@@ -73,8 +77,16 @@ _BATCHED = (
 )
 _SPARSE_DEITS = _pruned(*(Model(each, batch) for each in _DEITS for batch in (1, 8, 32)))
 _ON_CPU = (*_at(1, "resnet-18", "resnet-50", "vit-base"), Model("bert-base", 1, 128))
+_CPU_ENGINES = (
+    *_at(1, "resnet-18", "resnet-50", "mobilenet-v3", "efficientnet-b0", "convnext-tiny"),
+    *_at(1, "swin-tiny", "vit-base"),
+    Model("bert-base", 1, 128),
+)
 
 MODEL_SUITES = (
+    ModelSuite("engine-1", _GPU_ENGINE, _SINGLE),
+    ModelSuite("engine-batched", _GPU_ENGINE, _BATCHED),
+    ModelSuite("engine", _CPU_ENGINE, _CPU_ENGINES),
     ModelSuite("models-1", _GPU, _SINGLE),
     ModelSuite("models-batched", _GPU, _BATCHED),
     ModelSuite("models-sparse", _GPU, _pruned(*_at(64, *_DEITS), Model("bert-large", 8, 512))),

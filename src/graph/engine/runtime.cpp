@@ -5,7 +5,6 @@
 
 #include "graph/builder.h"
 #include "graph/engine/weight_intake.h"
-#include "graph/model/specialize.h"
 #include "graph/passes/passes.h"
 #include "graph/schedule/evaluate.h"
 #include "ops/checks.h"
@@ -37,7 +36,9 @@ Engine Runtime::make(Description model, Weights weights, const EngineOptions& op
   }
   const auto runtime = std::make_shared<Runtime>(std::move(model), std::move(weights), options);
   if (const auto shapes = runtime->model_.example_shapes()) {
-    runtime->in_turn(nullptr, [&] { runtime->prepare(*shapes); });
+    Signature signature;
+    for (const Dims& shape : *shapes) signature.push_back({shape});
+    runtime->in_turn(nullptr, [&] { runtime->prepare(signature); });
   }
   for (const auto& [name, weight] : runtime->weights_) weight->verify();
   return Engine(runtime);
@@ -69,16 +70,19 @@ void Runtime::check_array(const std::string& name, const TensorView& array, DTyp
   }
 }
 
-std::vector<Dims> Runtime::checked_shapes(const Views& inputs) const {
+Signature Runtime::signature_of(const Views& inputs) const {
   if (inputs.size() != model_.inputs.size()) {
     reject("the model takes ", model_.inputs.size(), " inputs, and got ", inputs.size());
   }
-  std::vector<Dims> shapes(inputs.size());
+  Signature signature(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     check_array(model_.inputs[i].name, inputs[i], model_.inputs[i].dtype);
-    shapes[i] = inputs[i].shape;
+    const TensorView& x = inputs[i];
+    signature[i] = {x.shape, x.rank() == 4 && !is_row_major(x.shape, x.strides) &&
+                                 is_row_major(permuted(x.shape, kChannelsLast),
+                                              permuted(x.strides, kChannelsLast))};
   }
-  return shapes;
+  return signature;
 }
 
 void Runtime::check_fault(std::string_view when) {
@@ -87,18 +91,18 @@ void Runtime::check_fault(std::string_view when) {
   reject(when, "at ", model_.place_of(fault.exchange(0) - 1), ", an index was outside its axis");
 }
 
-Schedule Runtime::schedule_for(const std::vector<Dims>& shapes, const Weights& weights) {
-  return make_schedule(optimize(specialize(model_, weights, shapes), without_winograd_), device(),
-                       residents_);
+Schedule Runtime::schedule_for(const Signature& signature, const Weights& weights) {
+  return make_schedule(optimize(specialize(model_, weights, signature), without_winograd_),
+                       device(), residents_);
 }
 
-Runtime::Prepared& Runtime::prepare(const std::vector<Dims>& shapes) {
-  if (const auto found = std::ranges::find(prepared_, shapes, &Prepared::shapes);
+Runtime::Prepared& Runtime::prepare(const Signature& signature) {
+  if (const auto found = std::ranges::find(prepared_, signature, &Prepared::signature);
       found != prepared_.end()) {
     prepared_.splice(prepared_.begin(), prepared_, found);
     return prepared_.front();
   }
-  prepared_.push_front({shapes, schedule_for(shapes, weights_)});
+  prepared_.push_front({signature, schedule_for(signature, weights_)});
   if (prepared_.size() > kMostPreparedShapes) prepared_.pop_back();
   residents_.keep_only(weights_);
   return prepared_.front();
@@ -132,12 +136,17 @@ const Executable& Runtime::bind(Prepared& prepared) {
 
 void Runtime::copy_in(const Prepared& prepared, const Views& inputs, void* stream) {
   for (const auto& [index, place] : prepared.schedule.inputs) {
-    transfer(prepared.executable->view(place), inputs[index], *executor_, stream);
+    TensorView x = inputs[index];
+    if (prepared.signature[index].channels_last) {
+      x.shape = permuted(x.shape, kChannelsLast);
+      x.strides = permuted(x.strides, kChannelsLast);
+    }
+    transfer(prepared.executable->view(place), x, *executor_, stream);
   }
 }
 
 std::vector<EngineOutput> Runtime::outputs_for(const Views& inputs) {
-  const std::vector<Dims> shapes = checked_shapes(inputs);
+  const Signature signature = signature_of(inputs);
   std::vector<EngineOutput> outputs;
   const auto describe = [&](const Prepared& prepared) {
     for (const Place& place : prepared.schedule.outputs) {
@@ -147,21 +156,21 @@ std::vector<EngineOutput> Runtime::outputs_for(const Views& inputs) {
   {
     // Known shapes need no turn on the device.
     const std::lock_guard lock(mutex_);
-    const auto found = std::ranges::find(prepared_, shapes, &Prepared::shapes);
+    const auto found = std::ranges::find(prepared_, signature, &Prepared::signature);
     if (found != prepared_.end()) describe(*found);
   }
-  if (outputs.empty()) in_turn(nullptr, [&] { describe(prepare(shapes)); });
+  if (outputs.empty()) in_turn(nullptr, [&] { describe(prepare(signature)); });
   return outputs;
 }
 
 void Runtime::run(const Views& inputs, const Views& outputs, void* stream) {
-  const std::vector<Dims> shapes = checked_shapes(inputs);
+  const Signature signature = signature_of(inputs);
   if (outputs.size() != model_.outputs.size()) {
     reject("the model has ", model_.outputs.size(), " outputs, and got arrays for ",
            outputs.size());
   }
   in_turn(stream, [&] {
-    Prepared& prepared = prepare(shapes);
+    Prepared& prepared = prepare(signature);
     const std::vector<Place>& results = prepared.schedule.outputs;
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       check_array(model_.outputs[i].name, outputs[i], results[i].dtype);
@@ -198,7 +207,7 @@ void Runtime::update_weights(const std::map<std::string, TensorView>& arrays, vo
     std::list<Prepared> prepared;
     if (!prepared_.empty())
       prepared.push_back(
-          {prepared_.front().shapes, schedule_for(prepared_.front().shapes, weights)});
+          {prepared_.front().signature, schedule_for(prepared_.front().signature, weights)});
     executor_->wait(stream);
     prepared_ = std::move(prepared);
     weights_ = std::move(weights);
@@ -231,10 +240,10 @@ void Runtime::rehearse(Prepared& prepared, const Views& inputs, void* stream,
 }
 
 EngineReport Runtime::report(const Views& inputs, void* stream) {
-  const std::vector<Dims> shapes = checked_shapes(inputs);
+  const Signature signature = signature_of(inputs);
   EngineReport report;
   in_turn(stream, [&] {
-    Prepared& prepared = prepare(shapes);
+    Prepared& prepared = prepare(signature);
     rehearse(prepared, inputs, stream, [&](std::size_t i) {
       const Step& step = prepared.schedule.steps[i];
       const Explanation plan = prepared.executable->explain_step(i);
@@ -257,9 +266,9 @@ EngineReport Runtime::report(const Views& inputs, void* stream) {
 
 void Runtime::tune(const Views& inputs, void* stream,
                    const std::function<void(int, int)>& progress) {
-  const std::vector<Dims> shapes = checked_shapes(inputs);
+  const Signature signature = signature_of(inputs);
   const TuningScope scope;
-  in_turn(stream, [&] { tune(prepare(shapes), inputs, stream, progress); });
+  in_turn(stream, [&] { tune(prepare(signature), inputs, stream, progress); });
 }
 
 void Runtime::tune(Prepared& prepared, const Views& inputs, void* stream,

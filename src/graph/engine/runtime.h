@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "graph/engine/device_residents.h"
-#include "graph/model/description.h"
+#include "graph/model/specialize.h"
 #include "graph/schedule/executable.h"
 #include "sateen/runtime.h"
 
@@ -38,7 +38,7 @@ class Runtime {
  private:
   /// The model for one set of shapes.
   struct Prepared {
-    std::vector<Dims> shapes;
+    Signature signature;
     Schedule schedule;
     std::optional<Executable> executable = {};
     /// What the executable's plans were chosen under.
@@ -50,12 +50,12 @@ class Runtime {
   };
 
   void in_turn(void* stream, const std::function<void()>& work);
-  [[nodiscard]] std::vector<Dims> checked_shapes(const Views& inputs) const;
+  [[nodiscard]] Signature signature_of(const Views& inputs) const;
   void check_array(const std::string& name, const TensorView& array, DType dtype) const;
   void check_fault(std::string_view when);
 
-  Prepared& prepare(const std::vector<Dims>& shapes);
-  [[nodiscard]] Schedule schedule_for(const std::vector<Dims>& shapes, const Weights& weights);
+  Prepared& prepare(const Signature& signature);
+  [[nodiscard]] Schedule schedule_for(const Signature& signature, const Weights& weights);
   const Executable& bind(Prepared& prepared);
   void copy_in(const Prepared& prepared, const Views& inputs, void* stream);
   /// Does `work` on each step in order, and then puts the state back.

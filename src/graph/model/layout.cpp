@@ -130,13 +130,17 @@ Value padded(const Arguments& in) {
   const Dims pads = in.extents("pads", 2 * axes.size(), -(1 << 30));
   for (int i = 0; i < axes.size(); ++i) {
     const auto axis = static_cast<int>(axes[i]);
-    const std::int64_t before = pads[i];
-    const std::int64_t after = pads[axes.size() + i];
-    const std::int64_t size = x.size(axis);
+    std::int64_t before = pads[i];
+    std::int64_t after = pads[axes.size() + i];
     if (mode == kConstant || std::max(before, after) <= 0) {
       x = pad_with(x, axis, before, after, reshape(in.optional(1).value_or(builder.number(0)), {}));
       continue;
     }
+    // What is cut off is not repeated.
+    x = pad_with(x, axis, std::min(before, 0L), std::min(after, 0L), x);
+    before = std::max(before, 0L);
+    after = std::max(after, 0L);
+    const std::int64_t size = x.size(axis);
     Value places = counting(builder, -before, before + size + after);
     if (mode == kWrap) places = modulo(places, size);
     if (mode == kReflect) {

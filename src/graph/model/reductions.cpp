@@ -34,6 +34,7 @@ Operator place_of_extreme(Combine combine) {
   return [=](const Arguments& in) {
     const Value x = in[0];
     const int axis = x.axis(in.integer("axis"));
+    if (x.size(axis) == 0) reject("axis ", axis, " of shape ", x.shape(), " is empty");
     const bool last = in.flag("last");
     Value found = equal(x, along(x, axis, combine));
     if (is_floating(x.dtype()))

@@ -17,13 +17,15 @@ Value weight_or_state(Builder& builder, const Weights& weights, const std::strin
 }
 
 Value model_input(Builder& builder, const Description& model, const std::string& name,
-                  std::span<const Dims> shapes) {
+                  const Signature& signature) {
   const auto found = std::ranges::find(model.inputs, name, &Description::Input::name);
   if (found == model.inputs.end()) reject("there is no such input");
   const auto index = static_cast<int>(found - model.inputs.begin());
-  if (shapes[index].product() == 0)
-    return builder.literal(Array::empty(found->dtype, shapes[index]));
-  return builder.add(op::Input{index}, found->dtype, shapes[index]);
+  const auto& [shape, channels_last] = signature[index];
+  if (shape.product() == 0) return builder.literal(Array::empty(found->dtype, shape));
+  if (!channels_last) return builder.add(op::Input{index}, found->dtype, shape);
+  return permute(builder.add(op::Input{index}, found->dtype, permuted(shape, kChannelsLast)),
+                 inverse(kChannelsLast));
 }
 
 }  // namespace
@@ -41,7 +43,9 @@ const Operator* find_operator(std::string_view name) {
   return found != table.end() ? &found->second : nullptr;
 }
 
-Graph specialize(const Description& model, const Weights& weights, std::span<const Dims> shapes) {
+Graph specialize(const Description& model, const Weights& weights, const Signature& signature) {
+  std::vector<Dims> shapes;
+  for (const InputForm& input : signature) shapes.push_back(input.shape);
   model.check_shapes(shapes);
   Builder builder;
   Values values;
@@ -51,7 +55,7 @@ Graph specialize(const Description& model, const Weights& weights, std::span<con
       const Operator& make = *find_operator(node.op);
       values.push_back(make ? make(Arguments(builder, node, values))
                        : node.op == "input"
-                           ? model_input(builder, model, node.name, shapes)
+                           ? model_input(builder, model, node.name, signature)
                            : weight_or_state(builder, weights, node.name, node.op == "state"));
     } catch (const DamagedFile&) {
       throw;

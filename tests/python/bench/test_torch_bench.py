@@ -65,8 +65,8 @@ def test_a_late_workers_compilers_end_with_it(tmp_path):
 @pytest.mark.parametrize("command", ["bench", "bench-models"])
 def test_a_model_that_fails_costs_only_its_own_row(command, monkeypatch, tmp_path, capsys):
     good, bad = Model("resnet-18", 1), Model("resnet-50", 1)
-    venue = Venue("cpu", "float32", "ONNX Runtime")
-    row = Measurement(str(good), False, 1, "", False, 1.0, {venue.peer: 2.0}, None, None, {})
+    venue = Venue("cpu", "float32", ("ONNX Runtime",))
+    row = Measurement(str(good), False, 1, "", False, 1.0, {venue.peers[0]: 2.0}, None, None, {})
     messages = [((bad, venue), Failure("late")), ((good, venue), row)]
     monkeypatch.setattr(_model_suites, "MODEL_SUITES", [ModelSuite("models", venue, (bad, good))])
     monkeypatch.setattr(_model_runner, "take_turns", lambda tasks, **limits: messages)
@@ -143,7 +143,7 @@ def test_the_compiled_peer_is_frozen_asks_for_cuda_graphs_and_starts_alone(monke
 @torch.no_grad()
 def test_both_contenders_replay_cuda_graphs(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)  # restores it afterwards
-    model, venue = Model("resnet-18", 1), Venue("cuda", "bfloat16", "torch.compile")
+    model, venue = Model("resnet-18", 1), Venue("cuda", "bfloat16", ("torch.compile",))
     contest = ModelContest(model, venue, contextlib.nullcontext, tune=False, autotune_peers=False)
     assert contest.measure().config == "21 of 21 layers"
 
@@ -152,10 +152,14 @@ def test_both_contenders_replay_cuda_graphs(monkeypatch):
 def test_a_model_is_checked_and_timed(monkeypatch):
     pytest.importorskip("onnxruntime")
     monkeypatch.setattr(CpuTimer, "ROUNDS", 1)
-    model, venue = Model("resnet-18", 1), Venue("cpu", "float32", "ONNX Runtime")
+    model, venue = Model("resnet-18", 1), Venue("cpu", "float32", ("ONNX Runtime",))
     contest = ModelContest(model, venue, contextlib.nullcontext, tune=False, autotune_peers=False)
     found = contest.measure()
-    assert (found.shape, found.config, found.peer) == ("resnet-18,1", "21 of 21 layers", venue.peer)
+    assert (found.shape, found.config, found.peer) == (
+        "resnet-18,1",
+        "21 of 21 layers",
+        *venue.peers,
+    )
 
     right = contest.runs["Sateen"]
     contest.runs["Sateen"] = lambda index: right(index) * 1.001
