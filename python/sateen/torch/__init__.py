@@ -1,6 +1,7 @@
 """Prunes PyTorch models, and runs their linear layers, convolutions and epilogues in Sateen."""
 
 from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
+from sateen.torch._importer import build
 from sateen.torch._optimize import optimize, report
 from sateen.torch._pruning_report import PrunedLayer, PruningReport
 from sateen.torch._registration import register as _register
@@ -13,6 +14,7 @@ __all__ = [
     "PrunedLayer",
     "PruningReport",
     "Report",
+    "build",
     "optimize",
     "report",
     "restore_sparsity",
