@@ -7,13 +7,13 @@ import sys
 from collections.abc import Sequence
 
 import sateen as st
-from sateen.cli import _bench, _bench_models, _info, _prune, _run, _tune
+from sateen.cli import _bench, _bench_models, _build, _info, _prune, _run, _tune
 from sateen.cli._errors import CommandError
 
 __all__ = ["main"]
 
 # Each has `register`, and imports optional packages only once it runs.
-_COMMANDS = (_run, _tune, _prune, _bench, _bench_models, _info)
+_COMMANDS = (_run, _build, _tune, _prune, _bench, _bench_models, _info)
 
 
 def _parser() -> argparse.ArgumentParser:

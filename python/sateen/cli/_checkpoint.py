@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import importlib.util
 import os
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ import torch
 import transformers
 from huggingface_hub.errors import HFValidationError
 
-from sateen.cli._errors import CommandError, first_line
+from sateen.cli._errors import CommandError, first_line, require
 from sateen.cli._tasks import task_for
 from sateen.torch import restore_sparsity
 from sateen.torch._saving import recorded_patterns
@@ -30,8 +31,10 @@ class Checkpoint:
             logging.disable_progress_bar()
         # Else transformers asks the hub to convert a pickle, and waits for it.
         os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
-        self.name = name
+        self.name = _hub_name(name)
         self._saved_config = self._read_config()
+        if self._saved_config.model_type == "timm_wrapper":
+            require("models", "timm")
         self.config = copy.deepcopy(self._saved_config)
         self.config.use_cache = False
         self.config.return_dict = True
@@ -125,8 +128,8 @@ class Checkpoint:
                 if os.path.isdir(path):
                     raise
                 raise CommandError(
-                    f"cannot find the model '{self.name}' as a folder or on Hugging Face; check "
-                    "the name and the connection, and for a private model set HF_TOKEN"
+                    f"cannot find the model '{self.name}' as a folder, in timm or on Hugging Face; "
+                    "check the name and the connection, and for a private model set HF_TOKEN"
                 ) from None
         # This entry names the file of weights, and overrides use_safetensors.
         if ".safetensors" not in (getattr(config, "transformers_weights", None) or ".safetensors"):
@@ -156,3 +159,24 @@ class Checkpoint:
             raise CommandError(
                 f"cannot read the {part} of {self.name} ({first_line(error)}); {remedy}"
             ) from None
+
+
+def _hub_name(name: str) -> str:
+    """A name that timm knows stands for its weights on the hub, which transformers can load."""
+    if os.path.exists(name):
+        return name
+    if "/" in name or importlib.util.find_spec("timm") is None:
+        return name.removeprefix("hf-hub:").removeprefix("hf_hub:")
+    from timm.models import _registry as registry
+
+    if not registry.is_model(name):
+        return name
+    try:
+        weights = registry.get_pretrained_cfg(name)
+    except RuntimeError:  # an unknown tag
+        weights = None
+    if weights is None or not weights.hf_hub_id:
+        known = registry.list_pretrained(f"{name.partition('.')[0]}.*")
+        remedy = f"it has {', '.join(known)}" if known else "choose another model"
+        raise CommandError(f"timm has no weights on Hugging Face for {name}; {remedy}")
+    return str(weights.hf_hub_id).rstrip("/")

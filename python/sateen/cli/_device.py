@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import sys
 
 import sateen as st
@@ -15,15 +16,13 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def choose_device(requested: str | None) -> str:
+def choose_device(requested: str | None, *, with_torch: bool = True) -> str:
     if requested == "cpu":
         return "cpu"
-    import torch
-
     info = st.system_info()
     if not info.gpu_usable:
         obstacle = f"driver: {info.driver}" + (f"; compiler: {info.compiler}" if info.gpus else "")
-    elif not torch.cuda.is_available():
+    elif with_torch and not (torch := importlib.import_module("torch")).cuda.is_available():
         obstacle = f"PyTorch {torch.__version__} cannot use it; install a build for this driver"
     else:
         return "cuda"

@@ -23,6 +23,15 @@ def check_writable(path: Path) -> None:
         raise _unwritable(path, error) from None
 
 
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explains a failure of something else that writes `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     target = path.resolve()  # a symbolic link stays one
     draft = _draft_of(target)

@@ -6,17 +6,21 @@ import argparse
 from collections.abc import Callable
 
 import sateen as st
+from sateen.cli._engine_commands import describe_engine
 from sateen.cli._store import describe_store
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser(
-        "info", help="show the devices, the compiler, the cache and the tuning store"
+        "info", help="show the devices, the compiler, the cache and the tuning store, or a file"
     )
+    parser.add_argument("file", nargs="?", metavar="FILE", help="an engine file or an ONNX file")
     parser.set_defaults(execute=_execute)
 
 
-def _execute(_: argparse.Namespace) -> int:
+def _execute(arguments: argparse.Namespace) -> int:
+    if arguments.file is not None:
+        return describe_engine(arguments.file)
     info = st.system_info()
     rows = [("Sateen", info.version), ("CPU", f"{info.instruction_set}, {info.threads} threads")]
     for index, gpu in enumerate(info.gpus):

@@ -5,23 +5,39 @@ from __future__ import annotations
 import argparse
 
 from sateen.cli._device import add_device_option
+from sateen.cli._errors import CommandError
 
 
-def add_model_name(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a Hugging Face name or a local folder")
+def add_model_name(parser: argparse.ArgumentParser, others: str = "") -> None:
+    kinds = f"a Hugging Face or timm name, or a local folder{others}"
+    parser.add_argument("model", metavar="MODEL", help=kinds)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_name(parser)
+def add_model_arguments(
+    parser: argparse.ArgumentParser, files: str = "an engine file or an ONNX file"
+) -> None:
+    add_model_name(parser, f"; or {files}")
     parser.add_argument(
-        "input", nargs="?", metavar="INPUT", help="a text, or an image file (default: a sample)"
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="a text, or an image file (default: a sample); for a MODEL that is a file, "
+        "any of [NAME=]FILE.npy and SIZE=NUMBER (default: random values)",
     )
     add_device_option(parser)
     parser.add_argument(
         "--dtype",
         choices=("float32", "float16", "bfloat16"),
-        help="default: float32 on the CPU; on a GPU float16, or bfloat16 if the weights are",
+        help="default: float32 on the CPU; on a GPU float16, or bfloat16 if the weights are; "
+        "for a file, its own",
     )
+
+
+def single_input(arguments: argparse.Namespace) -> str | None:
+    """The INPUT of a pretrained model."""
+    if len(arguments.inputs) > 1:
+        raise CommandError(f"{arguments.model} takes one INPUT; put a text in quotes")
+    return arguments.inputs[0] if arguments.inputs else None
 
 
 def positive(text: str) -> int:

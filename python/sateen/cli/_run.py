@@ -7,17 +7,23 @@ import sys
 from collections.abc import Callable
 
 from sateen.cli._device import choose_device
+from sateen.cli._engine_commands import run_engine
+from sateen.cli._engine_files import names_a_file
 from sateen.cli._errors import require
-from sateen.cli._options import add_model_arguments
+from sateen.cli._options import add_model_arguments, single_input
 
 
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
-    parser = add_parser("run", help="run a pretrained model, and compare it with PyTorch")
+    parser = add_parser(
+        "run", help="run a pretrained model beside PyTorch, or an engine or ONNX file"
+    )
     add_model_arguments(parser)
     parser.set_defaults(execute=_execute)
 
 
 def _execute(arguments: argparse.Namespace) -> int:
+    if names_a_file(arguments.model):
+        return run_engine(arguments)
     require("models", "torch", "transformers", "PIL")
     from sateen.cli._checkpoint import Checkpoint
     from sateen.cli._comparison import compare
@@ -26,7 +32,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     device = choose_device(arguments.device)
     checkpoint = Checkpoint(arguments.model)
     dtype = arguments.dtype or checkpoint.default_dtype(device)
-    sample = prepare_input(checkpoint, arguments.input)
+    sample = prepare_input(checkpoint, single_input(arguments))
     print(f"{'Model':<12}{checkpoint.name} ({checkpoint.task.name}, {dtype} on {device})")
     print(f"{'Input':<12}{sample.description}", flush=True)
 

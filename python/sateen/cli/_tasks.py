@@ -110,4 +110,6 @@ _TASKS = (
 def task_for(config: Any) -> Task:
     """A model with any other head runs as its encoder."""
     architecture = (config.architectures or [""])[0]
+    if config.model_type == "timm_wrapper" and config.num_labels:  # timm names no class
+        architecture = "TimmWrapperForImageClassification"
     return next((task for task in _TASKS if architecture.endswith(task.architectures)), _ENCODER)

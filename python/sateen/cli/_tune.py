@@ -6,8 +6,10 @@ import argparse
 from collections.abc import Callable
 
 from sateen.cli._device import choose_device
+from sateen.cli._engine_commands import tune_engine
+from sateen.cli._engine_files import names_a_file
 from sateen.cli._errors import require
-from sateen.cli._options import add_model_arguments, positive
+from sateen.cli._options import add_model_arguments, positive, single_input
 from sateen.cli._store import check_store, describe_store
 
 
@@ -18,7 +20,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
         "--batch",
         nargs="+",
         type=positive,
-        default=[1],
+        default=[],
         metavar="N",
         help="batch sizes (default: 1)",
     )
@@ -34,6 +36,8 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 
 
 def _execute(arguments: argparse.Namespace) -> int:
+    if names_a_file(arguments.model):
+        return tune_engine(arguments)
     require("models", "torch", "transformers", "PIL")
     check_store()
     from sateen.cli._checkpoint import Checkpoint
@@ -43,10 +47,10 @@ def _execute(arguments: argparse.Namespace) -> int:
     device = choose_device(arguments.device)
     checkpoint = Checkpoint(arguments.model)
     dtype = arguments.dtype or checkpoint.default_dtype(device)
-    given = prepare_input(checkpoint, arguments.input)
+    given = prepare_input(checkpoint, single_input(arguments))
     samples = [
         resized(checkpoint, given, batch, tokens)
-        for batch in dict.fromkeys(arguments.batch)
+        for batch in dict.fromkeys(arguments.batch or [1])
         for tokens in dict.fromkeys(arguments.tokens or [None])
     ]
     print(f"{'Model':<12}{checkpoint.name} ({checkpoint.task.name}, {dtype} on {device})")
