@@ -18,6 +18,7 @@ from sateen._onnx.converters import CONVERTERS
 
 PAGE = Page(ROOT / "docs" / "onnx.md").prose()
 TYPES = {"float32", "float16", "bfloat16", "bool", "int32", "int64", "uint8"}
+SLOW_AND_UNLISTED = {"affinegrid", "image_decoder", "lppool", "softmax_cross_entropy_loss"}
 # The inputs that a model must fix, by their names in ONNX's schemas.
 PARAMETERS = {
     *("shape", "axes", "axis", "starts", "ends", "steps", "pads", "repeats", "split", "k", "depth"),
@@ -66,7 +67,7 @@ def applies(case):
 def cases():
     with warnings.catch_warnings(action="ignore"):
         for module in pkgutil.iter_modules(node_cases.__path__):
-            if module.name not in ("lppool", "image_decoder"):  # not listed, and slow to generate
+            if module.name not in SLOW_AND_UNLISTED:
                 importlib.import_module(f"{node_cases.__name__}.{module.name}")
     return [case for case in node_cases._NodeTestCases if applies(case)]
 

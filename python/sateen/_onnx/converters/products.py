@@ -12,7 +12,10 @@ from sateen._onnx.tensor import FLOATS, UnsupportedError
 def _gemm(node: Node) -> Value:
     if node.dtype() not in FLOATS:
         raise UnsupportedError("on integers")
-    x = node.emit("permute", node[0]) if node.attribute("transA") else node[0]
+    x = node[0]
+    if node.attribute("transA"):
+        rank = len(node.shape()) if node.schema.since_version >= 29 else 2
+        x = node.emit("permute", x, axes=[*range(rank)][:-2] + [*range(rank)][:-3:-1])
     weight = node[1] if node.attribute("transB") else node.emit("permute", node[1])
     y = _scaled(node, node.emit("linear", x, weight, None), "alpha")
     if not node.has(2) or node.attribute("beta") == 0:
