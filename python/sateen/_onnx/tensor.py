@@ -97,5 +97,8 @@ class Tensor:
 def _narrowed(array: NDArray[Any], dtype: str) -> NDArray[Any]:
     """What is finite stays so: a mask of -3e38 that became -inf would give NaN."""
     target = np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
-    largest = float(ml_dtypes.finfo(target).max)  # type: ignore[no-untyped-call]
+    limits = ml_dtypes.finfo(target)  # type: ignore[no-untyped-call]
+    least, largest = float(limits.smallest_subnormal), float(limits.max)
+    if array.size == 1:  # so would an epsilon that became 0
+        array = np.sign(array) * np.maximum(abs(array), least)
     return np.where(np.isinf(array), array, array.clip(-largest, largest)).astype(target)

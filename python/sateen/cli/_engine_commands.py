@@ -76,9 +76,13 @@ def tune_engine(arguments: argparse.Namespace) -> int:
 
 def tune(engine: st.Engine, arrays: Mapping[str, Any]) -> None:
     """Shows its progress, and refuses to go on if the choices could not be saved."""
+    shown = time.monotonic()
 
     def progress(done: int, total: int) -> None:
-        print(f"[{done}/{total}] tuning {shapes_of(arrays)}", file=sys.stderr)
+        nonlocal shown
+        if done == total or time.monotonic() - shown > 1:
+            print(f"[{done}/{total}] tuning {shapes_of(arrays)}", file=sys.stderr)
+            shown = time.monotonic()
 
     engine.tune(*(arrays[each.name] for each in engine.inputs), progress=progress)
     check_store()

@@ -17,7 +17,7 @@ from sateen.cli._errors import CommandError, first_line
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 _DEFAULT_SIZE = 128
-_DERIVED_AXIS = re.compile(r"(?:(\d+) ?\* ?)?(.+?)(?: ?([+-]) ?(\d+))?")
+_DERIVED_AXIS = re.compile(r"(?:(\d+)\*)?(.+?)([+-]\d+)?")  # such as 2*tokens+1
 
 
 @dataclass
@@ -102,7 +102,7 @@ def _terms(engine: st.Engine, axis: str) -> tuple[str, int, int]:
     """An axis is `factor * size + offset`."""
     if axis in engine.sizes or (match := _DERIVED_AXIS.fullmatch(axis)) is None:
         return axis, 1, 0
-    return match[2], int(match[1] or 1), int(match[3] + match[4]) if match[3] else 0
+    return match[2], int(match[1] or 1), int(match[3] or 0)
 
 
 def _length(engine: st.Engine, axis: int | str, sizes: Mapping[str, int]) -> int:

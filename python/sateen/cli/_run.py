@@ -24,6 +24,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
 def _execute(arguments: argparse.Namespace) -> int:
     if names_a_file(arguments.model):
         return run_engine(arguments)
+    given = single_input(arguments)
     require("models", "torch", "transformers", "PIL")
     from sateen.cli._checkpoint import Checkpoint
     from sateen.cli._comparison import compare
@@ -32,7 +33,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     device = choose_device(arguments.device)
     checkpoint = Checkpoint(arguments.model)
     dtype = arguments.dtype or checkpoint.default_dtype(device)
-    sample = prepare_input(checkpoint, single_input(arguments))
+    sample = prepare_input(checkpoint, given)
     print(f"{'Model':<12}{checkpoint.name} ({checkpoint.task.name}, {dtype} on {device})")
     print(f"{'Input':<12}{sample.description}", flush=True)
 

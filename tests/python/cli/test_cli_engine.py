@@ -10,6 +10,8 @@ import transformers
 import sateen as st
 from checkpoints import save_model
 from onnx_models import save_onnx
+from sateen._engine.description import Description
+from sateen._engine.engine import engine_from
 from sateen.cli import main
 from sateen.cli._checkpoint import _hub_name
 
@@ -63,6 +65,13 @@ def test_files_need_no_pytorch(model, tmp_path, run_python):
     assert "agrees with ONNX's reference" in out
 
 
+def test_an_axis_that_follows_from_a_size(sateen, tmp_path):
+    graph = Description(sizes={"n": {"min": 2}})
+    graph.output("y", graph.node("relu", graph.input("x", "float32", [("n", 2, -1)])))
+    engine_from(graph, "test", "cpu", "auto").save(tmp_path / "e")
+    assert "y: float32[9]" in sateen("run", tmp_path / "e", "n=5", "--device", "cpu")
+
+
 def test_tune(sateen, model, tmp_path, monkeypatch):
     monkeypatch.setenv("SATEEN_TUNING_FILE", str(tmp_path / "tuning.json"))
     out = sateen("tune", model, "tokens=16", "--batch", 1, 4, "--device", "cpu")
@@ -95,7 +104,7 @@ def test_refusals(sateen, model, tmp_path):
         ("numpy.save", "run", engine, f"x={model}"),
         ("make them agree", "run", engine, x, "batch=2"),
         ("x has shape", "run", engine, x),
-        ("one INPUT", "run", save_model(tmp_path / "bert", "BertModel"), "a", "film"),
+        ("one INPUT", "run", "any/model", "a", "film"),
     ):
         assert message in sateen(*arguments, status=2).splitlines()[-1]
 

@@ -128,6 +128,12 @@ def test_dtype_keeps_masks_finite_and_sizes_exact(dtype, device, tmp_path):
     assert -np.inf < float(y[1]) < -6e4
 
 
+def test_dtype_keeps_an_epsilon(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { safe = Max(x, eps) y = Div(x, safe) }"
+    path = save_onnx(tmp_path, text, weights={"eps": np.array(1e-12, np.float32)})
+    assert st.Engine.from_onnx(path, dtype=np.float16)(np.float16([0, 3])).tolist() == [0, 1]
+
+
 def test_all_that_is_lacking_is_listed(tmp_path):
     text = """g (float[1, 2, 4, 4] x, int64[2] shape, double[2] d) => (
         float[?] a, int64[?] where, float[?] c, float[?] e, float[?] f, int8[?] g, double[2] h
