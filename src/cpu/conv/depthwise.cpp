@@ -15,8 +15,8 @@ std::optional<DepthwiseTile> DepthwiseTile::of(const Product& problem) {
   }
   const std::int64_t most = block_floats() / kTileColumns;
   const std::int64_t rows = problem.batch[Convolution::kHeight];
-  for (const std::int64_t side : {4 * kTileRows, 2 * kTileRows, kTileRows}) {
-    const DepthwiseTile tile{Cut(rows, side / 3, 1).size(0),
+  for (const std::int64_t side : {10 * kTileRows, 4 * kTileRows, 2 * kTileRows, kTileRows}) {
+    const DepthwiseTile tile{Cut(rows, std::min<std::int64_t>(side / 3, 8), 1).size(0),
                              Cut(problem.m, side, kTileRows).size(0)};
     if (tile.copied_pixels(across_groups(problem)) <= most) return tile;
   }
@@ -40,7 +40,7 @@ DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Product& problem,
       epilogue_(epilogue),
       tiling_(tile.tiling(problem)),
       windows_(kernels, problem, tile.copied_pixels(problem), kTileColumns, arena),
-      sums_{arena.take<float>(kTileSize), kTileColumns},
+      sums_(arena.take<float>(kTallTileSize)),
       raw_weights_(arena.take<float>(problem.packed ? 0 : problem.k * kTileColumns)) {}
 
 void DepthwiseWorker::run(std::int64_t task) {
@@ -66,19 +66,31 @@ void DepthwiseWorker::multiply(std::int64_t group, const TileRun& run, Range cha
   TileProduct product;
   product.columns = static_cast<int>(channels.size());
   product.b = b;
-  product.sums = sums_;
+  // Neighbouring pixels gather in a tall tile, and go through the epilogue together.
+  const Rows sums{sums_, tall_pitch(channels.size())};
+  const std::int64_t room = tall_rows(channels.size());
+  Range gathered{run.pixel, run.pixel};
+  const auto finish = [&] {
+    epilogue_.apply(select_pixels(epilogue_, flat_, parts_, group, gathered, channels), {sums});
+  };
+  const bool rows_continue = flat_.m > problem_.m;
   for (std::int64_t y = 0; y < run.rows.size(); ++y) {
-    const std::int64_t pixel = run.pixel + y * problem_.m;
     for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
       const Range x = strips.range(strip);
+      const std::int64_t pixel = run.pixel + y * problem_.m + x.begin;
+      if (pixel != gathered.end || gathered.size() + x.size() > room ||
+          (y > 0 && strip == 0 && !rows_continue)) {
+        finish();
+        gathered = {pixel, pixel};
+      }
       product.rows = static_cast<int>(x.size());
+      product.sums = {sums.data + gathered.size() * sums.stride, sums.stride};
       kernels_.multiply_depthwise(
           product, {conv, window, y * conv.height.stride, x.begin * conv.width.stride});
-      epilogue_.apply(select_pixels(epilogue_, flat_, parts_, group,
-                                    {pixel + x.begin, pixel + x.end}, channels),
-                      {sums_});
+      gathered.end += x.size();
     }
   }
+  finish();
 }
 
 }  // namespace sateen::detail::cpu

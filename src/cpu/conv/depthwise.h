@@ -43,7 +43,7 @@ class DepthwiseWorker {
   Epilogue& epilogue_;
   Tiling tiling_;
   WindowReader windows_;
-  Rows sums_;
+  float* sums_;
   float* raw_weights_;
 };
 

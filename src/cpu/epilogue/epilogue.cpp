@@ -14,11 +14,13 @@ std::span<const std::uint16_t> arguments(const Instruction& instruction) {
 }
 
 /// A slot has the spare vector that `load_stack` asks for.
-constexpr std::int64_t kSlotFloats = kTileSize + kMaxLanes;
+constexpr std::int64_t kSlotFloats = kTallTileSize + kMaxLanes;
 
 /// A repeated row goes in its slot's last, which an instruction that reuses the slot overwrites
 /// last.
-Rows as_one_row(Rows slot) { return {slot.data + (kTileRows - 1) * slot.stride, 0}; }
+Rows as_one_row(Rows slot, const Tile& tile) {
+  return {slot.data + (std::max(tile.rows, kTileRows) - 1) * slot.stride, 0};
+}
 
 std::int64_t offset_of(const Matrix& matrix, const Tile& tile) {
   return tile.row * matrix.row_stride + tile.column * matrix.column_stride;
@@ -171,7 +173,7 @@ void Epilogue::apply(const Tile& tile, const Products& products) {
     } else if (op == Op::index) {
       values_[i] = count(step, tile);
     } else {
-      values_[i] = direct.data != nullptr && i == size - 1 ? direct : slot(step.slot);
+      values_[i] = direct.data != nullptr && i == size - 1 ? direct : slot(step.slot, tile);
       kernels_.operations[static_cast<int>(op)](step.instruction, values_, values_[i], rows,
                                                 columns);
     }
@@ -183,7 +185,10 @@ void Epilogue::apply(const Tile& tile, const Products& products) {
   for (int i = 0; i < std::ssize(reductions_); ++i) reduce(i, tile);
 }
 
-Rows Epilogue::slot(int index) const { return {slots_ + index * kSlotFloats, kTileColumns}; }
+Rows Epilogue::slot(int index, const Tile& tile) const {
+  const bool tall = tile.rows > kTileRows && tile.entries == 0;
+  return {slots_ + index * kSlotFloats, tall ? tall_pitch(tile.columns) : kTileColumns};
+}
 
 Stack Epilogue::stack(const Matrix& matrix, const Strided& first, const Tile& tile) const {
   return {first, parts_.batch.step(matrix), tile.entries, tile.rows, tile.columns};
@@ -210,12 +215,12 @@ inline Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) c
   }
 
   const Strided operand = entry.at(tile.row, tile.column);
-  Rows copy = slot(step.slot);
+  Rows copy = slot(step.slot, tile);
   if (tile.entries > 0) {
     load_stack(kernels_, stack(matrix, operand, tile), copy.data);
     return copy;
   }
-  if (operand.row_stride == 0) copy = as_one_row(copy);
+  if (operand.row_stride == 0) copy = as_one_row(copy, tile);
   kernels_.load(operand, copy.stride == 0 ? 1 : tile.rows, tile.columns, copy);
   return copy;
 }
@@ -223,7 +228,7 @@ inline Rows Epilogue::read(const EpilogueLayout::Step& step, const Tile& tile) c
 Rows Epilogue::count(const EpilogueLayout::Step& step, const Tile& tile) const {
   const Matrix& matrix = problem_.indices[step.instruction.args[0]];
   const std::int64_t first = indices_[step.instruction.args[0]] + offset_of(matrix, tile);
-  Rows values = slot(step.slot);
+  Rows values = slot(step.slot, tile);
   if (tile.entries > 0) {
     float* to = values.data;
     stack(matrix, strides_of(matrix), tile).for_each([&](std::int64_t offset) {
@@ -231,7 +236,7 @@ Rows Epilogue::count(const EpilogueLayout::Step& step, const Tile& tile) const {
     });
     return values;
   }
-  if (matrix.row_stride == 0) values = as_one_row(values);
+  if (matrix.row_stride == 0) values = as_one_row(values, tile);
   for (int row = 0; row < (values.stride == 0 ? 1 : tile.rows); ++row) {
     kernels_.count(first + row * matrix.row_stride, matrix.column_stride, tile.columns,
                    values.data + row * values.stride);

@@ -17,7 +17,7 @@
 
 namespace sateen::detail::cpu {
 
-/// Where a tile lies in the result.
+/// Where a tile lies in the result. It may be a tall one.
 struct Tile {
   std::int64_t row = 0;
   std::int64_t column = 0;
@@ -74,7 +74,7 @@ class Epilogue {
   void apply(const Tile& tile, const Products& products);
 
  private:
-  [[nodiscard]] Rows slot(int index) const;
+  [[nodiscard]] Rows slot(int index, const Tile& tile) const;
   [[nodiscard]] Stack stack(const Matrix& matrix, const Strided& first, const Tile& tile) const;
   /// The tile where it lies in a matrix's present entry, if vector code can use it there; or null.
   [[nodiscard]] inline Rows in_place(const Matrix& matrix, const Strided& entry,

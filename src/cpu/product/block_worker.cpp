@@ -9,6 +9,8 @@ namespace sateen::detail::cpu {
 namespace {
 
 constexpr std::int64_t kLineFloats = kCacheLine / sizeof(float);
+/// Beyond this k, a strip's own bookkeeping is a few percent of its product.
+constexpr std::int64_t kShallow = 256;
 
 Grid<std::int64_t> first_cell(const Grid<Range>& task) {
   return {task[kGroups].begin, task[kColumns].begin, task[kRows].begin};
@@ -44,8 +46,12 @@ BlockWorker::BlockWorker(const Kernels& kernels, const Product& problem, const P
       sums_{nullptr, part_columns_ * problem.parts},
       // A line more than needed keeps the rows out of each other's sets in L1.
       a_copy_{nullptr, round_up(parts.depth.size(0), kLineFloats) + kLineFloats},
-      sweeps_(weights_.along_n() && splits_k_ && problem.n > kTileColumns) {
-  sums_.data = arena.take<float>((splits_k_ ? parts.rows.size(0) : kTileRows) * sums_.stride);
+      sweeps_(weights_.along_n() && splits_k_ && problem.n > kTileColumns),
+      tall_(problem.k > 0 && problem.k <= kShallow && problem.m >= 4 * kTileRows && !splits_k_ &&
+            problem.parts == 1 && !problem.a.sparse && !weights_.along_k() &&
+            (convolution != nullptr ? problem.n <= kTileColumns : a_in_place_)) {
+  sums_.data = arena.take<float>(
+      tall_ ? kTallTileSize : (splits_k_ ? parts.rows.size(0) : kTileRows) * sums_.stride);
   if (problem.a.sparse) {
     sparse_a_.emplace(kernels, problem.a, parts.depth.size(0), arena);
   } else if (convolution != nullptr) {
@@ -105,6 +111,7 @@ void BlockWorker::multiply_block(Range rows, const Block& block, const Block& ne
 
 void BlockWorker::multiply_rows(std::int64_t entry, Range rows, const Block& block, float* sums) {
   epilogue_.select(entry);
+  if (tall_) return multiply_tall(entry, rows, block);
   const std::int64_t tiles = ceil_div(block.columns, kTileColumns) * problem_.parts;
   // Even strips: 13 rows are 5, 4 and 4, because one row alone would wait for its own sums.
   const Cut strips(rows.end - rows.begin, kTileRows, 1);
@@ -166,6 +173,53 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
       }
     }
     if (finishes && !in_registers) epilogue_.apply(tile, products);
+  }
+}
+
+void BlockWorker::multiply_tall(std::int64_t entry, Range rows, const Block& block) {
+  const Cut bands(rows.size(), tall_rows(std::min<std::int64_t>(block.columns, kTileColumns)),
+                  kTileRows);
+  const Strided a = patches_ ? Strided{} : parts_.batch.at(problem_.a, entry);
+  Finish finish;
+  for (std::int64_t band = 0; band < bands.parts(); ++band) {
+    const std::int64_t row = rows.begin + bands.begin(band);
+    const auto height = static_cast<int>(bands.size(band));
+    const std::int64_t strips = ceil_div(height, kTileRows);
+    for (std::int64_t column = 0; column < block.columns; column += kTileColumns) {
+      const auto columns =
+          static_cast<int>(std::min<std::int64_t>(kTileColumns, block.columns - column));
+      const Tile tile{row, block.column + column, height, columns};
+      const bool in_registers = !patches_ && epilogue_.delegate(tile, finish);
+      prefetches_.clear();
+      if (!patches_) epilogue_.prefetch(tile, prefetches_);
+      for (std::int64_t strip = 0; strip < strips; ++strip) next_b_[0].deal(prefetches_);
+      const TileProduct product = {
+          .rows = height,
+          .columns = columns,
+          .depth = block.depth,
+          .a = patches_ ? Rows{} : Rows{a.at(row, 0).floats(), a.row_stride},
+          .b = (*b_)[0].from(panels_in(column)),
+          .sums = {sums_.data, height > kTileRows ? tall_pitch(columns) : kTileColumns},
+          .prefetch = prefetches_.spread(strips * steps(block, columns), kernels_.prefetch_bytes),
+          .finish = in_registers ? &finish : nullptr};
+      if (patches_) {
+        multiply_patches(entry % parts_.batch.shared() * problem_.m + row, block, product);
+      } else {
+        kernels_.multiply_tall(product);
+      }
+      if (!in_registers) epilogue_.apply(tile, {product.sums});
+    }
+  }
+}
+
+void BlockWorker::multiply_patches(std::int64_t pixel, const Block& block,
+                                   const TileProduct& tile) {
+  TileProduct strip = tile;
+  for (int row = 0; row < tile.rows; row += kTileRows, strip.prefetch = {}) {
+    strip.rows = std::min(kTileRows, tile.rows - row);
+    strip.sums.data = tile.sums.data + row * tile.sums.stride;
+    patches_->read(pixel + row, strip.rows, block);
+    patches_->multiply(strip);
   }
 }
 

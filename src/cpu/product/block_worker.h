@@ -37,7 +37,11 @@ class BlockWorker {
   void multiply_rows(std::int64_t entry, Range rows, const Block& block, float* sums);
   /// Adds to the sums of each tile of the strip, and finishes the tile if the block is its last.
   void multiply_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
-  /// The same in one call for the whole width, for shallow blocks of a b that runs along n.
+  /// All of the rows in tall tiles, for a k that is small and has one block.
+  void multiply_tall(std::int64_t entry, Range rows, const Block& block);
+  void multiply_patches(std::int64_t pixel, const Block& block, const TileProduct& tile);
+  /// As `multiply_strip` in one call for the whole width, for shallow blocks of a b that runs along
+  /// n.
   void sweep_strip(std::int64_t row, int rows, Rows a, const Block& block, float* sums);
   /// `a` is the entry's, from the block's first column. A sparse strip goes to `sparse_a_`, and a
   /// convolution's to `patches_`.
@@ -66,6 +70,7 @@ class BlockWorker {
   std::optional<SparseStrip> sparse_a_;
   std::optional<PatchStrip> patches_;
   bool sweeps_;
+  bool tall_;
   Lookahead next_a_;
   std::array<Lookahead, kMaxParts> next_b_;
   PrefetchList prefetches_;

@@ -43,12 +43,14 @@ class CpuExecutor final : public Executor {
 
   double time(const Work& work, void* stream) override {
     std::array<double, 3> times = {};
-    for (double& each : times) {
-      const auto start = std::chrono::steady_clock::now();
-      work(stream);
-      each = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-                 .count();
-    }
+    in_one_region([&] {
+      for (double& each : times) {
+        const auto start = std::chrono::steady_clock::now();
+        work(stream);
+        each = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+                   .count();
+      }
+    });
     std::ranges::sort(times);
     return times[1];
   }

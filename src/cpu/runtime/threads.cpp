@@ -46,7 +46,8 @@ int num_threads() {
 namespace detail::cpu {
 namespace {
 
-/// The threads of `in_one_region`. The first posts jobs, and the others serve them.
+/// The threads of `in_one_region`. The first posts jobs, and the others join those that are still
+/// open when they come. So a thread that has lost its core delays nobody.
 class Team {
  public:
   using Job = std::function<void(int thread)>;
@@ -54,38 +55,51 @@ class Team {
   void run(const Job& job) {
     post(&job);
     job(0);
-    for (int left = busy_; left != 0; left = busy_) await_change(busy_, left);
+    for (unsigned state = state_ &= ~kOpen; state % kJob != 0; state = state_) await_change(state);
   }
-  void dismiss() { post(nullptr); }
+  void dismiss() {
+    dismissed_ = true;
+    post(nullptr);
+  }
 
   void serve(int thread) {
-    for (int seen = 0;; ++seen) {
-      await_change(posted_, seen);
-      if (job_ == nullptr) return;
-      (*job_)(thread);
-      if (--busy_ == 0) busy_.notify_one();
+    for (unsigned served = 0;;) {
+      unsigned state = state_;
+      if ((state & kOpen) == 0 || (state / kJob == served && !dismissed_)) {
+        await_change(state);
+      } else if (state_.compare_exchange_weak(state, state + kMember)) {
+        if (job_ == nullptr) return;
+        served = state / kJob;
+        (*job_)(thread);
+        if ((state_ -= kMember) % kJob == 0) state_.notify_all();
+      }
     }
   }
 
  private:
+  /// The state is the job's number, the threads that are in it, and whether more may join.
+  static constexpr unsigned kOpen = 1;
+  static constexpr unsigned kMember = 2;
+  static constexpr unsigned kJob = 1 << 12;
+
   void post(const Job* job) {
     job_ = job;
-    busy_ = omp_get_num_threads() - 1;
-    ++posted_;
-    posted_.notify_all();
+    state_ += kJob + kOpen;
+    state_.notify_all();
   }
 
   /// It spins for several times as long as a sleeper takes to wake, and then gives up its core.
-  static void await_change(const std::atomic<int>& word, int old) {
+  void await_change(unsigned old) const {
     const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(300);
-    while (word == old && std::chrono::steady_clock::now() < end) {
+    while (state_ == old && std::chrono::steady_clock::now() < end) {
     }
-    word.wait(old);
+    state_.wait(old);
   }
 
   const Job* job_ = nullptr;
-  alignas(128) std::atomic<int> posted_ = 0;
-  alignas(128) std::atomic<int> busy_ = 0;
+  std::atomic<unsigned> state_ = 0;
+  /// The jobs' numbers wrap, and the last must not be taken for one that was served.
+  std::atomic<bool> dismissed_ = false;
 };
 
 /// Set on the first thread of a team, except while that runs a job.

@@ -33,6 +33,11 @@ struct DepthwiseProducts {
     const ConvAxis& height = strip.conv.height;
     const ConvAxis& width = strip.conv.width;
     const float* b = tile.b.from(panel).first.floats();
+    const std::int64_t left = strip.x - window.columns.begin;
+    const std::int64_t right =
+        left + (kPixels - 1) * width.stride + (width.taps - 1) * width.dilation;
+    const bool clear_of_the_sides = left >= 0 && right < window.columns.size();
+    const std::int64_t pixel_step = width.stride * window.pixel_stride;
     for (std::int64_t r = 0; r < height.taps; ++r) {
       const std::int64_t y = strip.y + r * height.dilation - window.rows.begin;
       const std::uint64_t present = y >= 0 && y < window.rows.size() ? window.columns.size() : 0;
@@ -40,7 +45,17 @@ struct DepthwiseProducts {
       for (std::int64_t s = 0; s < width.taps; ++s, b += tile.b.first.row_stride) {
         Vector weights[kVectors];
         SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(d, b + v * kLanes);
-        std::int64_t x = strip.x + s * width.dilation - window.columns.begin;
+        std::int64_t x = left + s * width.dilation;
+        if (clear_of_the_sides && present > 0) {
+          const float* a = window.data + (row + x * window.pixel_stride);
+          SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+            SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+              sums[pixel][v] = hn::MulAdd(hn::LoadU(d, a + pixel * pixel_step + v * kLanes),
+                                          weights[v], sums[pixel][v]);
+            }
+          }
+          continue;
+        }
         SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel, x += width.stride) {
           const float* a = static_cast<std::uint64_t>(x) < present
                                ? window.data + (row + x * window.pixel_stride)

@@ -34,6 +34,7 @@ const Kernels* target_kernels() {
       .panel_columns = kPanelColumns,
       .prefetch_bytes = kPrefetchLines * kCacheLine,
       .multiply_outer = &multiply_outer,
+      .multiply_tall = &multiply_tall,
       .multiply_inner = &multiply_inner,
       .multiply_gathered = &multiply_gathered,
       .multiply_stacked = &multiply_stacked,

@@ -20,6 +20,9 @@ inline constexpr int kTileRows = 6;
 /// are 3% of its product at k = 192, while each of its values takes only 3 KB of L1.
 inline constexpr int kTileColumns = 128;
 inline constexpr int kTileSize = kTileRows * kTileColumns;
+/// Where k is small, that bookkeeping would take longer than the product. Several strips then make
+/// one tall tile, whose rows are as close as whole vectors allow; 12 KB leave L1 room for two.
+inline constexpr int kTallTileSize = 4 * kTileSize;
 inline constexpr int kCacheLine = 64;
 /// Floats in the widest target's vector.
 inline constexpr int kMaxLanes = 16;
@@ -27,6 +30,14 @@ inline constexpr int kMaxLanes = 16;
 inline constexpr int kBandRows = 16;
 /// Groups whose positions fill 32 bits.
 inline constexpr int kWordGroups = 8;
+
+/// The floats between the rows of a tall tile, and the most rows that it can have.
+constexpr std::int64_t tall_pitch(std::int64_t columns) {
+  return (columns + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
+}
+constexpr std::int64_t tall_rows(std::int64_t columns) {
+  return kTallTileSize / tall_pitch(columns) / kTileRows * kTileRows;
+}
 
 /// Contiguous rows of floats, normally each a whole number of vectors long. A stride of 0 repeats
 /// one row.
@@ -250,6 +261,8 @@ struct Kernels {
 
   /// For b whose rows are contiguous and can be read up to a whole vector.
   Multiply multiply_outer;
+  /// The same for any number of rows.
+  Multiply multiply_tall;
   /// For b whose columns are contiguous. It reads nothing beyond them.
   Multiply multiply_inner;
   /// As `multiply_outer`, for float32 panels without an edge.

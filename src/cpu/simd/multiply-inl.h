@@ -231,11 +231,11 @@ HWY_INLINE int shape_of(const TileProduct& tile, int panel) {
   return (tile.rows - 1) * kPanelVectors + (columns - 1) / kLanes;
 }
 
-inline void multiply_outer(const TileProduct& tile) {
+/// It advances `prefetch`.
+inline void multiply_panels(const TileProduct& tile, Prefetch& prefetch) {
   constexpr std::make_integer_sequence<int, kTileRows * kPanelVectors> kShapes;
   static constexpr std::array kByType = {
       outer_loops<Float32>(kShapes), outer_loops<Float16>(kShapes), outer_loops<BFloat16>(kShapes)};
-  Prefetch prefetch = tile.prefetch;
   for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
     const int columns = HWY_MIN(tile.columns - panel * kPanelColumns, kPanelColumns);
     const int shape = shape_of(tile, panel);
@@ -246,6 +246,27 @@ inline void multiply_outer(const TileProduct& tile) {
       const Strided& b = tile.b.first;
       kByType[static_cast<int>(b.dtype)][shape](tile, tile.a, panel, b.data + panel * tile.b.step,
                                                 b.row_stride, prefetch);
+    }
+  }
+}
+
+inline void multiply_outer(const TileProduct& tile) {
+  Prefetch prefetch = tile.prefetch;
+  multiply_panels(tile, prefetch);
+}
+
+inline void multiply_tall(const TileProduct& tile) {
+  Prefetch prefetch = tile.prefetch;
+  TileProduct strip = tile;
+  Finish finish = tile.finish != nullptr ? *tile.finish : Finish{};
+  if (tile.finish != nullptr) strip.finish = &finish;
+  for (int left = tile.rows; left > 0; left -= strip.rows) {
+    // The last two strips are even, because one row alone would wait for its own sums.
+    strip.rows = left > kTileRows && left < 2 * kTileRows ? left / 2 : HWY_MIN(left, kTileRows);
+    multiply_panels(strip, prefetch);
+    for (Rows* rows :
+         {&strip.a, &strip.sums, &finish.out, finish.addends.data(), &finish.addends[1]}) {
+      rows->data += strip.rows * rows->stride;
     }
   }
 }
