@@ -41,7 +41,9 @@ Resident DeviceResidents::make(const Graph& graph, Id id, Form form) {
     return device == Device::cpu() ? Resident{array.storage, array.size_in_bytes()} : upload(array);
   }
   const std::shared_ptr<const Resident> plain = get(graph, id, Form::plain);
-  const TensorView view(plain->storage.get(), node.dtype, node.shape, device);
+  const Dims matrix = {node.shape[0], node.elements() / node.shape[0]};
+  const TensorView view(plain->storage.get(), node.dtype,
+                        form == Form::matrix ? matrix : node.shape, device);
   if (const auto in_place = borrow(view)) return {{plain, plain->storage.get()}, 0, *in_place};
   const PackedWeight weight = pack(view, {stream});
   executor_.wait(stream);

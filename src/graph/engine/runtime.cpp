@@ -78,6 +78,10 @@ Signature Runtime::signature_of(const Views& inputs) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     check_array(model_.inputs[i].name, inputs[i], model_.inputs[i].dtype);
     const TensorView& x = inputs[i];
+    if (x.device != inputs[0].device) {
+      reject(model_.inputs[i].name, " is on ", x.device, " and ", model_.inputs[0].name, " on ",
+             inputs[0].device, "; pass all inputs on one device");
+    }
     signature[i] = {x.shape, x.rank() == 4 && !is_row_major(x.shape, x.strides) &&
                                  is_row_major(permuted(x.shape, kChannelsLast),
                                               permuted(x.strides, kChannelsLast))};

@@ -1,6 +1,9 @@
 #include "graph/schedule/layer_calls.h"
 
+#include <algorithm>
+
 #include "epilogue/node.h"
+#include "graph/shapes.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -21,10 +24,30 @@ Expr epilogue_of(const Fused& fused, std::span<const TensorView> operands) {
 
 }  // namespace
 
+bool is_pointwise(const Graph& graph, Id id) {
+  const auto* kind = graph[id].as<op::Conv>();
+  if (kind == nullptr) return false;
+  const auto is_zero = [](const Padding& padding) {
+    return padding.before == 0 && padding.after == 0;
+  };
+  return part(graph.input(id, 1).shape, 2, 4) == Dims{1, 1} && kind->conv.groups == 1 &&
+         kind->conv.stride == std::array<std::int64_t, 2>{1, 1} &&
+         std::ranges::all_of(kind->conv.padding, is_zero);
+}
+
 Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight) {
-  return [node, weight](std::span<const TensorView> in) {
+  const auto* packed = weight ? std::get_if<PackedWeight>(&*weight) : nullptr;
+  const bool pointwise = node.is<op::Conv>() && packed != nullptr && packed->shape().size() == 2;
+  return [node, weight, pointwise](std::span<const TensorView> views) {
+    std::vector<TensorView> in(views.begin(), views.end());
+    for (TensorView& view : in) {
+      if (!pointwise || view.rank() != 4) continue;
+      view.shape = permuted(view.shape, node.natural_order());
+      view.strides = permuted(view.strides, node.natural_order());
+    }
     const int own = node.own_inputs();
-    const Epilogue epilogue = node.fused ? epilogue_of(*node.fused, in.subspan(own)) : acc;
+    const Epilogue epilogue =
+        node.fused ? epilogue_of(*node.fused, std::span(in).subspan(own)) : acc;
     const TensorView& out = in.back();
     const auto optional = [&](int i) { return i < own ? OptionalView(in[i]) : std::nullopt; };
     if (const auto* norm = node.as<op::Normalize>())
@@ -38,7 +61,8 @@ Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight
     }
     if (node.is<op::Matmul>()) return draft_matmul(in[0], in[1], out, epilogue);
     const Weight w = weight.value_or(in[1]);
-    if (node.is<op::Linear>()) return draft_linear(in[0], w, optional(2), out, epilogue);
+    if (node.is<op::Linear>() || pointwise)
+      return draft_linear(in[0], w, optional(2), out, epilogue);
     if (const auto* conv = node.as<op::Conv>())
       return draft_conv(in[0], w, optional(2), out, conv->conv, epilogue);
     return draft_conv(in[0], w, optional(2), out, node.as<op::ConvTranspose>()->conv, epilogue);

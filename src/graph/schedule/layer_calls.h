@@ -5,6 +5,10 @@
 
 namespace sateen::detail::graph {
 
+/// Whether it is a convolution that only mixes each pixel's channels. Its weight is then packed as
+/// a linear layer's, which unlike a filter keeps no second copy.
+bool is_pointwise(const Graph& graph, Id id);
+
 /// The views are the node's inputs and then its output. With `weight`, that of input 1 is ignored.
 Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight);
 

@@ -275,7 +275,9 @@ class Scheduler {
           estimate(sparse->weight) <= estimate({}))
         return sparse;
     }
-    return residents_.get(graph_, node.inputs[1], Residents::Form::packed);
+    return residents_.get(
+        graph_, node.inputs[1],
+        is_pointwise(graph_, id) ? Residents::Form::matrix : Residents::Form::packed);
   }
 
   /// All new values are in the arena before any old one is overwritten.

@@ -56,7 +56,8 @@ struct Schedule {
 /// Supplies the values that a schedule does not compute.
 class Residents {
  public:
-  enum class Form : std::uint8_t { plain, packed, sparse };
+  /// A `matrix` is packed with all but its first axis as one.
+  enum class Form : std::uint8_t { plain, packed, matrix, sparse };
 
   virtual ~Residents() = default;
   /// Whether it supplies every constant, in any form, or only weights and literals as they are.
