@@ -189,7 +189,13 @@ def _named_views(operation: str, arrays: Mapping[str, Array]) -> tuple[dict[str,
     views, stream = {}, 0
     for name, array in arrays.items():
         adapter = adapter_for(array, operation, name)
-        plain = array.detach() if hasattr(array, "detach") else array
+        plain = _plain_tensor(array) if hasattr(array, "detach") else array
         views[name] = adapter.any_view(plain, operation, name)
         stream = stream or adapter.stream_on(views[name].gpu)
     return views, stream
+
+
+def _plain_tensor(tensor: Any) -> Any:
+    """A weight that is mapped from a checkpoint may lie at any address."""
+    plain = tensor.detach()
+    return plain.clone() if plain.data_ptr() % plain.element_size() else plain
