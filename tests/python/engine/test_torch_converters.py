@@ -27,6 +27,7 @@ x < y; x <= 0; x > i; i >= 1; i == 2; i != 2.5; b & (i > 0); b | (i > 0); b ^ (i
 torch.logical_and(i, x); torch.logical_not(i); torch.where(b, x, 2); torch.where(b, 1, 0.5)
 x.masked_fill(b, -math.inf); x.clone().mul_(y).add_(1).relu_(); x.clone().gt_(0)
 F.dropout(x, 0.5, False)
+x.sinh(); x.cosh()
 """
 TYPES = """
 i / 2; i * 0.5; i + x; i + b; b + b; b * b; b + 1; b * 2.5; i.int() + i; i.int() * 3
@@ -57,6 +58,7 @@ x.select_scatter(y[..., 0], 2, -1); F.embedding(n, x[0]); x[:, n]; x[:, n, n]; m
 x[..., n - 3]; x.index_select(2, n[0]); x.gather(2, n[None]); x.scatter(2, n[None], y)
 x.scatter(2, n[None], 7); x.index_copy(2, n[0], y[..., :2]); x.index_fill(1, n[0], 5)
 x.index_put((n[0] % 2, n[1]), y[0, 0]); x.index_put((b,), y[0, 0, 0])
+x.take(n); torch.permute_copy(x, (1, 0, 2))
 """
 REDUCTIONS = """
 x.sum(); x.sum((0, -1), True); x.mean(); x.mean(1); y.prod(); y.prod(2); x.amax((1, 2)); x.amin(0)

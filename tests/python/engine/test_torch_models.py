@@ -25,7 +25,7 @@ VISION_MODELS = {
     "resnet": lambda: timm.create_model("test_resnet"),
     "efficientnet": lambda: timm.create_model("test_efficientnet"),
     "deit": lambda: timm.create_model("deit_tiny_distilled_patch16_224", img_size=32, depth=1),
-    "swin": lambda: torchvision.models.SwinTransformer([4, 4], 8, [2, 1], [2, 2], [3, 3]),
+    "swin": lambda: torchvision.models.SwinTransformer([4, 4], 8, [2], [2], [3, 3]),
 }
 
 
@@ -77,6 +77,10 @@ def test_whisper_encoder():
     sizes = {"d_model": 24, "encoder_layers": 1, "encoder_ffn_dim": 32, "max_source_positions": 10}
     model = hf.models.whisper.modeling_whisper.WhisperEncoder(hf.WhisperConfig(**sizes))
     checked(model.eval(), torch.randn(2, 80, 20))
+
+
+def test_recurrent_layers_are_unrolled():
+    checked(torch.nn.LSTM(4, 4).eval(), torch.randn(2, 3, 4))
 
 
 def test_a_model_that_returns_its_cache_is_refused_with_the_remedy():

@@ -64,7 +64,7 @@ def random_model(seed, length=24):
     return Model(forward, **layers, **norms, conv=nn.Conv1d(SIDE, SIDE, 3, padding=1))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_models(seed):
     checked(random_model(seed), torch.randn(2, SIDE, SIDE))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -100,7 +101,15 @@ def decompositions(wanted: Callable[[Any], bool], more: Iterable[str]) -> dict[A
     extra = get_decompositions([getattr(torch.ops.aten, name) for name in more])
     usual: Any = torch.export.default_decompositions()
     table: dict[Any, Any] = dict(usual.items()) | extra
-    return {operator: rule for operator, rule in table.items() if wanted(operator._schema)}
+    if (lstm := torch.ops.aten.lstm.input) in table:
+        table[lstm] = functools.partial(_lstm, table[lstm])
+    return {each: rule for each, rule in table.items() if wanted(each._schema)}
+
+
+def _lstm(rule: Callable[..., Any], x: torch.Tensor, first: Any, *rest: Any) -> Any:
+    """PyTorch's rule leaves one axis too many in the last states."""
+    output, hidden, cell = rule(x, first, *rest)
+    return output, hidden.reshape(first[0].shape), cell.reshape(first[1].shape)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import torch
 
 from sateen._engine.description import Value
 from sateen.torch._importer.call import Call, Converter
-from sateen.torch._importer.operands import Operand
+from sateen.torch._importer.operands import Operand, UnsupportedError
 
 
 def _cast(call: Call, x: Operand, *_: Any) -> Value:
@@ -27,10 +27,17 @@ def _filled_with_argument(place: int) -> Converter:
     return lambda call, *arguments: _filled(call, arguments[place])
 
 
+def _whole_if_possible(number: Any) -> Any:
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
 def _range(call: Call, start: Any, end: Any, step: Any, *_: Any) -> Value:
+    start, end, step = map(_whole_if_possible, (start, end, step))
     if all(isinstance(each, int | torch.SymInt) for each in (start, end, step)):
         whole = call.node("range", start=start, end=end, step=step, dtype=torch.int64)
         return whole if call.dtype == torch.int64 else call.node("cast", whole, dtype=call.dtype)
+    if not call.dtype.is_floating_point:
+        raise UnsupportedError("of integers between fractions")
     # PyTorch has counted the elements, in float64.
     steps = call.node("range", start=0, end=call.shape[0], dtype=torch.float32)
     return call.node(

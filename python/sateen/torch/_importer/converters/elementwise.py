@@ -115,6 +115,10 @@ def _hardsigmoid(f: Any, x: Operand) -> tuple[Any, ...]:
     return "divide", f("minimum", f("maximum", f("add", x, 3), 0), 6), 6
 
 
+def _both_ways(f: Any, op: str, x: Operand) -> tuple[Value, Value]:
+    return f(op, x), f(op, f("negative", x))
+
+
 def _elu(f: Any, x: Operand, alpha: float, scale: float, input_scale: float) -> tuple[Any, ...]:
     below = f("expm1", f("multiply", f("minimum", x, 0), input_scale))
     return "multiply", f("add", f("relu", x), f("multiply", below, alpha)), scale
@@ -181,5 +185,7 @@ CONVERTERS: dict[str, Converter] = {
     "log2": _formula(lambda f, x: ("divide", f("log", x), math.log(2))),
     "log10": _formula(lambda f, x: ("divide", f("log", x), math.log(10))),
     "exp2": _formula(lambda f, x: ("power", 2, x)),
+    "sinh": _formula(lambda f, x: ("divide", f("subtract", *_both_ways(f, "expm1", x)), 2)),
+    "cosh": _formula(lambda f, x: ("divide", f("add", *_both_ways(f, "exp", x)), 2)),
     "tan": _formula(lambda f, x: ("divide", f("sin", x), f("cos", x))),
 }

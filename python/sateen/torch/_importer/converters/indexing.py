@@ -85,6 +85,7 @@ CONVERTERS: dict[str, Converter] = {
     "embedding": lambda call, table, index, *_: call.node("index", table, index),
     "index.Tensor": _index,
     "_unsafe_index": _index,
+    "take": lambda call, x, index: call.node("index", call.reshape(x, [-1]), index),
     "index_put": _index_put,
     "index_select": _index_select,
     "index_copy": _index_copy,

@@ -228,3 +228,9 @@ CONVERTERS: dict[str, Converter] = {
     "unfold": _unfold,
     "diagonal": _diagonal,
 }
+# The engine has no aliases, so `view_copy` is `view`, and so on.
+CONVERTERS |= {
+    f"{name}_copy{dot}{overload}": converter
+    for key, converter in CONVERTERS.items()
+    for name, dot, overload in [key.partition(".")]
+}

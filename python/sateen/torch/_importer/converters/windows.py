@@ -108,6 +108,8 @@ def _nearest(
 
 
 def _interpolate(call: Call, x: Operand, _: Any, aligned: bool, *scales: Any, **how: Any) -> Value:
+    if aligned and "antialias" in how:
+        raise UnsupportedError("with align_corners")
     if aligned:
         return _resize(call, x, [None], coordinates="align_corners", **how)
     return _resize(call, x, scales, coordinates="half_pixel", **how)
