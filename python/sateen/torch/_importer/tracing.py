@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import threading
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,24 +36,33 @@ class Trace:
 def trace(model: torch.nn.Module, example: Example) -> Trace:
     with _EXPORTING, torch.no_grad(), private.tracing() as branches, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # within PyTorch itself
-        program = _export(model, example)
+        warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")  # of any RNN
+        with _as_refusal():
+            program = torch.export.export(
+                model,
+                example.args,
+                example.kwargs,
+                dynamic_shapes=example.dynamic_shapes,
+                strict=False,
+                prefer_deferred_runtime_asserts_over_guards=True,
+            )
         _refuse_training(program.graph)
+        writes_buffers = _settle_constants(model, program)
         # Decomposing traces the model again, which takes longer than the first time.
-        if not _has_converters(program.graph) or _has_visible_writes(program.graph):
-            program = program.run_decompositions(dict(_decompositions()))
+        if (
+            writes_buffers
+            or not _has_converters(program.graph)
+            or _has_visible_writes(program.graph)
+        ):
+            with _as_refusal():
+                program = program.run_decompositions(dict(_decompositions()))
     return Trace(program, branches)
 
 
-def _export(model: torch.nn.Module, example: Example) -> ExportedProgram:
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
     try:
-        return torch.export.export(
-            model,
-            example.args,
-            example.kwargs,
-            dynamic_shapes=example.dynamic_shapes,
-            strict=False,
-            prefer_deferred_runtime_asserts_over_guards=True,
-        )
+        yield
     except Exception as error:
         remedy = "; pass use_cache=False among the inputs" if "cache_utils" in str(error) else ""
         raise ValueError(f"build: torch.export cannot trace the model{remedy}: {error}") from error
@@ -76,6 +87,49 @@ def _refuse_training(graph: Graph) -> None:
             )
 
 
+def _settle_constants(model: torch.nn.Module, program: ExportedProgram) -> bool:
+    """Returns whether the model writes to any, which must then be one of its buffers.
+
+    A buffer that is reached through a plain object, such as a KV cache, is traced as a constant.
+    """
+    signature = program.graph_signature
+    nodes = {node.name: node for node in program.graph.find_nodes(op="placeholder")}
+    buffers = {
+        id(model.get_buffer(target)): nodes[name]
+        for name, target in signature.inputs_to_buffers.items()
+    }
+    writes = False
+    for name, target in signature.inputs_to_lifted_tensor_constants.items():
+        if (buffer := buffers.get(id(program.constants[target]))) is not None:
+            writes |= _is_written(nodes[name]) or _is_written(buffer)
+            nodes[name].replace_all_uses_with(buffer)
+            # Decomposing fails if two of the graph's sources are one tensor.
+            program.constants[target] = torch.empty(0)
+        elif _is_written(nodes[name]):
+            raise ValueError(
+                f"build: the model writes to {target}, which is not a buffer; pass that tensor "
+                "to register_buffer"
+            )
+    if signature.inputs_to_lifted_tensor_constants:
+        program.graph_module.recompile()
+    return writes
+
+
+def _is_written(node: Node) -> bool:
+    """Itself, or through a view."""
+    users = (user for user in node.users if user.args and user.args[0] is node)
+    return any(_writes(user) or (_is_view(user) and _is_written(user)) for user in users)
+
+
+def _is_view(node: Node) -> bool:
+    """Tells by the operator, as a constant's traced memory is not that of its views."""
+    schema = private.schema_of(node)
+    if schema is None:
+        return node.target is operator.getitem
+    may_copy = schema.name in ("aten::to", "aten::lift_fresh")
+    return not may_copy and any(each.alias_info for each in schema.returns)
+
+
 def _has_converters(graph: Graph) -> bool:
     if any(node.op == "get_attr" for node in graph.nodes):  # a nested graph may write to anything
         return False
@@ -98,7 +152,8 @@ def _has_visible_writes(graph: Graph) -> bool:
         if _writes(node):
             if reads_memory or not converter_for(private.schema_of(node)):
                 return True
-            if any(last_read.get(private.storage_of(x), 0) > at for x in tensors_of(node)):
+            written = tensors_of(node.all_input_nodes[0])
+            if any(last_read.get(private.storage_of(x), 0) > at for x in written):
                 return True
         outlives = node.op == "placeholder"
         until = len(order) if outlives else max((order[user] for user in node.users), default=0)
