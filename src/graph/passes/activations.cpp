@@ -20,7 +20,7 @@ std::optional<Id> argument_of_cdf(const Rewriter& pass, Id id) {
 
 std::optional<Value> activation(Rewriter& pass, Id id) {
   const Graph& graph = pass.old;
-  if (!graph[id].is(Op::multiply)) return std::nullopt;
+  if (!graph[id].is(Op::multiply) || pass.must_round(id)) return std::nullopt;
   for (const int side : {0, 1}) {
     const Id x = graph[id].inputs[side];
     const Id other = graph[id].inputs[1 - side];

@@ -33,7 +33,7 @@ Graph fold_affine(const Graph& graph) {
   Rewriter pass(graph);
   return pass.run([&](Id id) -> std::optional<Value> {
     const Node& node = graph[id];
-    if (!node.is(Op::add) && !node.is(Op::multiply)) return std::nullopt;
+    if ((!node.is(Op::add) && !node.is(Op::multiply)) || pass.must_round(id)) return std::nullopt;
     const int side = graph.input(id).constant ? 1 : 0;
     const Value product = pass(node.inputs[side]);
     const Value constant = pass(node.inputs[1 - side]);

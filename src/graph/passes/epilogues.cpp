@@ -60,13 +60,15 @@ class Region {
       std::array<std::uint16_t, 3> args = {};
       for (std::size_t i = 0; part < 0 && i < step.inputs.size(); ++i)
         args[i] = argument(step.inputs[i], frame);
-      const bool rounds =
-          step.is<op::Cast>() && step.dtype != DType::float32 && id != members_.back().id;
-      places[id] =
-          part >= 0                 ? emit(Op::product, part)
-          : step.is<op::Floating>() ? emit(step.as<op::Floating>()->op, args[0], args[1], args[2])
-          : rounds ? emit(step.dtype == DType::float16 ? Op::as_float16 : Op::as_bfloat16, args[0])
-                   : args[0];
+      std::uint16_t& place = places[id] = args[0];
+      if (part >= 0) place = emit(Op::product, part);
+      if (step.is<op::Floating>())
+        place = emit(step.as<op::Floating>()->op, args[0], args[1], args[2]);
+      // Storing rounds the result.
+      if ((step.is<op::Cast>() || (pass.must_round(id) && (part >= 0 || !step.is_view()))) &&
+          step.dtype != DType::float32 && id != members_.back().id) {
+        place = emit(step.dtype == DType::float16 ? Op::as_float16 : Op::as_bfloat16, place);
+      }
     }
     fused.code.resize(places[members_.back().id] + 1);
     node.fused = std::make_shared<const Fused>(std::move(fused));

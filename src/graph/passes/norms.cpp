@@ -34,7 +34,7 @@ std::optional<std::pair<Id, Id>> over_root(const Graph& graph, Id id) {
 std::optional<Value> written_out_norm(Rewriter& pass, Id id) {
   const Graph& graph = pass.old;
   const auto quotient = over_root(graph, id);
-  if (!quotient) return std::nullopt;
+  if (!quotient || pass.must_round(id)) return std::nullopt;
   const auto [mean_square, eps] =
       pass.with_scalar(quotient->second, Op::add).value_or(std::pair(quotient->second, 0.0));
   const std::optional<int> axis = axis_of_mean(graph, mean_square);

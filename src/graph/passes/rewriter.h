@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "graph/builder.h"
+#include "graph/rounding.h"
 
 namespace sateen::detail::graph {
 
@@ -11,7 +12,8 @@ class Rewriter {
  public:
   using Rule = std::function<std::optional<Value>(Id)>;
 
-  explicit Rewriter(const Graph& graph) : old(graph), users(graph.users()) {}
+  explicit Rewriter(const Graph& graph)
+      : old(graph), users(graph.users()), compared_(reaches_a_comparison(graph)) {}
 
   /// The rule sees each old node in order. What its replacements leave unused is dropped.
   Graph run(const Rule& rule);
@@ -22,6 +24,10 @@ class Rewriter {
   Node copy(Id id) const;
 
   [[nodiscard]] bool used_once(Id id) const { return users[id].size() == 1; }
+  /// Whether its rounding to 16 bits could decide a comparison.
+  [[nodiscard]] bool must_round(Id id) const {
+    return compared_[id] && size_of(old[id].dtype) == 2;
+  }
   /// Looks through casts that change no value.
   [[nodiscard]] Id unwidened(Id id) const;
   /// If the node applies `op` to a scalar and another node, in either order if that is allowed.
@@ -34,6 +40,7 @@ class Rewriter {
   Builder builder;
 
  private:
+  std::vector<bool> compared_;
   std::vector<Id> mapped_;
 };
 

@@ -22,13 +22,13 @@ Index broadcast_index(Index index, const Dims& shape) {
 
 }  // namespace
 
-void MapWriter::compute(Id id) {
+void MapWriter::compute(Id id, bool exact) {
   const auto* reduce = graph_[id].as<op::Reduce>();
   if (reduce == nullptr || find_place_(id) != nullptr) {
-    return write(graph_[id].shape, [&](const Index& index) { return value(id, index, false); });
+    return write(graph_[id].shape, [&](const Index& index) { return value(id, index, exact); });
   }
   write(graph_.input(id).shape,
-        [&](const Index& index) { return value(graph_[id].inputs[0], index, false); });
+        [&](const Index& index) { return value(graph_[id].inputs[0], index, exact); });
   map_.combine = reduce->combine;
   map_.scale = reduce->scale;
 }

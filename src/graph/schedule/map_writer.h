@@ -37,7 +37,8 @@ class MapWriter {
       : graph_(graph), find_place_(std::move(find_place)) {}
 
   /// The map computes a value, or for a Reduce its input, at each of its places.
-  void compute(Id id);
+  /// With `exact`, every step is rounded to its type.
+  void compute(Id id, bool exact);
   /// The map copies from memory.
   void copy(const Place& from);
   /// The map writes a Scatter's values to the places that its indices name in `to`.
@@ -58,7 +59,6 @@ class MapWriter {
   void write(const Dims& shape, const std::function<int(const Index&)>& body);
   void arrange_loops();
 
-  /// With `exact`, every step is rounded to its type.
   int value(Id id, const Index& index, bool exact);
   int computed(Id id, const Index& index, bool exact);
   int elementwise(Id id, const Index& index, bool exact);

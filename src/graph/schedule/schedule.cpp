@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/support.h"
+#include "graph/rounding.h"
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
 #include "graph/schedule/storage.h"
@@ -45,6 +46,7 @@ class Scheduler {
   Scheduler(const Graph& graph, Device device, Residents& residents)
       : graph_(graph),
         users_(graph.users()),
+        compared_(reaches_a_comparison(graph)),
         residents_(residents),
         storage_(choose_storage(graph, [this](Id id) { return is_given(id); })),
         places_(graph.size()),
@@ -143,7 +145,7 @@ class Scheduler {
 
   void copy_into(Id id, const Place& to) {
     MapWriter map = writer();
-    map.compute(id);
+    map.compute(id, compared_[id]);
     add_step(id, "copy", std::move(map).finish(to));
   }
 
@@ -168,7 +170,7 @@ class Scheduler {
       add_scatter(id);
     } else {
       MapWriter map = writer();
-      map.compute(id);
+      map.compute(id, compared_[id]);
       const int inner =
           storage_[id].inner != Storage::kAnyAxis ? storage_[id].inner : map.inner_axis();
       add_step(id, node.is<op::Reduce>() ? node.name() : "map",
@@ -182,7 +184,7 @@ class Scheduler {
     std::int64_t start = 0;
     for (const Id piece : node.inputs) {
       MapWriter map = writer();
-      map.compute(piece);
+      map.compute(piece, compared_[id]);
       const int inner =
           storage_[id].inner != Storage::kAnyAxis ? storage_[id].inner : map.inner_axis();
       allocate(id, inner, with_inner(node, inner));
@@ -299,6 +301,7 @@ class Scheduler {
 
   const Graph& graph_;
   const std::vector<std::vector<Id>> users_;
+  const std::vector<bool> compared_;
   Residents& residents_;
   const std::vector<Storage> storage_;
   /// A concatenation has its place before it is written.

@@ -134,3 +134,20 @@ def test_a_bad_index_on_the_gpu_gives_nan_and_then_an_error():
     ):
         engine(ids - 1, scale)
     assert not engine(ids - 1, scale).isnan().any()
+
+
+def test_an_epilogue_before_a_comparison_rounds_every_step(device):
+    x = torch.linspace(0.5, 0.9, 640).view(-1, 16).bfloat16()
+    model = Description()
+    y = model.node(
+        "linear", model.input("x", "bfloat16", x.shape), model.weight("w", torch.eye(16).bfloat16())
+    )
+    y = model.node(
+        "add",
+        model.node("multiply", y, model.scalar(1.3, "float32")),
+        model.scalar(0.01, "float32"),
+    )
+    widened = model.node("cast", y, dtype="float32")
+    model.output("y", model.node("equal", widened, model.input("wanted", "float32", x.shape)))
+    wanted = ((x.float() * 1.3).bfloat16().float() + 0.01).bfloat16().float()
+    assert engine_from(model, "test", device, "auto")(x, wanted).all()
