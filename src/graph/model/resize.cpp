@@ -19,6 +19,13 @@ class Resizer {
         cubic_a_(in.number("cubic_a", -0.75)),
         antialias_(in.flag("antialias")) {}
 
+  /// PyTorch ignores a given scale where the sizes alone have one of these ratios.
+  [[nodiscard]] double snapped(double scale, double ratio) const {
+    const bool doubles =
+        ratio == 2 && mode_ == Mode::nearest && coordinates_ == Coordinates::asymmetric;
+    return doubles || (ratio == 1 && mode_ != Mode::cubic && !antialias_) ? ratio : scale;
+  }
+
   [[nodiscard]] Value along(Value x, int axis, std::int64_t results, double scale) const {
     const std::int64_t size = x.size(axis);
     if (size == 0 && results > 0) reject("shape ", x.shape(), " has nothing to resize");
@@ -111,7 +118,8 @@ Value resized(const Arguments& in) {
     const std::int64_t results = scaled && !in.has("sizes")
                                      ? static_cast<std::int64_t>(size * scales[i])
                                      : in.extents("sizes", axes.size(), 0)[i];
-    const double scale = scaled ? scales[i] : static_cast<double>(results) / size;
+    double scale = scaled ? scales[i] : static_cast<double>(results) / size;
+    if (in.has("sizes")) scale = resizer.snapped(scale, static_cast<double>(results) / size);
     if (results != x.size(axis) || scale != 1) x = resizer.along(x, axis, results, scale);
   }
   return cast(x, in[0].dtype());
