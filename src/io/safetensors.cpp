@@ -104,7 +104,7 @@ void check_arrays_fill(const Header& header, std::uint64_t data_bytes) {
 
 std::uint64_t checked_length(std::uint64_t length, std::uint64_t file_bytes) {
   if (file_bytes < kLengthBytes || length > file_bytes - kLengthBytes) {
-    refuse("it ends before a safetensors header would");
+    refuse("it ends before a safetensors header would, so it is cut short or of another kind");
   }
   return length;
 }

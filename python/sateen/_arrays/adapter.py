@@ -96,7 +96,9 @@ def dtype_name(dtype: Any, operation: str, name: str) -> str:
 
 def unsupported_type(dtype: object, operation: str, name: str, int32: bool = False) -> TypeError:
     """The error for an array whose elements Sateen cannot read."""
+    wanted = "int32" if int32 else "float32, float16 or bfloat16"
+    if name == "mask":
+        wanted = f"bool, or if it is to be added to the scores, to {wanted}"
     return TypeError(
-        f"{operation}: {name} has type {str(dtype).removeprefix('torch.')}; "
-        f"convert it to {'int32' if int32 else 'float32, float16 or bfloat16'}"
+        f"{operation}: {name} has type {str(dtype).removeprefix('torch.')}; convert it to {wanted}"
     )

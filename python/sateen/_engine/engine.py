@@ -55,7 +55,7 @@ class Engine:
     ) -> Self:
         """Opens a file that `save` wrote, on any device."""
         settings = _settings("Engine.load", device, conv_algorithm)
-        return cls._wrap(_core.Engine.load(os.fsencode(path), *settings))
+        return cls._wrap(_core.Engine.load(_encoded(path), *settings))
 
     @classmethod
     def from_onnx(
@@ -76,7 +76,7 @@ class Engine:
 
     def save(self, path: _Path) -> None:
         """Writes one file, the same for every device. Readers see the old file or the whole new."""
-        self._engine.save(os.fsencode(path))
+        self._engine.save(_encoded(path))
 
     @property
     def device(self) -> str:
@@ -110,7 +110,7 @@ class Engine:
 
     def update_weights(self, weights: Mapping[str, Array]) -> None:
         """Replaces weights or state by the model's own names: all of them or, on an error, none."""
-        self._engine.update_weights(*_named_views("update_weights", weights))
+        self._engine.update_weights(*_named_views("update_weights", dict(weights)))
 
     def report(self, /, *arrays: Array, **named: Array) -> EngineReport:
         """Runs and times every step for these inputs. The state stays as it was."""
@@ -174,6 +174,12 @@ def engine_from(
     except (TypeError, ValueError) as error:
         raise type(error)(f"{operation}: {error}") from None
     return Engine._wrap(engine)
+
+
+def _encoded(path: _Path) -> bytes:
+    if b"\0" in (encoded := os.fsencode(path)):
+        raise ValueError(f"the path {path!r} has a null byte")
+    return encoded
 
 
 def _settings(operation: str, device: object, conv_algorithm: str) -> tuple[int | None, bool]:

@@ -174,6 +174,17 @@ Value triangle(const Arguments& in) {
                in.builder().number(0, x.dtype()), x);
 }
 
+/// The inputs from `first` on. Unless they may count from the end, no negative one is inside an
+/// axis.
+Values indices_from(const Arguments& in, std::size_t first) {
+  Values indices = in.inputs_from(first);
+  for (Value& index : indices) {
+    if (in.integer("from_end", 1) != 0 || !is_integer(index.dtype())) continue;
+    index = where(less(index, 0), in.builder().integer(kMaxElements), index);
+  }
+  return indices;
+}
+
 /// An index for every axis: the given one along `axis`, and each element's own place elsewhere.
 Values along_one_axis(Value x, Value indices, std::int64_t given) {
   Values all;
@@ -188,7 +199,7 @@ Values along_one_axis(Value x, Value indices, std::int64_t given) {
 }
 
 Value scattered(const Arguments& in) {
-  const Values indices = along_one_axis(in[0], in[2], in.integer("axis"));
+  const Values indices = along_one_axis(in[0], indices_from(in, 2)[0], in.integer("axis"));
   Value values = in[1];
   for (int axis = 0; values.rank() == in[2].rank() && axis < values.rank(); ++axis) {
     values = slice(values, axis, 0, std::min(values.size(axis), in[2].size(axis)));
@@ -240,11 +251,13 @@ OperatorTable layout_operators() {
       {"pad", padded},
       {"roll", rolled},
       {"triangle", triangle},
-      {"index", [](In in) { return gather(in[0], kAxis(in), in.inputs_from(1), true); }},
+      {"index", [](In in) { return gather(in[0], kAxis(in), indices_from(in, 1), true); }},
       {"index_put",
-       [](In in) { return scatter(in[0], in[1], kAxis(in), in.inputs_from(2), true); }},
+       [](In in) { return scatter(in[0], in[1], kAxis(in), indices_from(in, 2), true); }},
       {"gather",
-       [](In in) { return gather(in[0], 0, along_one_axis(in[0], in[1], kAxis(in)), true); }},
+       [](In in) {
+         return gather(in[0], 0, along_one_axis(in[0], indices_from(in, 1)[0], kAxis(in)), true);
+       }},
       {"scatter", scattered},
       {"slice_put", slice_put},
   };

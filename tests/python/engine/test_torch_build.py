@@ -149,3 +149,20 @@ def test_layer_norm_of_a_constant_row(device):
     nn.init.ones_(model.bias)
     x = torch.full((2, 768), 987.6, device=device)
     assert (build(model, x)(x) == 1).all()
+
+
+def test_a_negative_token_number_is_refused():
+    engine = build(nn.Embedding(9, 8).eval(), torch.tensor([1]))
+    with pytest.raises(ValueError, match="index was outside its axis"):
+        engine(torch.tensor([-1]))
+
+
+def test_dynamic_shapes_name_inputs_that_forward_takes_as_kwargs():
+    class Sum(nn.Module):
+        def forward(self, x, **kwargs):
+            return x + kwargs["y"]
+
+    axes = {0: torch.export.Dim("batch")}
+    example = {"y": torch.ones(2, 3), "x": torch.ones(2, 3)}
+    engine = build(Sum(), example, dynamic_shapes={"y": axes, "x": axes})
+    assert engine(x=torch.ones(5, 3), y=torch.ones(5, 3)).sum() == 30

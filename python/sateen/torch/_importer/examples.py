@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class Example:
     def __init__(self, model: torch.nn.Module, given: object, dynamic_shapes: Any) -> None:
         args, kwargs = _arguments(given)
         named = _named(model, args, kwargs)
+        self.model = model = _with_named_keywords(model, kwargs) if dynamic_shapes else model
         kwargs = {name: kwargs[name] for name in named if name in kwargs}
         self.inputs = [
             Input("_".join(map(str, path)), leaf)
@@ -91,6 +93,28 @@ def _named(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
         is_keywords = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         named |= value if is_keywords else {name: value}
     return named
+
+
+def _with_named_keywords(model: torch.nn.Module, keywords: Mapping[str, Any]) -> torch.nn.Module:
+    """torch.export cannot match `dynamic_shapes` to what `forward` takes as `**kwargs`.
+
+    So those become parameters of a twin, which shares the model's weights and submodules.
+    """
+    signature = inspect.signature(model.forward)
+    unnamed = [name for name in keywords if name not in signature.parameters]
+    if not unnamed:
+        return model
+    *own, _ = signature.parameters.values()
+    added = (inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in unnamed)
+    twin = copy.copy(model)
+    inner = twin.forward
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        return inner(*args, **kwargs)
+
+    forward.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+    twin.forward = forward
+    return twin
 
 
 def _stand_in(given: Input) -> torch.Tensor:

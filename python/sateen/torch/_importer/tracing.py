@@ -39,7 +39,7 @@ def trace(model: torch.nn.Module, example: Example) -> Trace:
         warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")  # of any RNN
         with _as_refusal():
             program = torch.export.export(
-                model,
+                example.model,
                 example.args,
                 example.kwargs,
                 dynamic_shapes=example.dynamic_shapes,

@@ -66,11 +66,13 @@ def _masked_put(
 
 
 def _index_select(call: Call, x: Operand, axis: int, index: Operand) -> Value:
-    return call.node("index", x, call.reshape(index, [-1]), axis=axis)
+    return call.node("index", x, call.reshape(index, [-1]), axis=axis, from_end=False)
 
 
 def _index_copy(call: Call, x: Operand, axis: int, index: Operand, values: Any) -> Value:
-    return call.node("index_put", x, call.cast(values), call.reshape(index, [-1]), axis=axis)
+    """Only `index_fill`, whose value has no axes, takes negative indices."""
+    places, fills = call.reshape(index, [-1]), getattr(values, "rank", 0) == 0
+    return call.node("index_put", x, call.cast(values), places, axis=axis, from_end=fills)
 
 
 def _scatter(call: Call, x: Operand, axis: int, index: Operand, values: Any) -> Value:
@@ -78,11 +80,11 @@ def _scatter(call: Call, x: Operand, axis: int, index: Operand, values: Any) -> 
         content = call.node("slice", values, starts=[0] * index.rank, ends=index.shape)
     else:
         content = call.node("expand", call.cast(values), shape=index.shape)
-    return call.node("scatter", x, content, index, axis=axis)
+    return call.node("scatter", x, content, index, axis=axis, from_end=False)
 
 
 CONVERTERS: dict[str, Converter] = {
-    "embedding": lambda call, table, index, *_: call.node("index", table, index),
+    "embedding": lambda call, table, index, *_: call.node("index", table, index, from_end=False),
     "index.Tensor": _index,
     "_unsafe_index": _index,
     "take": lambda call, x, index: call.node("index", call.reshape(x, [-1]), index),
@@ -90,7 +92,9 @@ CONVERTERS: dict[str, Converter] = {
     "index_select": _index_select,
     "index_copy": _index_copy,
     "index_fill": _index_copy,
-    "gather": lambda call, x, axis, index, _: call.node("gather", x, index, axis=axis),
+    "gather": lambda call, x, axis, index, _: call.node(
+        "gather", x, index, axis=axis, from_end=False
+    ),
     "scatter.src": _scatter,
     "scatter.value": _scatter,
 }
