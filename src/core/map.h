@@ -108,6 +108,7 @@ struct Map {
     int which = 0;
     std::array<int, 3> args = {kNone, kNone, kNone};
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is the compiler's own
     friend auto operator<=>(const Instruction&, const Instruction&) = default;
   };
 

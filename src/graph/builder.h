@@ -78,8 +78,8 @@ Value unexpanded(Value x);
 
 Value cast(Value x, DType dtype);
 /// By default the result has the type of the first input; for `where`, the second.
-Value apply(Op op, Values inputs, std::optional<DType> dtype = {});
-Value apply(IntegerOp op, Value a, Value b, std::optional<DType> dtype = {});
+Value apply(Op op, Values inputs, std::optional<DType> wanted = {});
+Value apply(IntegerOp op, Value a, Value b, std::optional<DType> wanted = {});
 
 Value concatenate(Values pieces, int axis);
 Value gather(Value x, int axis, Values indices, bool checked);

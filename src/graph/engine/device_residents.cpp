@@ -21,7 +21,7 @@ std::shared_ptr<const Resident> DeviceResidents::get(const Graph& graph, Id id, 
 }
 
 Resident DeviceResidents::upload(const Array& array) {
-  const Resident resident{executor_.allocate(array.size_in_bytes()), array.size_in_bytes()};
+  Resident resident{executor_.allocate(array.size_in_bytes()), array.size_in_bytes()};
   transfer({resident.storage.get(), array.dtype, array.shape, executor_.device()}, array.view(),
            executor_, stream);
   return resident;

@@ -45,7 +45,7 @@ Array evaluate(const Graph& graph, Id id) {
                               [&](std::size_t bytes) { return cpu->allocate(bytes); });
   executable.run(nullptr);
   if (*cpu->fault() != 0) reject("a constant index is outside its axis");
-  const Array result = Array::empty(node.dtype, node.shape);
+  Array result = Array::empty(node.dtype, node.shape);
   transfer(result.view(), executable.view(schedule.outputs[0]), *cpu, nullptr);
   return result;
 }
@@ -64,7 +64,7 @@ void transfer(const TensorView& to, const TensorView& from, Executor& executor, 
 }
 
 Array copy_to_host(const TensorView& from, void* stream) {
-  const Array result = Array::empty(from.dtype, from.shape);
+  Array result = Array::empty(from.dtype, from.shape);
   const std::unique_ptr<Executor> executor = open_executor(from.device);
   executor->in_turn(stream, [&](void* /*stream*/) {
     if (from.device == Device::cpu() || has_no_gaps(from))

@@ -15,6 +15,7 @@ struct Form {
     int atom;
     std::int64_t limit;
     std::int64_t times;
+    // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is the compiler's own
     friend auto operator<=>(const Term&, const Term&) = default;
   };
 
@@ -23,6 +24,7 @@ struct Form {
 
   /// Adds times * other.
   Form& add(const Form& other, std::int64_t times = 1);
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 is the compiler's own
   friend auto operator<=>(const Form&, const Form&) = default;
 };
 
