@@ -18,7 +18,7 @@ from huggingface_hub.errors import HFValidationError
 from sateen.cli._errors import CommandError, first_line, require
 from sateen.cli._tasks import task_for
 from sateen.torch import restore_sparsity
-from sateen.torch._saving import recorded_patterns
+from sateen.torch._pruning.saving import recorded_patterns
 
 
 class Checkpoint:

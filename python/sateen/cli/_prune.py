@@ -63,7 +63,7 @@ def _execute(arguments: argparse.Namespace) -> int:
 
 
 def _patterns(options: list[str]) -> dict[str, str | None]:
-    from sateen.torch._selection import checked_pattern
+    from sateen.torch._pruning.selection import checked_pattern
 
     patterns: dict[str, str | None] = {}
     for option in options:

@@ -3,11 +3,11 @@
 from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
 from sateen.torch._importer import build
 from sateen.torch._optimize import optimize, report
-from sateen.torch._pruning_report import PrunedLayer, PruningReport
+from sateen.torch._pruning.report import PrunedLayer, PruningReport
+from sateen.torch._pruning.saving import restore_sparsity
+from sateen.torch._pruning.sparsify import sparsify
 from sateen.torch._registration import register as _register
 from sateen.torch._report import LayerReport, Report
-from sateen.torch._saving import restore_sparsity
-from sateen.torch._sparsify import sparsify
 
 __all__ = [
     "LayerReport",

@@ -17,8 +17,8 @@ from sateen.torch._linear_layer import LinearLayer
 from sateen.torch._masks import Sparsity
 from sateen.torch._match import Layer
 from sateen.torch._packing import WeightCache, compressed, runs_sparse
+from sateen.torch._pruning.selection import block_shape
 from sateen.torch._queue import run_queued
-from sateen.torch._selection import block_shape
 
 _Weights = Sequence[torch.Tensor]
 _Biases = Sequence[torch.Tensor | None]

@@ -2,7 +2,7 @@
 
 import torch
 
-from sateen.torch._backend import Backend
+from sateen.torch._optimize.backend import Backend
 
 
 class _SharedBackend(Backend):

@@ -12,7 +12,7 @@ import torch
 import sateen as st
 from sateen.torch._masks import compress, sparsity_of
 from sateen.torch._packing import pack
-from sateen.torch._selection import block_shape, is_transposed, weight_of
+from sateen.torch._pruning.selection import block_shape, is_transposed, weight_of
 
 Source: TypeAlias = torch.nn.Module | torch.Tensor | st.SparseTensor
 

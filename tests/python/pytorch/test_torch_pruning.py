@@ -12,8 +12,8 @@ from torch.testing import assert_close
 
 import sateen as st
 from sateen.torch import sparsify
-from sateen.torch._saliency import _choose, prune_by_saliency
-from sateen.torch._selection import block_shape
+from sateen.torch._pruning.saliency import _choose, prune_by_saliency
+from sateen.torch._pruning.selection import block_shape
 
 
 def mlp(*widths):

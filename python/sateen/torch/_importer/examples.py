@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.export import Dim
 
-from sateen.torch._importer import private
+from sateen.torch import _private as private
 
 # PyTorch fixes a size whose example is less, and assumes that the others are never less.
 LEAST_TRACED = 2

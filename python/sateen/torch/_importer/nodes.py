@@ -5,7 +5,7 @@ from __future__ import annotations
 import torch
 from torch.fx import Graph, Node
 
-from sateen.torch._importer import private
+from sateen.torch import _private as private
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 

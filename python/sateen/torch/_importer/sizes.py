@@ -12,7 +12,7 @@ import torch
 from torch.export import Dim
 
 from sateen._engine.description import Axis, Description, Value
-from sateen.torch._importer import private
+from sateen.torch import _private as private
 from sateen.torch._importer.examples import LEAST_TRACED, Input
 from sateen.torch._importer.operands import UnsupportedError
 

@@ -15,7 +15,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Graph, Node
 
-from sateen.torch._importer import private
+from sateen.torch import _private as private
 from sateen.torch._importer.converters import converter_for
 from sateen.torch._importer.examples import Example
 from sateen.torch._importer.nodes import is_symbolic, live_nodes, place_of, tensors_of

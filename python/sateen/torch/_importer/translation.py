@@ -12,7 +12,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from sateen._engine.description import Description, Value
-from sateen.torch._importer import private
+from sateen.torch import _private as private
 from sateen.torch._importer.call import Call
 from sateen.torch._importer.converters import converter_for
 from sateen.torch._importer.examples import Example

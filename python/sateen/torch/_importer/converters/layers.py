@@ -11,7 +11,7 @@ from sateen._engine.description import Value
 from sateen.torch._importer.call import Call, Converter
 from sateen.torch._importer.converters.reductions import moments
 from sateen.torch._importer.operands import Operand, UnsupportedError, type_name
-from sateen.torch._importer.private import always
+from sateen.torch._private import always
 
 
 def factors(call: Call, *inputs: Operand | None) -> list[Value | None]:

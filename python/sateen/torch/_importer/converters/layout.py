@@ -12,7 +12,7 @@ import torch
 from sateen._engine.description import Value
 from sateen.torch._importer.call import Call, Converter
 from sateen.torch._importer.operands import Operand, UnsupportedError
-from sateen.torch._importer.private import always
+from sateen.torch._private import always
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

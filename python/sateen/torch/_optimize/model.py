@@ -16,13 +16,13 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sateen.torch._backend import NEEDS_GRADIENTS, Backend, CallLog
-from sateen.torch._describe import describe
-from sateen.torch._generation import generating
-from sateen.torch._inspection import timing, tuning_with_progress
+from sateen.torch._optimize.backend import NEEDS_GRADIENTS, Backend, CallLog
+from sateen.torch._optimize.describe import describe
+from sateen.torch._optimize.generation import generating
+from sateen.torch._optimize.inspection import timing, tuning_with_progress
+from sateen.torch._optimize.wrapper import Wrapper
+from sateen.torch._pruning.saving import held_patterns, recorded_patterns
 from sateen.torch._report import Report
-from sateen.torch._saving import held_patterns, recorded_patterns
-from sateen.torch._wrapper import Wrapper
 
 Inputs = tuple[Any, ...] | Mapping[str, Any]
 

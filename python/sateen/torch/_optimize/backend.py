@@ -11,11 +11,11 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from sateen.torch import _capture
-from sateen.torch._arithmetic import evaluate, multiply_adds, symbols_of
 from sateen.torch._attention_masks import drop_full_masks
 from sateen.torch._attention_operator import keep_attention_whole
 from sateen.torch._capturable import capture_device
-from sateen.torch._inspection import inspector
+from sateen.torch._optimize.arithmetic import evaluate, multiply_adds, symbols_of
+from sateen.torch._optimize.inspection import inspector
 from sateen.torch._packing import WeightCache
 from sateen.torch._replay import CaptureStore, Replayer, is_weight
 from sateen.torch._rewrite import rewrite

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 
 import torch
 
-from sateen.torch._backend import CallLog
+from sateen.torch._optimize.backend import CallLog
 from sateen.torch._report import LayerReport, Report
 from sateen.torch._rewrite import Site
 

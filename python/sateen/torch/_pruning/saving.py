@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from sateen.torch._masks import Sparsity, hold, mask_of, spelled
-from sateen.torch._selection import checked_pattern, is_transposed, linear_layers
+from sateen.torch._pruning.selection import checked_pattern, is_transposed, linear_layers
 
 _CONFIG_ENTRY = "sateen_patterns"
 _STATE_ENTRY = "sparsity.pattern"

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterable, Mapping
 import torch
 
 import sateen as st
-from sateen.torch._calibration import Batch, visit_layers
 from sateen.torch._masks import hold, mask_of
 from sateen.torch._optimize import OptimizedModel
-from sateen.torch._pruning_report import PrunedLayer, PruningReport
-from sateen.torch._saliency import prune_by_saliency, relative_error
-from sateen.torch._saving import record_patterns
-from sateen.torch._selection import block_shape, is_transposed, select, weight_of
+from sateen.torch._pruning.calibration import Batch, visit_layers
+from sateen.torch._pruning.report import PrunedLayer, PruningReport
+from sateen.torch._pruning.saliency import prune_by_saliency, relative_error
+from sateen.torch._pruning.saving import record_patterns
+from sateen.torch._pruning.selection import block_shape, is_transposed, select, weight_of
 
 Progress = Callable[[PrunedLayer, int, int], object]
 

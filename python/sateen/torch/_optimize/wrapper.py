@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import torch
 
-from sateen.torch._pickling import picklable_state
+from sateen.torch._optimize.pickling import picklable_state
 
 
 class Wrapper(torch.nn.Module):

@@ -1,0 +1,1 @@
+"""Chooses the weights to remove from a model, and records the choice."""
