@@ -21,7 +21,7 @@ class MapPlan {
   [[nodiscard]] virtual std::string config() const = 0;
 };
 
-/// One thread uses it at a time, and only inside `in_turn`.
+/// One thread uses it at a time, and only inside `in_turn` or `out_of_turn`.
 class Executor {
  public:
   using Work = std::function<void(void* stream)>;
@@ -31,6 +31,8 @@ class Executor {
 
   /// Does `work`, so that what it queues on the stream follows all that earlier turns queued.
   virtual void in_turn(void* stream, const Work& work) = 0;
+  /// For work that shares no memory with others, such as what a caller's capture records.
+  virtual void out_of_turn(void* stream, const Work& work) = 0;
 
   /// Aligned to 128 bytes. It may be released while work that uses it is still queued.
   virtual std::shared_ptr<void> allocate(std::size_t bytes) = 0;

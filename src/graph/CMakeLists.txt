@@ -25,6 +25,7 @@ target_sources(sateen_objects PRIVATE
   passes/attention.cpp
   passes/epilogues.cpp
   passes/exact_convolutions.cpp
+  passes/masks.cpp
   passes/merge.cpp
   passes/norms.cpp
   passes/rewriter.cpp

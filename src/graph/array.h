@@ -9,6 +9,9 @@
 
 namespace sateen::detail::graph {
 
+/// For memory that its owner keeps alive.
+inline std::shared_ptr<void> unowned(void* address) { return {std::shared_ptr<void>(), address}; }
+
 struct Array {
   /// Its elements are not yet set.
   static Array empty(DType dtype, const Dims& shape);

@@ -80,6 +80,16 @@ Value Builder::insert(Node node) {
   return {this, place->second};
 }
 
+Value Builder::absorb(Value layer, const Node& other) {
+  std::vector<int> origins = other.absorbed;
+  origins.push_back(other.origin);
+  std::vector<int>& absorbed = graph_.nodes[layer.id].absorbed;
+  for (const int each : origins) {
+    if (std::ranges::count(absorbed, each) == 0) absorbed.push_back(each);
+  }
+  return layer;
+}
+
 Value Builder::literal(Array array) {
   const DType dtype = array.dtype;
   const Dims shape = array.shape;

@@ -49,6 +49,9 @@ class Builder {
   Value add(Node node);
   Value add(Operation operation, DType dtype, const Dims& shape, const Values& inputs = {});
 
+  /// Notes that a layer does the work of another node, which may be of another graph.
+  Value absorb(Value layer, const Node& other);
+
   Value literal(Array array);
   /// Without axes.
   Value number(double value, DType dtype = DType::float32);

@@ -88,6 +88,7 @@ struct Conv {
 struct ConvTranspose {
   ConvTranspose2d conv;
 };
+/// After its mask it may have key lengths.
 struct Attention {
   bool causal;
   double scale;
@@ -128,6 +129,8 @@ struct Node {
 
   /// The node of the model's description that it came from.
   int origin = 0;
+  /// Those whose work a layer has taken over.
+  std::vector<int> absorbed = {};
   /// It depends on no input and no state.
   bool constant = false;
   Fingerprint fingerprint = {};

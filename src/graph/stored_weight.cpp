@@ -1,8 +1,16 @@
 #include "graph/stored_weight.h"
 
-#include "core/support.h"
+#include "core/backend.h"
+#include "graph/builder.h"
+#include "graph/schedule/evaluate.h"
 
 namespace sateen::detail::graph {
+namespace {
+
+/// The checksum would miss changes as regular as two flipped signs.
+std::size_t hash_of(const Array& array) { return std::hash<std::string_view>()(array.bytes()) | 1; }
+
+}  // namespace
 
 StoredWeight::StoredWeight(std::string name, Array array, std::optional<Pattern> pattern,
                            const std::shared_ptr<OpenFile>& spill)
@@ -26,7 +34,43 @@ StoredWeight::StoredWeight(std::string name, DType dtype, const Dims& shape, InF
       place_(std::move(place)),
       checksum_(checksum) {}
 
+StoredWeight::StoredWeight(Borrowed borrowed, std::optional<Pattern> pattern)
+    : array_{borrowed.view.dtype, borrowed.view.shape, {}},
+      pattern_(pattern),
+      borrowed_(std::move(borrowed)),
+      verified_(true) {
+  if (borrowed_->live && shape().product() > 0 && address_in_place() == nullptr) {
+    reject("a live weight must be aligned, and have no gaps");
+  }
+}
+
+void* StoredWeight::address_in_place() const {
+  if (!borrowed_) return nullptr;
+  const TensorView& view = borrowed_->view;
+  // A schedule's choices on a GPU assume aligned buffers.
+  const bool aligned = view.device == Device::cpu() ||
+                       reinterpret_cast<std::uintptr_t>(view.data) % kPlanAlignment == 0;
+  return aligned && is_row_major(view.shape, view.strides) ? view.data : nullptr;
+}
+
+std::size_t StoredWeight::hash_now() const {
+  void* const address = borrowed_->view.device == Device::cpu() ? address_in_place() : nullptr;
+  return hash_of(address != nullptr ? Array{dtype(), shape(), unowned(address)}
+                                    : copy_to_host(borrowed_->view, nullptr));
+}
+
+void StoredWeight::note_copy() const {
+  if (hash_ == 0) hash_ = hash_now();
+}
+
+bool StoredWeight::is_current() const { return hash_ == 0 || hash_ == hash_now(); }
+
 Array StoredWeight::read() const {
+  if (borrowed_) {
+    Array array = copy_to_host(borrowed_->view, nullptr);
+    if (hash_ == 0) hash_ = hash_of(array);
+    return array;
+  }
   if (!place_.file) return array_;
   Array array = Array::empty(dtype(), shape());
   if (!place_.file->read(place_.offset, {array.data(), array.size_in_bytes()}) ||

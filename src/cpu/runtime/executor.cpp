@@ -19,6 +19,7 @@ class CpuExecutor final : public Executor {
   [[nodiscard]] Device device() const override { return Device::cpu(); }
 
   void in_turn(void* stream, const Work& work) override { work(stream); }
+  void out_of_turn(void* stream, const Work& work) override { work(stream); }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     // The system may grant more than it has, and then kill the process that touches it.

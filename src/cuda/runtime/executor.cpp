@@ -45,6 +45,12 @@ class CudaExecutor final : public Executor {
     check(api_.record_event(latest_.get(), stream), "recording an event");
   }
 
+  void out_of_turn(void* stream, const Work& work) override {
+    const ContextScope scope(gpu_.index);
+    const RelaxedCaptureScope relaxed;
+    work(stream);
+  }
+
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     return allocate_lasting(gpu_.index, std::max<std::size_t>(bytes, 1), {});
   }

@@ -6,7 +6,8 @@
 
 namespace sateen::detail::graph {
 
-/// A constant is made once, whichever schedules use it, and lasts as long as any of them does.
+/// A constant is made once, whichever schedules and engines use it, and lasts as long as any of
+/// them does.
 class DeviceResidents final : public Residents {
  public:
   explicit DeviceResidents(Executor& executor) : executor_(executor) {}
@@ -17,7 +18,6 @@ class DeviceResidents final : public Residents {
 
   /// Drops the states whose first values are no longer among the weights, and all dead entries.
   void keep_only(const Weights& weights);
-  [[nodiscard]] std::vector<std::shared_ptr<const Resident>> states() const;
   [[nodiscard]] std::size_t bytes() const;
 
   /// For uploading and packing.
@@ -26,6 +26,7 @@ class DeviceResidents final : public Residents {
  private:
   Resident upload(const Array& array);
   Resident make(const Graph& graph, Id id, Form form);
+  std::shared_ptr<const Resident> shared(const Graph& graph, Id id, Form form);
 
   Executor& executor_;
   std::map<std::pair<Fingerprint, Form>, std::weak_ptr<const Resident>> constants_;

@@ -21,9 +21,11 @@ constexpr std::size_t kMostPreparedShapes = 32;
 
 }  // namespace
 
-Runtime::Runtime(Description model, Weights weights, const EngineOptions& options)
+Runtime::Runtime(Description model, Weights weights, const EngineOptions& options,
+                 HostSettings host)
     : model_(std::move(model)),
       without_winograd_(options.conv_algorithm == ConvAlgorithm::gemm),
+      host_(host),
       weights_(std::move(weights)),
       executor_(open_executor(options.device)),
       residents_(*executor_) {}
@@ -97,7 +99,7 @@ void Runtime::check_fault(std::string_view when) {
 
 Schedule Runtime::schedule_for(const Signature& signature, const Weights& weights) {
   return make_schedule(optimize(specialize(model_, weights, signature), without_winograd_),
-                       device(), residents_);
+                       device(), residents_, host_.tf32);
 }
 
 Runtime::Prepared& Runtime::prepare(const Signature& signature) {
@@ -107,6 +109,7 @@ Runtime::Prepared& Runtime::prepare(const Signature& signature) {
     return prepared_.front();
   }
   prepared_.push_front({signature, schedule_for(signature, weights_)});
+  prepared_.front().serial = ++latest_serial_;
   if (prepared_.size() > kMostPreparedShapes) prepared_.pop_back();
   residents_.keep_only(weights_);
   return prepared_.front();
@@ -138,14 +141,34 @@ const Executable& Runtime::bind(Prepared& prepared) {
   return *prepared.executable;
 }
 
-void Runtime::copy_in(const Prepared& prepared, const Views& inputs, void* stream) {
+void Runtime::check_outputs(const Prepared& prepared, const Views& outputs) const {
+  const std::vector<Place>& results = prepared.schedule.outputs;
+  if (outputs.size() != results.size()) {
+    reject("the model has ", results.size(), " outputs, and got arrays for ", outputs.size());
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    check_array(model_.outputs[i].name, outputs[i], results[i].dtype);
+    check_result_shape("engine", model_.outputs[i].name, outputs[i].shape, results[i].shape);
+    check_writable("engine", model_.outputs[i].name, outputs[i]);
+  }
+}
+
+void Runtime::copy_out(const Prepared& prepared, const Executable& executable, const Views& outputs,
+                       void* stream) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    transfer(outputs[i], executable.view(prepared.schedule.outputs[i]), *executor_, stream);
+  }
+}
+
+void Runtime::copy_in(const Prepared& prepared, const Executable& executable, const Views& inputs,
+                      void* stream) {
   for (const auto& [index, place] : prepared.schedule.inputs) {
     TensorView x = inputs[index];
     if (prepared.signature[index].channels_last) {
       x.shape = permuted(x.shape, kChannelsLast);
       x.strides = permuted(x.strides, kChannelsLast);
     }
-    transfer(prepared.executable->view(place), x, *executor_, stream);
+    transfer(executable.view(place), x, *executor_, stream);
   }
 }
 
@@ -167,41 +190,71 @@ std::vector<EngineOutput> Runtime::outputs_for(const Views& inputs) {
   return outputs;
 }
 
-void Runtime::run(const Views& inputs, const Views& outputs, void* stream) {
+Runtime::Run Runtime::run(const Views& inputs, const Views& outputs, void* stream) {
   const Signature signature = signature_of(inputs);
-  if (outputs.size() != model_.outputs.size()) {
-    reject("the model has ", model_.outputs.size(), " outputs, and got arrays for ",
-           outputs.size());
-  }
+  Run run;
   in_turn(stream, [&] {
     Prepared& prepared = prepare(signature);
-    const std::vector<Place>& results = prepared.schedule.outputs;
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      check_array(model_.outputs[i].name, outputs[i], results[i].dtype);
-      check_result_shape("engine", model_.outputs[i].name, outputs[i].shape, results[i].shape);
-      check_writable("engine", model_.outputs[i].name, outputs[i]);
-    }
+    check_outputs(prepared, outputs);
     check_fault("in an earlier call, ");
     if (const std::uint64_t scope = tuning_state().serial;
         scope != 0 && scope != prepared.tuned_in) {
       tune(prepared, inputs, stream, {});
     }
     const Executable& executable = bind(prepared);
-    if (prepared.has_run && !prepared.replay) {
+    const bool on_gpu = device() != Device::cpu();
+    if (prepared.has_run && !prepared.replay && (host_.cuda_graphs || !on_gpu)) {
       executor_->wait(stream);
       prepared.replay = executor_->record([&executable](void* own) { executable.run(own); });
     }
-    copy_in(prepared, inputs, stream);
+    copy_in(prepared, executable, inputs, stream);
     prepared.replay ? prepared.replay(stream) : executable.run(stream);
     prepared.has_run = true;
     if (outputs[0].device == Device::cpu()) {
       executor_->wait(stream);
       check_fault("");
     }
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      transfer(outputs[i], executable.view(results[i]), *executor_, stream);
+    copy_out(prepared, executable, outputs, stream);
+    run = {prepared.serial, on_gpu && prepared.replay};
+  });
+  return run;
+}
+
+std::optional<Runtime::Run> Runtime::run_in_capture(
+    const Views& inputs, const Views& outputs, void* stream,
+    const std::function<void*(std::size_t)>& allocate) {
+  const Signature signature = signature_of(inputs);
+  const std::lock_guard lock(mutex_);
+  const auto prepared = std::ranges::find(prepared_, signature, &Prepared::signature);
+  if (prepared == prepared_.end()) return std::nullopt;
+  check_outputs(*prepared, outputs);
+  if (!std::exchange(prepared->captured, true)) captured_.push_back(prepared->schedule);
+  executor_->out_of_turn(stream, [&](void* /*stream*/) {
+    const Executable executable(prepared->schedule, *executor_,
+                                [&](std::size_t bytes) { return unowned(allocate(bytes)); });
+    copy_in(*prepared, executable, inputs, stream);
+    executable.run(stream);
+    copy_out(*prepared, executable, outputs, stream);
+  });
+  return Run{prepared->serial};
+}
+
+std::vector<Runtime::StepPlan> Runtime::plans(std::uint64_t shapes) {
+  std::vector<StepPlan> plans;
+  in_turn(nullptr, [&] {
+    const auto prepared = std::ranges::find(prepared_, shapes, &Prepared::serial);
+    if (prepared == prepared_.end()) return;
+    const Executable& executable = bind(*prepared);
+    for (const Step& step : prepared->schedule.steps) {
+      const std::size_t i = plans.size();
+      std::vector<int> origins = {step.origin};
+      origins.insert(origins.end(), step.absorbed.begin(), step.absorbed.end());
+      plans.push_back({std::move(origins), step.operation, executable.explain_step(i),
+                       executable.gain_of_step(i), step.pattern,
+                       step.weight && std::holds_alternative<SparseTensor>(*step.weight->weight)});
     }
   });
+  return plans;
 }
 
 void Runtime::update_weights(const std::map<std::string, TensorView>& arrays, void* stream) {
@@ -223,20 +276,23 @@ void Runtime::rehearse(Prepared& prepared, const Views& inputs, void* stream,
                        const std::function<void(std::size_t)>& work) {
   check_fault("in an earlier call, ");
   bind(prepared);
-  std::vector<std::pair<std::shared_ptr<const Resident>, std::shared_ptr<void>>> saved;
-  for (const auto& state : residents_.states()) {
-    void* const copy = saved.emplace_back(state, executor_->allocate(state->bytes)).second.get();
-    executor_->copy(copy, device(), state->storage.get(), device(), state->bytes, stream);
+  std::map<const Buffer*, std::shared_ptr<void>> saved;
+  for (const Step& step : prepared.schedule.steps) {
+    const Buffer& state = prepared.schedule.buffers[step.places.back().buffer];
+    if (!state.resident || saved.contains(&state)) continue;
+    void* const copy = (saved[&state] = executor_->allocate(state.bytes)).get();
+    executor_->copy(copy, device(), state.resident->storage.get(), device(), state.bytes, stream);
   }
   std::exception_ptr failure;
   try {
-    copy_in(prepared, inputs, stream);
+    copy_in(prepared, *prepared.executable, inputs, stream);
     for (std::size_t step = 0; step < prepared.schedule.steps.size(); ++step) work(step);
   } catch (...) {
     failure = std::current_exception();
   }
   for (const auto& [state, copy] : saved) {
-    executor_->copy(state->storage.get(), device(), copy.get(), device(), state->bytes, stream);
+    executor_->copy(state->resident->storage.get(), device(), copy.get(), device(), state->bytes,
+                    stream);
   }
   executor_->wait(stream);
   if (failure) std::rethrow_exception(failure);

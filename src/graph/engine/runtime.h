@@ -11,10 +11,32 @@
 
 namespace sateen::detail::graph {
 
+/// What a framework decides for a graph that it hands over.
+struct HostSettings {
+  Tf32 tf32;
+  /// Whether a GPU's runs become a CUDA graph.
+  bool cuda_graphs = true;
+};
+
 /// Its errors give the cause alone.
 class Runtime {
  public:
   using Views = std::vector<TensorView>;
+
+  struct Run {
+    /// Numbers the set of shapes.
+    std::uint64_t shapes = 0;
+    bool replayed = false;
+  };
+  struct StepPlan {
+    /// The nodes of the description that it computes, its own first.
+    std::vector<int> origins;
+    std::string_view operation;
+    Explanation explanation;
+    double gain = 0;
+    std::optional<Pattern> pattern;
+    bool sparse = false;
+  };
 
   /// Checks the model for its example shapes, if it has them, and packs the weights for those.
   static Engine make(Description model, Weights weights, const EngineOptions& options);
@@ -23,14 +45,20 @@ class Runtime {
                      const std::map<std::string, std::string>& patterns,
                      const EngineOptions& options, void* stream = nullptr);
 
-  Runtime(Description model, Weights weights, const EngineOptions& options);
+  Runtime(Description model, Weights weights, const EngineOptions& options, HostSettings host = {});
 
   [[nodiscard]] const Description& model() const { return model_; }
   [[nodiscard]] Device device() const { return executor_->device(); }
   [[nodiscard]] Weights weights();
 
   std::vector<EngineOutput> outputs_for(const Views& inputs);
-  void run(const Views& inputs, const Views& outputs, void* stream);
+  Run run(const Views& inputs, const Views& outputs, void* stream);
+  /// Adds a run to the stream's capture, in an arena from `allocate`. All else that it reads lasts
+  /// as long as the runtime. It does nothing unless the shapes are prepared.
+  std::optional<Run> run_in_capture(const Views& inputs, const Views& outputs, void* stream,
+                                    const std::function<void*(std::size_t)>& allocate);
+  /// For the shapes of an earlier run; none if they are no longer prepared.
+  std::vector<StepPlan> plans(std::uint64_t shapes);
   void update_weights(const std::map<std::string, TensorView>& arrays, void* stream);
   EngineReport report(const Views& inputs, void* stream);
   void tune(const Views& inputs, void* stream, const std::function<void(int, int)>& progress);
@@ -47,6 +75,9 @@ class Runtime {
     bool has_run = false;
     Executor::Work replay = {};
     std::uint64_t tuned_in = 0;
+    std::uint64_t serial = 0;
+    /// A caller's CUDA graph reads its constants.
+    bool captured = false;
   };
 
   void in_turn(void* stream, const std::function<void()>& work);
@@ -57,7 +88,11 @@ class Runtime {
   Prepared& prepare(const Signature& signature);
   [[nodiscard]] Schedule schedule_for(const Signature& signature, const Weights& weights);
   const Executable& bind(Prepared& prepared);
-  void copy_in(const Prepared& prepared, const Views& inputs, void* stream);
+  void check_outputs(const Prepared& prepared, const Views& outputs) const;
+  void copy_in(const Prepared& prepared, const Executable& executable, const Views& inputs,
+               void* stream);
+  void copy_out(const Prepared& prepared, const Executable& executable, const Views& outputs,
+                void* stream);
   /// Does `work` on each step in order, and then puts the state back.
   void rehearse(Prepared& prepared, const Views& inputs, void* stream,
                 const std::function<void(std::size_t)>& work);
@@ -66,6 +101,7 @@ class Runtime {
 
   const Description model_;
   const bool without_winograd_;
+  const HostSettings host_;
   std::mutex mutex_;
   Weights weights_;
   const std::unique_ptr<Executor> executor_;
@@ -75,6 +111,8 @@ class Runtime {
   std::size_t arena_bytes_ = 0;
   /// The latest to be used is first.
   std::list<Prepared> prepared_;
+  std::uint64_t latest_serial_ = 0;
+  std::vector<Schedule> captured_;
 };
 
 }  // namespace sateen::detail::graph

@@ -12,8 +12,11 @@ Value weight_or_state(Builder& builder, const Weights& weights, const std::strin
   const auto found = weights.find(name);
   if (found == weights.end()) reject("there is no weight \"", name, '"');
   const auto& stored = found->second;
-  return builder.add(state ? Operation(op::State{stored}) : op::Weight{stored}, stored->dtype(),
-                     stored->shape());
+  const auto& borrowed = stored->borrowed();
+  state = state || (borrowed && borrowed->live && stored->shape().product() > 0);
+  const Value value = builder.add(state ? Operation(op::State{stored}) : op::Weight{stored},
+                                  stored->dtype(), stored->shape());
+  return borrowed ? permute(value, borrowed->axes) : value;
 }
 
 Value model_input(Builder& builder, const Description& model, const std::string& name,
@@ -69,12 +72,16 @@ Graph specialize(const Description& model, const Weights& weights, const Signatu
   std::set<std::string_view> updated;
   for (const auto& output : model.outputs) outputs.push_back(values[output.value].id);
   for (const auto& [name, number] : model.updates) {
-    const Value state = weight_or_state(builder, weights, name, true);
-    const Value value = values[number];
+    Value state = weight_or_state(builder, weights, name, true);
+    Value value = values[number];
     if (value.shape() != state.shape() || value.dtype() != state.dtype() ||
         !updated.insert(name).second) {
       reject("the state \"", name, "\" is ", state.dtype(), " of shape ", state.shape(),
              ", and needs one such update, not ", value.dtype(), " of shape ", value.shape());
+    }
+    if (const auto* order = state->as<op::Permute>()) {
+      value = permute(value, inverse(order->axes));
+      state = state.input();
     }
     if (value.id != state.id) updates.push_back({state.id, value.id});
   }

@@ -4,6 +4,11 @@
 namespace sateen::detail::graph {
 namespace {
 
+bool is_borrowed(Value weight) {
+  while (weight->is_view()) weight = weight.input();
+  return weight->is<op::Weight>() && weight->as<op::Weight>()->stored->borrowed();
+}
+
 /// `product` is a layer with constant weights, and `vector` has a value for each of its features.
 std::optional<Value> folded(Value product, Op op, Value vector) {
   const Operation operation = product->operation;
@@ -16,8 +21,10 @@ std::optional<Value> folded(Value product, Op op, Value vector) {
     return layer(operation, {product.input(), weight,
                              bias ? apply(op, {*bias, vector}, DType::float32) : vector});
   }
-  // In float16 the scaled weights could leave the type's range. A pruned weight stays as it is.
+  // In float16 the scaled weights could leave the type's range, and `optimize` promises to round
+  // no weight twice. A pruned weight stays as it is.
   if (weight.dtype() == DType::float16 || product->is<op::ConvTranspose>() ||
+      (weight.dtype() == DType::bfloat16 && is_borrowed(weight)) ||
       product.builder->graph().pattern(weight.id)) {
     return std::nullopt;
   }
@@ -48,7 +55,11 @@ Graph fold_affine(const Graph& graph) {
       return std::nullopt;
     }
     pass.builder.origin = product->origin;
-    return folded(product, node.as<op::Floating>()->op, reshape(constant, {node.shape[axis]}));
+    const std::optional<Value> result =
+        folded(product, node.as<op::Floating>()->op, reshape(constant, {node.shape[axis]}));
+    if (!result) return std::nullopt;
+    return pass.builder.absorb(pass.builder.absorb(*result, pass.builder.graph()[product.id]),
+                               node);
   });
 }
 

@@ -48,7 +48,8 @@ class AttentionMatch {
                      move_axis(leading(product_, 1), table.size() - 1, table.size() - 2),
                      leading(id, 1)};
     if (!masks_.empty()) inputs.push_back(mask_for(table));
-    return reshape(layer(op::Attention{false, scale_}, inputs), graph_[id].shape);
+    const Value attention = layer(op::Attention{false, scale_}, inputs);
+    return reshape(pass_.builder.absorb(attention, graph_[product_]), graph_[id].shape);
   }
 
  private:
@@ -203,7 +204,7 @@ Graph simplify_attention(const Graph& graph) {
       inputs[1] = *k;
       inputs[2] = *v;
     }
-    return layer(attention, inputs);
+    return pass.builder.absorb(layer(attention, inputs), graph[id]);
   });
 }
 

@@ -24,8 +24,11 @@ class Region {
       const auto is_needed = [next, this](const Member& member) {
         return users_[member.id].back() > next;
       };
-      if (graph_[next].is_elementwise() && std::ranges::count_if(members_, is_needed) == 1)
+      if (graph_[next].is_elementwise() && is_floating(graph_[next].dtype) &&
+          std::ranges::count_if(members_, is_needed) == 1) {
         best = members_.size();
+        if (narrows_a_product(next)) break;
+      }
     }
     members_.resize(best);
   }
@@ -71,6 +74,7 @@ class Region {
       }
     }
     fused.code.resize(places[members_.back().id] + 1);
+    note_origins(node);
     node.fused = std::make_shared<const Fused>(std::move(fused));
     node.dtype = graph_[members_.back().id].dtype;
     node.shape = frames_[0].shape;
@@ -115,6 +119,25 @@ class Region {
     frames_.push_back({-1, layer_, shape, strides_in_order(shape, layer.natural_order())});
   }
 
+  /// Such a cast marks a value that the model means to store.
+  [[nodiscard]] bool narrows_a_product(Id id) const {
+    return graph_[id].is<op::Cast>() && graph_.input(id).dtype == DType::float32 &&
+           !graph_[layer_].is<op::Normalize>();
+  }
+
+  /// Leaves out an operation of the model that goes on after the result.
+  void note_origins(Node& layer) const {
+    const Id last = members_.back().id;
+    const bool goes_on = std::ranges::any_of(users_[last], [&](Id user) {
+      return user != Graph::kOutside && graph_[user].origin == graph_[last].origin &&
+             graph_[user].is_elementwise();
+    });
+    for (const Member& member : members_) {
+      const int origin = graph_[member.id].origin;
+      if (!goes_on || origin != graph_[last].origin) layer.absorbed.push_back(origin);
+    }
+  }
+
   void add(const Member& member) {
     members_.push_back(member);
     waiting_.erase(member.id);
@@ -145,10 +168,15 @@ class Region {
       return true;
     }
     const auto fits = [&](Id input) {
-      return find(input) != nullptr || broadcasts(graph_[input].shape, frame);
+      // The map that has to convert an integer operand does better to go on with it.
+      const Node& other = graph_[input];
+      const bool converted =
+          other.is<op::Cast>() && !other.constant && is_integer(graph_.input(input).dtype);
+      return find(input) != nullptr || (!converted && broadcasts(other.shape, frame));
     };
-    if (!node.is_elementwise() || node.is_discontinuous() || node.shape != own.shape ||
-        !std::ranges::all_of(node.inputs, fits)) {
+    const bool compares = node.is<op::Floating>() && node.dtype == DType::boolean;
+    if (!node.is_elementwise() || (node.is_discontinuous() && !compares) ||
+        node.shape != own.shape || !std::ranges::all_of(node.inputs, fits)) {
       return false;
     }
     add({id, frame});
@@ -202,9 +230,16 @@ Graph fuse_epilogues(const Graph& graph) {
   Rewriter pass(graph);
   std::vector<bool> claimed(graph.size());
   std::map<Id, Region> by_result;
-  // Where two layers meet, the later one takes the sum.
+  std::vector<Id> layers;
   for (Id id = graph.size() - 1; id >= 0; --id) {
-    if (!graph[id].is_layer() || graph[id].constant || graph[id].fused) continue;
+    if (graph[id].is_layer() && !graph[id].constant && !graph[id].fused) layers.push_back(id);
+  }
+  // Where two layers meet, the sum goes to the one whose arithmetic hides it best, or the later.
+  std::ranges::stable_sort(layers, std::greater(), [&graph](Id id) -> std::int64_t {
+    if (!graph[id].is<op::Linear, op::Conv>()) return 0;
+    return graph.input(id, 1).elements() / graph.input(id, 1).shape[0];
+  });
+  for (const Id id : layers) {
     Region region(pass, id, claimed);
     const std::vector<Id> nodes = region.nodes();
     for (const Id node : nodes) claimed[node] = true;

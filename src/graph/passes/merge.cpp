@@ -61,7 +61,9 @@ Value merged_linear(Rewriter& pass, const std::vector<Id>& group) {
   }
   Values inputs = {pass(graph[group[0]].inputs[0]), concatenate(weights, 0)};
   if (bias_type) inputs.push_back(concatenate(biases, 0));
-  return layer(op::Linear{}, inputs);
+  const Value merged = layer(op::Linear{}, inputs);
+  for (const Id id : group) pass.builder.absorb(merged, graph[id]);
+  return merged;
 }
 
 }  // namespace

@@ -14,6 +14,9 @@ Graph recognize_norms(const Graph& graph);
 Graph recognize_attention(const Graph& graph);
 /// Attention takes over the scales of q and k, and reads repeated key heads once.
 Graph simplify_attention(const Graph& graph);
+/// A boolean mask loses what hides nothing, and gives attention the lengths of the keys, so that
+/// padding and an unfilled cache are not read.
+Graph simplify_masks(const Graph& graph);
 /// A constant scale or shift of each feature, such as a batch norm, goes into a layer's weights.
 Graph fold_affine(const Graph& graph);
 /// Linear layers that read the same x become one: QKV, and the two halves of a gated MLP.

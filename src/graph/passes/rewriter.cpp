@@ -47,8 +47,9 @@ std::optional<std::pair<Id, double>> Rewriter::scaling(Id id) const {
 }
 
 Graph optimize(Graph graph, bool without_winograd) {
-  for (const auto pass : {recognize_activations, recognize_norms, recognize_attention,
-                          simplify_attention, fold_affine, merge_linears, nest_concatenations}) {
+  for (const auto pass :
+       {recognize_activations, recognize_norms, recognize_attention, simplify_attention,
+        simplify_masks, fold_affine, merge_linears, nest_concatenations}) {
     graph = pass(graph);
   }
   return fuse_epilogues(keep_convolutions_exact(graph, without_winograd));

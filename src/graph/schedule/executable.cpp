@@ -6,6 +6,7 @@
 
 #include "core/fixed_allocator.h"
 #include "graph/schedule/layer_calls.h"
+#include "plan/scope.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -118,6 +119,12 @@ Explanation Executable::explain_step(std::size_t step) const {
   Explanation explanation;
   explanation.config = steps_[step].map->config();
   return explanation;
+}
+
+double Executable::gain_of_step(std::size_t step) const {
+  if (steps_[step].map) return 0;
+  const Prepared planned(draft(schedule_.steps[step]), {});
+  return tuning_state().latest_gain;
 }
 
 }  // namespace sateen::detail::graph

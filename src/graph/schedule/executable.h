@@ -23,6 +23,8 @@ class Executable {
   void tune_step(std::size_t step, void* stream) const;
   /// For a map, only the config is set.
   [[nodiscard]] Explanation explain_step(std::size_t step) const;
+  /// How much faster tuning made a layer; 0 if that is unknown.
+  [[nodiscard]] double gain_of_step(std::size_t step) const;
 
   [[nodiscard]] TensorView view(const Place& place) const;
   [[nodiscard]] const ArenaPlan& plan() const { return plan_; }

@@ -55,9 +55,12 @@ Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight
     if (const auto* pool = node.as<op::MaxPool>())
       return draft_max_pool2d(in[0], out, pool->window, epilogue);
     if (const auto* attention = node.as<op::Attention>()) {
-      return draft_attention(
-          in[0], in[1], in[2], out,
-          {.mask = optional(3), .causal = attention->causal, .scale = attention->scale}, epilogue);
+      return draft_attention(in[0], in[1], in[2], out,
+                             {.mask = optional(3),
+                              .causal = attention->causal,
+                              .key_lengths = optional(4),
+                              .scale = attention->scale},
+                             epilogue);
     }
     if (node.is<op::Matmul>()) return draft_matmul(in[0], in[1], out, epilogue);
     const Weight w = weight.value_or(in[1]);
@@ -66,6 +69,17 @@ Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight
     if (const auto* conv = node.as<op::Conv>())
       return draft_conv(in[0], w, optional(2), out, conv->conv, epilogue);
     return draft_conv(in[0], w, optional(2), out, node.as<op::ConvTranspose>()->conv, epilogue);
+  };
+}
+
+Step::MakeDraft with_tf32(Step::MakeDraft make) {
+  return [make = std::move(make)](std::span<const TensorView> views) {
+    Draft draft = make(views);
+    for (Problem& part : draft.parts) {
+      if (auto* product = std::get_if<Product>(&part))
+        product->tf32 = product->a.dtype == DType::float32;
+    }
+    return draft;
   };
 }
 

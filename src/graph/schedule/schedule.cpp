@@ -18,6 +18,8 @@ namespace {
 constexpr int kMostConstantViews = 8;
 /// The GPU's V:N:M kernels read 64 tokens of a feature as one 128-byte line.
 constexpr std::int64_t kGatheredTokens = 64;
+/// In microseconds. Where the estimates are as close as this, the smaller weight decides.
+constexpr double kEstimateNoise = 0.5;
 
 std::optional<Place> viewed_place(const Node& view, Place place) {
   if (view.is<op::Reshape>()) {
@@ -43,8 +45,9 @@ bool is_inner(const Place& place, int axis) {
 
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, Device device, Residents& residents)
+  Scheduler(const Graph& graph, Device device, Residents& residents, Tf32 tf32)
       : graph_(graph),
+        tf32_(tf32),
         users_(graph.users()),
         compared_(reaches_a_comparison(graph)),
         residents_(residents),
@@ -256,7 +259,9 @@ class Scheduler {
     }
     step.places.push_back(allocate_result(id));
     if (packs) step.weight = faster_weight(id, step.places);
-    step.work = layer_call(node, packs ? step.weight->weight : std::nullopt);
+    step.work = call_of(node, packs ? step.weight->weight : std::nullopt);
+    step.absorbed = node.absorbed;
+    if (node.is<op::Linear>()) step.pattern = graph_.pattern(node.inputs[1]);
     for (std::size_t i = 0; node.fused && i < node.fused->code.size(); ++i) {
       if (const OpInfo& op = info(node.fused->code[i].op); op.arity > 0)
         step.fused.push_back(op.name);
@@ -264,17 +269,24 @@ class Scheduler {
     add_step(id, node.name(), std::move(step));
   }
 
+  [[nodiscard]] Step::MakeDraft call_of(const Node& node,
+                                        const std::optional<Weight>& weight) const {
+    const bool allowed = node.works_on_images() ? tf32_.convolutions : tf32_.products;
+    const Step::MakeDraft make = layer_call(node, weight);
+    return allowed && schedule_.device != Device::cpu() ? with_tf32(make) : make;
+  }
+
   std::shared_ptr<const Resident> faster_weight(Id id, std::span<const Place> places) {
     const Node& node = graph_[id];
     if (node.is<op::Linear>() && graph_.pattern(node.inputs[1])) {
       const std::vector<TensorView> views = pretend_views(places, schedule_.device);
       const auto estimate = [&](const std::optional<Weight>& weight) {
-        return explain(layer_call(node, weight)(views), {}).microseconds;
+        return explain(call_of(node, weight)(views), {}).microseconds;
       };
       auto sparse = residents_.get(graph_, node.inputs[1], Residents::Form::sparse);
       // The estimates do not know that a dense kernel reads another layout slowly.
       if (!is_inner(places[0], places[0].shape.size() - 1) ||
-          estimate(sparse->weight) <= estimate({}))
+          estimate(sparse->weight) <= estimate({}) + kEstimateNoise)
         return sparse;
     }
     return residents_.get(
@@ -300,6 +312,7 @@ class Scheduler {
   }
 
   const Graph& graph_;
+  const Tf32 tf32_;
   const std::vector<std::vector<Id>> users_;
   const std::vector<bool> compared_;
   Residents& residents_;
@@ -314,8 +327,8 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, Device device, Residents& residents) {
-  return Scheduler(graph, device, residents).run();
+Schedule make_schedule(const Graph& graph, Device device, Residents& residents, Tf32 tf32) {
+  return Scheduler(graph, device, residents, tf32).run();
 }
 
 }  // namespace sateen::detail::graph

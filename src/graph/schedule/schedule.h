@@ -36,6 +36,9 @@ struct Step {
   using MakeDraft = std::function<Draft(std::span<const TensorView>)>;
 
   int origin = 0;
+  std::vector<int> absorbed;
+  /// That of a pruned weight, even if the step runs dense.
+  std::optional<Pattern> pattern;
   std::string_view operation;
   std::vector<std::string_view> fused;
   /// What it reads, in the order of a map's arrays or a layer's inputs, and last what it writes.
@@ -66,6 +69,12 @@ class Residents {
   virtual std::shared_ptr<const Resident> get(const Graph& graph, Id id, Form form) = 0;
 };
 
-Schedule make_schedule(const Graph& graph, Device device, Residents& residents);
+/// Where float32 may be rounded to tf32, whatever the process's setting is.
+struct Tf32 {
+  bool products = false;
+  bool convolutions = false;
+};
+
+Schedule make_schedule(const Graph& graph, Device device, Residents& residents, Tf32 tf32 = {});
 
 }  // namespace sateen::detail::graph
