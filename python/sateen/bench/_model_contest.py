@@ -22,7 +22,8 @@ from sateen.torch import optimize, report, sparsify
 _SATEEN = "Sateen"
 _DENSE = "Sateen dense"
 _INDUCTOR = "torch.compile"
-# Sateen records its CUDA graph at the third call, and torch.compile at the second.
+_EAGER = "eager PyTorch"
+# Both record their CUDA graph at the second call, and `optimize` starts early from the third.
 _WARM_UP_CALLS = 4
 
 
@@ -48,6 +49,8 @@ class ModelContest:
         if venue.peers == (_INDUCTOR,):
             frozen = frozen_inductor(copy.deepcopy(plain), inputs, alone, autotune=autotune_peers)
             peers = {_INDUCTOR: frozen}
+        elif venue.peers == (_EAGER,):
+            peers = {_EAGER: lambda _: plain(*inputs)}
         else:
             peers = cpu_runtimes(venue.peers, plain, inputs)
         self._inputs = inputs
@@ -77,7 +80,7 @@ class ModelContest:
         self._check({name: each.results[0] for name, each in timers.items()})
         times = interleave(timers, timer.ROUNDS)
         notes, tuned = self._describe()
-        if self._venue.device == "cuda" and not inductor_replayed():
+        if _INDUCTOR in self._venue.peers and not inductor_replayed():
             notes.append(f"{_INDUCTOR} without a CUDA graph")
         return Measurement(
             shape=str(self._model),
@@ -129,5 +132,9 @@ def _reference(model: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> tupl
     widened = [x.float() if x.is_floating_point() else x for x in inputs]
     with counter:
         value = copy.deepcopy(model).float()(*widened)
-    bound = model_tolerance(value, next(model.parameters()).dtype, lambda: model(*inputs))
+    dtype = next(model.parameters()).dtype
+    if dtype == torch.float32 and value.is_cuda:  # convolutions round to tf32, which is as coarse
+        halves = [x.half() if x.is_floating_point() else x for x in inputs]
+        model, inputs, dtype = copy.deepcopy(model).half(), tuple(halves), torch.float16
+    bound = model_tolerance(value, dtype, lambda: model(*inputs))
     return Expected(value, torch.full_like(value, bound)), counter.get_total_flops()

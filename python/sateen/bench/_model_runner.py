@@ -16,8 +16,8 @@ from sateen.bench._model_suites import Model, ModelSuite, Venue
 from sateen.bench._model_workers import Failure, Task, take_turns
 from sateen.bench._results import Measurement, SuiteResult
 
-# Timing takes a few seconds, and so does starting the profiler.
-_TURN_SECONDS = 45
+# Timing takes a few seconds, or a minute if the CPU generates text.
+_TURN_SECONDS = 120
 # Inductor's compiling processes, for each model. In all they may outnumber the cores this often,
 # so that the slowest models take over the cores of those that are done.
 _MAX_COMPILE_THREADS = 4
@@ -90,9 +90,15 @@ def _compete(
         st.set_num_threads(threads)
     torch.set_grad_enabled(False)
     alone = partial(_holding, lock)
-    contest = ModelContest(
-        model, venue, alone, tune=options.tune, autotune_peers=options.autotune_peers
-    )
+    contest: ModelContest | GenerationContest
+    if model.new_tokens:
+        from sateen.bench._generation_contest import GenerationContest
+
+        contest = GenerationContest(model, venue)
+    else:
+        contest = ModelContest(
+            model, venue, alone, tune=options.tune, autotune_peers=options.autotune_peers
+        )
     yield "compiled"
     yield contest.measure()
     if options.profile:

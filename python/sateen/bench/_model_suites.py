@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,11 @@ class Model:
     tokens: int | None = None  # None for images
     pattern: str | None = None
     masked: bool = False
+    new_tokens: int | None = None  # for a language model that generates
 
     def __str__(self) -> str:
         size = f"{self.batch}x{self.tokens}" if self.tokens else f"{self.batch}"
+        size += f"+{self.new_tokens}" if self.new_tokens else ""
         words = f"{self.architecture},{size}", "masked" if self.masked else None, self.pattern
         return " ".join(filter(None, words))
 
@@ -33,7 +35,7 @@ class Venue:
 
     device: str
     dtype: str
-    peers: tuple[Literal["torch.compile", "ONNX Runtime", "OpenVINO"], ...]
+    peers: tuple[str, ...]
     engine: bool = False
     """Whether Sateen's entry is an engine, or else `optimize`."""
 
@@ -52,6 +54,7 @@ class ModelSuite:
 _GPU = Venue("cuda", "bfloat16", ("torch.compile",))
 _CPU = Venue("cpu", "float32", ("ONNX Runtime",))
 _GPU_ENGINE = replace(_GPU, engine=True)
+_EAGER = ("eager PyTorch",)
 _CPU_ENGINE = Venue("cpu", "float32", ("ONNX Runtime", "OpenVINO"), engine=True)
 
 
@@ -93,6 +96,16 @@ MODEL_SUITES = (
     ModelSuite("deit-sparse", _GPU, _SPARSE_DEITS),
     ModelSuite("resnet", _GPU, tuple(Model("resnet-50", 2**power) for power in range(7))),
     ModelSuite("models", _CPU, _ON_CPU),
+    ModelSuite("models-float32", Venue("cuda", "float32", _EAGER), _at(32, "resnet-50")),
+    ModelSuite("generate", _GPU, (Model("llama-3.2-1b", 1, 128, new_tokens=32),)),
+    ModelSuite(
+        "generate", replace(_CPU, peers=_EAGER), (Model("smollm2-135m", 1, 32, new_tokens=32),)
+    ),
+    ModelSuite(
+        "decoding-step",
+        replace(_GPU_ENGINE, peers=("read", "copy")),
+        (Model("llama-3.2-1b", 1, 128, new_tokens=1),),
+    ),
 )
 
 

@@ -14,7 +14,7 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._inductor import compile_fx
 
-from sateen.bench import _model_runner, _model_suites
+from sateen.bench import _generation_contest, _model_runner, _model_suites
 from sateen.bench._model_architectures import _Bert, build, random_inputs
 from sateen.bench._model_contest import ModelContest
 from sateen.bench._model_peers import frozen_inductor
@@ -174,3 +174,17 @@ def test_a_model_is_checked_and_timed(monkeypatch):
 def test_bad_command_lines(arguments, cause, capsys):
     assert main(["bench-models", "--device", "cpu", *arguments]) == 2
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("engine", [False, True])
+@torch.no_grad()
+def test_generated_tokens_are_checked_and_timed(engine, monkeypatch):
+    monkeypatch.setitem(_generation_contest._SHAPES, "small", (96, 32, 64, 1, 4, 2))
+    monkeypatch.setattr(_generation_contest.CpuTimer, "ROUNDS", 1)
+    model, venue = Model("small", 1, 6, new_tokens=3), Venue("cpu", "float32", ("eager",), engine)
+    contest = _generation_contest.GenerationContest(model, venue)
+    assert contest.measure().ratio > 0
+    right = contest.runs["Sateen"]
+    contest.runs["Sateen"] = lambda _: -right(0) if engine else (right(0) + torch.arange(9)) % 96
+    with pytest.raises(WrongResultError, match="Sateen is wrong"):
+        contest.measure()
