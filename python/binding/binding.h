@@ -32,6 +32,7 @@ void bind_sparse(nb::module_& module);
 void bind_conv_parameters(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_snapshot(nb::module_& module);
 void bind_tuning(nb::module_& module);
 
 }  // namespace sateen::python

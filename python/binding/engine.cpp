@@ -1,4 +1,4 @@
-// Engines. Every call runs without the GIL.
+// Engines, and the runtimes of optimised models. Every call runs without the GIL.
 #include "sateen/engine.h"
 
 #include <nanobind/stl/map.h>
@@ -6,12 +6,16 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "allocator.h"
 #include "binding.h"
 #include "graph/engine/runtime.h"
+#include "sparse/pattern.h"
 
 namespace sateen::python {
 namespace {
 
+using detail::graph::Runtime;
+using detail::graph::StoredWeight;
 using ViewList = std::vector<const View*>;
 using ViewTable = std::map<std::string, const View*>;
 
@@ -61,15 +65,108 @@ nb::tuple describe_step(const EngineStep& step) {
                         to_tuple(step.shape), step.tuned, step.microseconds);
 }
 
+/// `Tunable` is an Engine or a Runtime.
+template <class Tunable>
+void tune(Tunable& self, const ViewList& inputs, std::uintptr_t stream,
+          const nb::callable& progress) {
+  const auto tell = [&progress](int done, int steps) {
+    const nb::gil_scoped_acquire gil;
+    progress(done, steps);
+  };
+  unlocked([&] { self.tune(tensors_of(inputs), as_stream(stream), tell); });
+}
+
+template <class Model>
+nb::list describe_outputs(Model& self, const ViewList& inputs) {
+  return listed(unlocked([&] { return self.outputs_for(tensors_of(inputs)); }),
+                [](const EngineOutput& output) {
+                  return nb::make_tuple(to_tuple(output.shape), to_string(output.dtype));
+                });
+}
+
+/// Python keeps its memory alive.
+struct BorrowedWeight {
+  BorrowedWeight(const View& view, const nb::tuple& axes, bool live, const std::string& pattern)
+      : stored(std::make_shared<const StoredWeight>(
+            StoredWeight::Borrowed{view.tensor, to_dims(axes), live},
+            pattern.empty() ? std::nullopt
+                            : std::optional(detail::parse_pattern("optimize", pattern)))) {}
+
+  std::shared_ptr<const StoredWeight> stored;
+};
+
+nb::tuple describe_plan(const Runtime::StepPlan& plan) {
+  return nb::make_tuple(plan.origins, std::string(plan.operation), plan.explanation, plan.gain,
+                        plan.pattern ? detail::pattern_name(*plan.pattern) : "", plan.sparse);
+}
+
+nb::object describe_run(const std::optional<Runtime::Run>& run) {
+  return run ? nb::object(nb::make_tuple(run->shapes, run->replayed)) : nb::none();
+}
+
+void bind_graph_runtime(nb::module_& module) {
+  nb::class_<BorrowedWeight>(module, "BorrowedWeight")
+      .def(nb::init<const View&, const nb::tuple&, bool, const std::string&>())
+      .def("is_current", [](const BorrowedWeight& self) {
+        return unlocked([&] { return self.stored->is_current(); });
+      });
+
+  const auto make = [](Runtime* self, std::string graph,
+                       const std::map<std::string, const BorrowedWeight*>& borrowed,
+                       std::optional<int> gpu, bool gemm, bool cuda_graphs, bool tf32_products,
+                       bool tf32_convolutions) {
+    detail::graph::Weights weights;
+    for (const auto& [name, weight] : borrowed) weights[name] = weight->stored;
+    unlocked([&] {
+      new (self)
+          Runtime(detail::graph::Description::parse(std::move(graph)), std::move(weights),
+                  engine_options(gpu, gemm), {{tf32_products, tf32_convolutions}, cuda_graphs});
+    });
+  };
+  nb::class_<Runtime>(module, "Runtime")
+      .def("__init__", make, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg())
+      .def("describe_outputs", &describe_outputs<Runtime>)
+      .def("run",
+           [](Runtime& self, const ViewList& inputs, const ViewList& outputs,
+              std::uintptr_t stream) {
+             return describe_run(unlocked([&] {
+               return self.run(tensors_of(inputs), tensors_of(outputs), as_stream(stream));
+             }));
+           })
+      .def("run_in_capture",
+           [](Runtime& self, const ViewList& inputs, const ViewList& outputs, std::uintptr_t stream,
+              nb::handle adapter) {
+             FrameworkAllocator allocator(adapter, self.device());
+             return describe_run(unlocked([&] {
+               return self.run_in_capture(
+                   tensors_of(inputs), tensors_of(outputs), as_stream(stream),
+                   [&](std::size_t bytes) { return allocator.allocate(bytes); });
+             }));
+           })
+      .def("plans",
+           [](Runtime& self, std::uint64_t shapes) {
+             return listed(unlocked([&] { return self.plans(shapes); }), describe_plan);
+           })
+      .def("times",
+           [](Runtime& self, const ViewList& inputs, std::uintptr_t stream) {
+             return listed(
+                 unlocked([&] { return self.report(tensors_of(inputs), as_stream(stream)); }).steps,
+                 [](const EngineStep& step) { return step.microseconds; });
+           })
+      .def("tune", &tune<Runtime>);
+}
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  bind_graph_runtime(module);
   const auto make = [](std::string graph, const ViewTable& weights, std::uintptr_t stream,
                        const std::map<std::string, std::string>& patterns, std::optional<int> gpu,
                        bool gemm) {
     return unlocked([&] {
-      return detail::graph::Runtime::make(std::move(graph), tensors_of(weights), patterns,
-                                          engine_options(gpu, gemm), as_stream(stream));
+      return Runtime::make(std::move(graph), tensors_of(weights), patterns,
+                           engine_options(gpu, gemm), as_stream(stream));
     });
   };
   const auto load = [](const nb::bytes& path, std::optional<int> gpu, bool gemm) {
@@ -94,13 +191,7 @@ void bind_engine(nb::module_& module) {
                        return nb::make_tuple(size.name, size.min, size.max);
                      });
                    })
-      .def("describe_outputs",
-           [](const Engine& self, const ViewList& inputs) {
-             return listed(unlocked([&] { return self.outputs_for(tensors_of(inputs)); }),
-                           [](const EngineOutput& output) {
-                             return nb::make_tuple(to_tuple(output.shape), to_string(output.dtype));
-                           });
-           })
+      .def("describe_outputs", &describe_outputs<Engine>)
       .def(
           "run",
           [](const Engine& self, const ViewList& inputs, const ViewList& outputs,
@@ -118,14 +209,7 @@ void bind_engine(nb::module_& module) {
              return nb::make_tuple(listed(report.steps, describe_step), report.weight_bytes,
                                    report.arena_bytes, report.live_bytes);
            })
-      .def("tune", [](const Engine& self, const ViewList& inputs, std::uintptr_t stream,
-                      const nb::callable& progress) {
-        const auto tell = [&progress](int done, int steps) {
-          const nb::gil_scoped_acquire gil;
-          progress(done, steps);
-        };
-        unlocked([&] { self.tune(tensors_of(inputs), as_stream(stream), tell); });
-      });
+      .def("tune", &tune<Engine>);
 }
 
 }  // namespace sateen::python

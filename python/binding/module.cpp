@@ -7,7 +7,6 @@
 #include <system_error>
 
 #include "binding.h"
-#include "sateen/attention.h"
 #include "sateen/runtime.h"
 
 namespace sateen::python {
@@ -76,7 +75,6 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.attr("version") = SATEEN_VERSION;
   module.attr("max_rank") = sateen::kMaxRank;
-  module.attr("max_head_size") = sateen::kMaxHeadSize;
   bind_errors(module);
   bind_runtime(module);
   bind_view(module);
@@ -85,5 +83,6 @@ NB_MODULE(_core, module) {
   bind_conv_parameters(module);
   bind_operations(module);
   bind_engine(module);
+  bind_snapshot(module);
   bind_tuning(module);
 }

@@ -1,10 +1,8 @@
 // The operations. Each takes its own arguments as one tuple, then those that all of them share.
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,9 +10,6 @@
 #include <vector>
 
 #include "handles.h"
-#include "ops/borrow.h"
-#include "ops/drafts.h"
-#include "ops/prepared.h"
 #include "sateen/attention.h"
 #include "sateen/conv.h"
 #include "sateen/linear.h"
@@ -165,40 +160,11 @@ void bind_rms_norm(nb::module_& module) {
   define(module, "explain_rms_norm", eps_last(&explain_rms_norm), convert);
 }
 
-/// From a tuple of the size, the stride and the padding.
-detail::PoolWindow to_window(nb::handle window) {
-  const auto [size, stride, padding] = nb::cast<std::array<std::array<std::int64_t, 2>, 3>>(window);
-  return {size, stride, padding};
-}
-
-void bind_max_pool(nb::module_& module) {
-  const auto convert = [](const nb::tuple& inputs, const auto& use) {
-    return use(to_tensor(inputs[0]), to_window(inputs[1]));
-  };
-  const auto drafted = [](auto finish) {
-    return [=](const TensorView& x, const detail::PoolWindow& window, Outputs out,
-               const Options& options) {
-      return finish(detail::draft_max_pool2d(x, out, window, options.epilogue), options);
-    };
-  };
-  define(module, "max_pool2d", drafted(&detail::run), convert);
-  define(module, "explain_max_pool2d", drafted(&detail::explain), convert);
-  module.def("max_pool2d_shape", [](const nb::tuple& x, nb::handle window) {
-    return to_tuple(detail::max_pool2d_shape(to_dims(x), to_window(window)));
-  });
-}
-
 void bind_pack(nb::module_& module) {
   PackedHandle::bind(module, "Packed");
   module.def("pack", [](nb::handle adapter, std::uintptr_t stream, const View& weight) {
     return PackedHandle::make(adapter, weight.tensor.device, stream,
                               [&](const Context& context) { return pack(weight.tensor, context); });
-  });
-  module.def("borrow", [](const View& weight) -> std::optional<PackedHandle> {
-    std::optional<PackedWeight> packed = detail::borrow(weight.tensor);
-    if (!packed) return std::nullopt;
-    return PackedHandle{std::make_shared<FrameworkAllocator>(nb::handle(), weight.tensor.device),
-                        std::move(*packed)};
   });
 }
 
@@ -224,7 +190,6 @@ void bind_operations(nb::module_& module) {
   bind_attention(module);
   bind_layer_norm(module);
   bind_rms_norm(module);
-  bind_max_pool(module);
 }
 
 }  // namespace sateen::python

@@ -119,11 +119,6 @@ class Call:
             adapter_for(out, self._operation, "out").mark_written(out)
         return self._result
 
-    def repeater(self, function: Callable[..., None]) -> Callable[[], None]:
-        """Runs it again on the same memory, which it keeps alive. No write is marked."""
-        # The arguments alone do not own the epilogue's operands.
-        return lambda: function(*self._arguments)
-
     def explain(self, function: Callable[..., _core.Explanation]) -> _core.Explanation:
         """Plans the operation, and runs nothing."""
         return function(*self._arguments)

@@ -6,7 +6,6 @@ from sateen._arrays import Adapter
 
 version: str
 max_rank: int
-max_head_size: int
 
 class DeviceError(RuntimeError): ...
 
@@ -64,7 +63,6 @@ class Packed:
     def storage(self) -> list[Any]: ...
 
 def pack(adapter: Adapter, stream: int, weight: View, /) -> Packed: ...
-def borrow(weight: View, /) -> Packed | None: ...
 
 class Portable: ...
 
@@ -182,22 +180,16 @@ _Operation: TypeAlias = Callable[
 ]
 # q, k, v, mask, causal, key_lengths, scale
 _AttentionInputs: TypeAlias = tuple[View, View, View, View | None, bool, View | None, float | None]
-# size, stride, padding
-_Window: TypeAlias = tuple[tuple[int, int], tuple[int, int], tuple[int, int]]
-
 attention: _Operation[_AttentionInputs, None]
 explain_attention: _Operation[_AttentionInputs, Explanation]
 layer_norm: _Operation[tuple[View, View | None, View | None, float], None]
 explain_layer_norm: _Operation[tuple[View, View | None, View | None, float], Explanation]
 rms_norm: _Operation[tuple[View, View | None, float], None]
 explain_rms_norm: _Operation[tuple[View, View | None, float], Explanation]
-max_pool2d: _Operation[tuple[View, _Window], None]
-explain_max_pool2d: _Operation[tuple[View, _Window], Explanation]
 
 def attention_shape(
     q: tuple[int, ...], k: tuple[int, ...], v: tuple[int, ...], /
 ) -> tuple[int, ...]: ...
-def max_pool2d_shape(x: tuple[int, ...], window: _Window, /) -> tuple[int, ...]: ...
 
 class GpuInfo:
     name: str
@@ -245,9 +237,7 @@ class TuningStore:
     fault: bytes
 
 def tuning_store() -> TuningStore: ...
-def tuning_revision() -> int: ...
 def is_tuning() -> bool: ...
-def latest_gain() -> float: ...
 def set_warning_handler(handler: Callable[[bytes], None], /) -> None: ...
 
 _EngineInput: TypeAlias = tuple[str, str, tuple[int | str, ...], tuple[int, ...] | None]
@@ -284,3 +274,37 @@ class Engine:
     def tune(
         self, inputs: list[View], stream: int, progress: Callable[[int, int], object], /
     ) -> None: ...
+
+class BorrowedWeight:
+    def __init__(self, view: View, axes: tuple[int, ...], live: bool, pattern: str, /) -> None: ...
+    def is_current(self) -> bool: ...
+
+# origins, operation, plan, gain, pattern, sparse
+_StepPlan: TypeAlias = tuple[list[int], str, Explanation, float, str, bool]
+
+class Runtime:
+    def __init__(
+        self,
+        graph: str,
+        weights: dict[str, BorrowedWeight],
+        gpu: int | None,
+        gemm: bool,
+        cuda_graphs: bool,
+        tf32_products: bool,
+        tf32_convolutions: bool,
+        /,
+    ) -> None: ...
+    def describe_outputs(self, inputs: list[View], /) -> list[tuple[tuple[int, ...], str]]: ...
+    def run(self, inputs: list[View], outputs: list[View], stream: int, /) -> tuple[int, bool]: ...
+    def run_in_capture(
+        self, inputs: list[View], outputs: list[View], stream: int, adapter: Adapter, /
+    ) -> tuple[int, bool] | None: ...
+    def plans(self, shapes: int, /) -> list[_StepPlan]: ...
+    def times(self, inputs: list[View], stream: int, /) -> list[float]: ...
+    def tune(
+        self, inputs: list[View], stream: int, progress: Callable[[int, int], object], /
+    ) -> None: ...
+
+class Snapshot:
+    def __init__(self, objects: list[Any], blocks: list[int], /) -> None: ...
+    def matches(self, objects: list[Any], /) -> bool: ...

@@ -37,8 +37,23 @@ def _seed():
 
 @pytest.fixture
 def inference():
-    with torch.no_grad():
+    # Otherwise `optimize` and its reference would both round float32 convolutions to tf32.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield
+
+
+@pytest.fixture
+def lent(monkeypatch):
+    """The shape of each weight that `optimize` hands to the engine, which packs it just once."""
+    shapes, make = [], st._core.BorrowedWeight
+
+    class Noted(make):
+        def __init__(self, view, *rest):
+            shapes.append(view.shape)
+            make.__init__(self, view, *rest)
+
+    monkeypatch.setattr(st._core, "BorrowedWeight", Noted)
+    return shapes
 
 
 @pytest.fixture

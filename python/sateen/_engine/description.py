@@ -35,6 +35,10 @@ class Description:
     _outputs: list[dict[str, Any]] = field(default_factory=list)
     _updates: list[dict[str, Any]] = field(default_factory=list)
 
+    @property
+    def node_count(self) -> int:
+        return len(self._nodes)
+
     def node(self, op: str, /, *inputs: Value | None, **parameters: Any) -> Value:
         """Parameters that are None are left out."""
         given = {key: _plain(value) for key, value in parameters.items() if value is not None}

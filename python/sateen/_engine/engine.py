@@ -182,12 +182,16 @@ def _encoded(path: _Path) -> bytes:
     return encoded
 
 
-def _settings(operation: str, device: object, conv_algorithm: str) -> tuple[int | None, bool]:
+def is_gemm(operation: str, conv_algorithm: str) -> bool:
     if conv_algorithm not in ("auto", "gemm"):
         raise ValueError(
             f'{operation}: conv_algorithm is {conv_algorithm!r}; pass "auto" or "gemm"'
         )
-    return gpu_named(operation, device), conv_algorithm == "gemm"
+    return conv_algorithm == "gemm"
+
+
+def _settings(operation: str, device: object, conv_algorithm: str) -> tuple[int | None, bool]:
+    return gpu_named(operation, device), is_gemm(operation, conv_algorithm)
 
 
 def _named_views(operation: str, arrays: Mapping[str, Array]) -> tuple[dict[str, _core.View], int]:

@@ -1,4 +1,4 @@
-"""Prunes PyTorch models, and runs their linear layers, convolutions and epilogues in Sateen."""
+"""Prunes PyTorch models, and runs them in Sateen's engine."""
 
 from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
 from sateen.torch._importer import build

@@ -1,4 +1,4 @@
-"""All that the importer takes from PyTorch's private modules."""
+"""All that Sateen takes from PyTorch's private modules."""
 
 from __future__ import annotations
 
@@ -6,18 +6,47 @@ import contextlib
 import functools
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import sympy
 import torch
-from torch import _meta_registrations
-from torch._decomp import get_decompositions
-from torch._ops import OpOverload
-from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
-from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils import _pytree
+from torch.fx import GraphModule, Node
+
+try:
+    from torch import _dynamo, _lazy_clone, _meta_registrations
+    from torch._C import _storage_Use_Count
+    from torch._C._dynamo.guards import TensorGuards
+    from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
+    from torch._dynamo import maybe_mark_dynamic as mark_dynamic
+    from torch._dynamo import register_backend
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+    from torch._export.utils import _special_op_to_preserve_cia
+    from torch._guards import TracingContext
+    from torch._ops import OpOverload
+    from torch.autograd import forward_ad
+    from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
+    from torch.export.exported_program import _override_composite_implicit_decomp
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+    from torch.utils import _pytree
+
+    _native: Any = torch._C
+    storage_address, is_marked = _native._data_address, _native._is_cow_tensor
+    # By default, hooks that are registered after tracing would be ignored, and floats that change
+    # would become tensors on the CPU. It returns what undoes it; `patch` takes far longer.
+    configure_tracing = _dynamo.config._make_closure_patcher(
+        skip_nnmodule_hook_guards=False,
+        specialize_float=True,
+    )
+except (ImportError, AttributeError) as missing:
+    raise ImportError(
+        f"sateen.torch does not work with PyTorch {torch.__version__}, which lacks a part that it "
+        f"needs ({missing}); it is tested with 2.11"
+    ) from missing
+
+__all__ = ["mark_dynamic", "register_backend"]
 
 Path = tuple[str | int, ...]
 
@@ -88,8 +117,13 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 
 def storage_of(tensor: torch.Tensor) -> int:
-    """Is the same for traced tensors that share their memory."""
+    """The address of the storage's C++ object, the same for tensors that share their memory."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def handle_of(tensor: torch.Tensor) -> int:
+    """The address of the tensor's C++ object."""
+    return tensor._cdata
 
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -176,3 +210,116 @@ def bounds_of(size: Any) -> tuple[int, int | None]:
     bounds = size.node.shape_env.bound_sympy(size.node.expr)
     least = int(bounds.lower) if bounds.lower.is_Integer else 0
     return least, int(bounds.upper) if bounds.upper.is_Integer else None
+
+
+def example_of(size: Any) -> int:
+    """The value that a size had when it was traced."""
+    return size if isinstance(size, int) else int(size.node.hint or 0)
+
+
+def lower(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    compile_graph: Callable[[GraphModule], Callable[[list[Any]], Any]],
+    whole: Iterable[str],
+    decomposed: Callable[[Any], bool],
+) -> Callable[..., Any]:
+    """Compiles a graph of torch.compile, as ATen operators that write to inputs only at the end."""
+
+    def compile_aten(aten: GraphModule, _: object) -> Callable[[list[Any]], Any]:
+        static = set(TracingContext.get().fw_metadata.static_input_indices)  # type: ignore[union-attr]
+        for at, node in enumerate(aten.graph.find_nodes(op="placeholder")):
+            node.meta["is_static"] = at in static
+        for node in aten.graph.find_nodes(
+            op="call_function", target=torch.ops.aten._assert_tensor_metadata.default
+        ):
+            aten.graph.erase_node(node)
+        run = compile_graph(aten)
+        vars(run)["_boxed_call"] = True
+        return run
+
+    # A subclass expects the operators that it would get in eager mode.
+    tensors = (x for x in example_inputs if isinstance(x, torch.Tensor))
+    plain = all(type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for x in tensors)
+    names = (name if "." in name else f"{name}.default" for name in whole if plain)
+    kept = {
+        operator.attrgetter(name)(torch.ops.aten): _special_op_to_preserve_cia for name in names
+    }
+    usual: dict[Any, Any] = _core_aten_decompositions_post_autograd()
+    table = {op: rule for op, rule in usual.items() if decomposed(op._schema)}
+    backend = aot_autograd(
+        fw_compiler=compile_aten, decompositions=table, keep_inference_input_mutations=True
+    )
+    with _override_composite_implicit_decomp(kept):
+        return backend(module, example_inputs)
+
+
+def is_static(node: Node) -> bool:
+    """Whether a source of a lowered graph is expected to be the same tensor in every call."""
+    return node.op == "get_attr" or bool(node.meta.get("is_static"))
+
+
+def records_gradients(module: GraphModule) -> bool:
+    """Whether autograd follows any step of a graph of torch.compile."""
+    results = (x.meta.get("example_value") for x in module.graph.nodes if x.op.startswith("call"))
+    return any(getattr(x, "grad_fn", None) is not None for x in _pytree.tree_leaves(list(results)))
+
+
+def compiled_function_name() -> str:
+    """That of the function whose graph torch.compile is handing over, if it is."""
+    try:
+        return InstructionTranslator.current_tx().f_code.co_name
+    except AttributeError:
+        return ""
+
+
+def more_recompilations(factor: int) -> Any:
+    """A context in which torch.compile keeps so many times more graphs of a function."""
+    return _dynamo.config.patch(recompile_limit=factor * _dynamo.config.recompile_limit)
+
+
+def is_in_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def redirect(module: torch.nn.Module, call: Callable[..., Any] | None) -> bool:
+    """Sends the module's calls to `call`, unless they go elsewhere already. None undoes that."""
+    if call is None:
+        vars(module).pop("_compiled_call_impl", None)
+    return call is not None and vars(module).setdefault("_compiled_call_impl", call) is call
+
+
+def call_module(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+    """With its hooks, and past any redirection."""
+    return module._call_impl(*args, **kwargs)
+
+
+def put_mark(tensor: torch.Tensor) -> bool:
+    """Marks its storage as copy-on-write, unless that is of a kind that takes no mark."""
+    try:
+        _lazy_clone(tensor.detach())
+    except RuntimeError:
+        return False
+    return True
+
+
+def has_aliases(tensor: torch.Tensor) -> bool:
+    """Whether anything but the tensor and the storage's Python object holds its memory."""
+    return _storage_Use_Count(tensor.untyped_storage()._cdata) > 2
+
+
+def layout_check(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
+    """Makes a fast test of whether its arguments have these tensors' types, shapes and strides."""
+    # The native check refuses a tensor that comes twice, as one does if layers share it.
+    latest = {id(each): position for position, each in enumerate(tensors)}
+    chosen = [latest[id(each)] == position for position, each in enumerate(tensors)]
+    check: Callable[..., bool] = TensorGuards(
+        *compress(tensors, chosen), dynamic_dims_sizes=None, dynamic_dims_strides=None
+    ).check
+    if all(chosen):
+        return check
+    same_as = [latest[id(each)] for each in tensors]
+    return lambda *given: (
+        all(map(operator.is_, given, map(given.__getitem__, same_as)))
+        and check(*compress(given, chosen))
+    )

@@ -2,6 +2,7 @@
 
 import torch
 
+from sateen.torch import _private as private
 from sateen.torch._optimize.backend import Backend
 
 
@@ -17,4 +18,4 @@ backend = _SharedBackend()
 def register() -> None:
     """For a source tree. An installed package has an entry point, which PyTorch registers."""
     if "sateen" not in torch.compiler.list_backends():
-        torch._dynamo.register_backend(backend, name="sateen")
+        private.register_backend(backend, name="sateen")

@@ -12,7 +12,7 @@ _INDEX = re.compile(r"(?<![^.])\d+(?![^.])")
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One matrix product, convolution, attention, norm or max pooling of a model.
+    """One matrix product or convolution of a model, or one step between those.
 
     Attributes:
         name: The module that owns the weight; else the weight's or the operator's name.
@@ -24,7 +24,7 @@ class LayerReport:
         gain: How many times faster than the cost model's choice it ran when it was tuned; None if
             the store does not say.
         pattern: The pattern of a layer that ran on a sparse kernel; else None.
-        microseconds: Its time in the call, if `report` was asked to measure and it ran in Sateen.
+        microseconds: Its time in the call, if `report` was asked to measure.
     """
 
     name: str
@@ -48,7 +48,7 @@ class Report:
         share: The part of the traced products' and convolutions' multiply-adds that ran in Sateen,
             from 0 to 1; None if there were none.
         replays: How many of the call's graphs were replayed as CUDA graphs.
-        steps: The attention, norms and max pooling between the layers.
+        steps: The engine's other steps, and the operators that stay with PyTorch.
     """
 
     layers: tuple[LayerReport, ...]

@@ -11,7 +11,6 @@ import torch
 
 import sateen as st
 from sateen.torch._masks import compress, sparsity_of
-from sateen.torch._packing import pack
 from sateen.torch._pruning.selection import block_shape, is_transposed, weight_of
 
 Source: TypeAlias = torch.nn.Module | torch.Tensor | st.SparseTensor
@@ -78,7 +77,7 @@ class Whole(NamedTuple):
             weight = weight.to(weight.device, framework="torch").to_dense()
         part = (weight[features] if axis == OUTPUTS else weight[:, features]).to(device=device)
         if self.pattern is None:
-            return pack(part)
+            return st.pack(part.detach().clone())  # a copy is aligned
         try:
             return compress(part, False, self.pattern)
         except ValueError as error:

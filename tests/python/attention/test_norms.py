@@ -10,7 +10,6 @@ from attention_cases import NormCase
 from attention_reference import normalized
 from properties import check, seeds
 from reference import FLOATS, assert_equal, assert_within, type_name
-from sateen.torch._handover import empty_feature_major
 
 
 @seeds(12_000, cpu=200, gpu=8)
@@ -64,7 +63,8 @@ def test_nan_and_infinity_stay_in_their_rows(device):
 def test_a_feature_major_result(device, shape, dtype, centred):
     x = torch.randn(shape).add(20 * centred).to(device, dtype)
     vectors = torch.randn(1 + centred, shape[-1]).to(x)
-    out = empty_feature_major(shape, dtype, x.device)
+    tokens = x.numel() // shape[-1]
+    out = x.new_empty(shape[-1], tokens + -tokens % 64)[:, :tokens].T.view(*shape)
     (st.layer_norm if centred else st.rms_norm)(x, *vectors, eps=1e-5, out=out)
     assert_within(out, normalized(x, *vectors, eps=1e-5, centred=centred))
 

@@ -63,7 +63,7 @@ def test_every_type_takes_every_kind_of_mask(device):
         added = torch.randn(20, 20).to(device, dtype).where(shown[0, 0], -math.inf)
         for mask in (shown, added):
             described = checked(lambda *given: attend(*given), *factors(dtype, device), mask)
-            assert ours(described) == [("mask",)], type_name(dtype)
+            assert ours(described) == [()], type_name(dtype)
 
 
 FORMS = {
@@ -77,7 +77,7 @@ FORMS = {
     "keywords": lambda q, k, v: attend(query=q, value=v, key=k, attn_mask=None, dropout_p=0.0),
     "copies": lambda *qkv: attend(*(each.contiguous() for each in qkv)),
     "transposed": lambda *qkv: attend(*(each.flip(0) for each in qkv)).transpose(1, 2),
-    "summed along": lambda q, k, v: attend(k, q, v).transpose(1, 2).cumsum(0),
+    "summed along": lambda q, k, v: attend(k, q, v).transpose(1, 2).sum(0),
 }
 
 
@@ -93,7 +93,7 @@ def test_the_causal_diagonal_starts_at_the_first_key_for_any_lengths(device, dty
     fast = optimize(model, factors(dtype, device))
     for queries, keys in [(20, 20), (7, 30), (30, 7), (9, 9), (5, 12), (12, 5)]:
         assert_agrees(fast, model, *factors(dtype, device, queries, keys))
-        assert ours(report(fast)) == [("causal",)]
+        assert ours(report(fast)) == [()]
 
 
 def test_whatever_reads_strides_sees_those_of_pytorch(device, dtype):
@@ -128,14 +128,26 @@ def test_multihead_attention_is_taken(device, dtype):
     assert ours(report(fast)) == [()]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "features", "reason"),
-    [(torch.float64, 8, "float64 is not"), (torch.float32, 264, "1 to 256 features")],
-)
-def test_what_stays_with_pytorch_has_a_reason(dtype, features, reason):
-    (step,) = checked(lambda x: attend(x, x, x), torch.randn(1, 2, 5, features, dtype=dtype)).steps
-    assert step.kernel is None
-    assert reason in step.reason
+def test_what_stays_with_pytorch_has_a_reason():
+    (layer,) = checked(lambda x: attend(x, x, x), torch.randn(1, 2, 5, 8).double()).layers
+    assert (layer.kernel, layer.reason) == (None, "Sateen lacks the type float64, in attention")
+
+
+def test_a_large_head_is_written_out():
+    assert ours(checked(lambda x: attend(x, x, x), torch.randn(1, 2, 5, 264))) == []
+
+
+@pytest.mark.parametrize("lengths", [(200, 131), (0, 17)])
+def test_padding_is_never_read(lengths, device, dtype):
+    q, k, v = factors(dtype, device, 20, 200)
+    mask = torch.arange(200, device=device) < torch.tensor(lengths, device=device).view(2, 1, 1, 1)
+    mask[..., 3] = False
+    model = Function(lambda *given: attend(*given))
+    fast = optimize(model, (q, k, v, mask))
+    assert_agrees(fast, model, q, k, v, mask)
+    expected = fast(q, k, v, mask)
+    v[1, :, lengths[1] :] = math.nan
+    assert torch.equal(fast(q, k, v, mask), expected)
 
 
 def test_dropout_stays_with_pytorch():
@@ -162,9 +174,9 @@ def test_the_report_names_and_times_the_steps():
     model = Function(lambda q, k, v: attend(model.norm(q), k, v, is_causal=True))
     model.norm, inputs = nn.LayerNorm(64).eval(), factors(torch.float32, "cpu")
     described = report(optimize(model, inputs), timed_on=inputs)
-    assert [step.name for step in described.steps] == ["norm", "attention"]
+    assert [step.name for step in described.steps] == ["norm", "attention", "copy"]
     assert all(step.microseconds > 0 and step.config in str(described) for step in described.steps)
-    assert "2 of 2 steps between layers run in Sateen" in str(described)
+    assert "3 of 3 steps between layers run in Sateen" in str(described)
 
 
 @pytest.mark.gpu

@@ -10,9 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 from torchvision.models.resnet import BasicBlock
 
-import sateen as st
 from sateen.torch import optimize, report
-from sateen.torch._conv_layer import ConvLayer
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
@@ -67,12 +65,6 @@ def residual_network():
     )
 
 
-def copies_made_by(fast, x):
-    with torch.autograd.profiler.profile() as profile:
-        fast(x)
-    return sum(event.name == "aten::copy_" for event in profile.function_events)
-
-
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2)])
 def test_residual_network(device, dtype, tolerance):
     model = prepared(residual_network(), device, dtype)
@@ -88,25 +80,14 @@ def test_residual_network(device, dtype, tolerance):
     }
 
 
-def test_other_sizes_and_layouts_pack_nothing_again(monkeypatch):
+def test_other_sizes_and_layouts_pack_nothing_again(lent):
     model = prepared(residual_network(), "cpu")
     fast = optimize(model, (torch.randn(2, 3, 32, 32),))
-    monkeypatch.delattr(st, "pack")
+    lent.clear()
     for layout in (torch.contiguous_format, torch.channels_last):
         x = torch.randn(3, 3, 40, 21).contiguous(memory_format=layout)
         assert_close(fast(x), model(x), rtol=1e-4, atol=1e-4)
-
-
-def test_maps_stay_channels_last_from_the_first_layer_on(monkeypatch):
-    steps, run_layer = [], ConvLayer.run
-
-    def run(layer, x, *arguments):
-        steps.append(x.stride(1))
-        return run_layer(layer, x, *arguments)
-
-    monkeypatch.setattr(ConvLayer, "run", run)
-    optimize(residual_network().eval(), (torch.randn(2, 3, 32, 32),))
-    assert steps == [32 * 32, 1, 1, 1]
+    assert lent == []
 
 
 def test_results_outlive_later_calls_from_any_thread():
@@ -183,9 +164,9 @@ def test_patches_come_out_token_major_with_no_copy(device):
 
     model = Net(body, embed=nn.Conv2d(3, 32, 8, 8), head=nn.Linear(32, 8)).to(device).eval()
     x = torch.randn(2, 3, 32, 24, device=device)
-    fast = optimize(model, (x,), cuda_graphs=False)  # a replay copies its input
+    fast = optimize(model, (x,))
     assert_agrees(fast(x), model, x)
-    assert copies_made_by(fast, x) == 0
+    assert report(fast).steps == ()
 
 
 def test_computed_weight():

@@ -90,13 +90,11 @@ def test_original_is_untouched(model, x, monkeypatch):
     assert torch.equal(model(x), expected)
 
 
-def test_weights_are_packed_once(monkeypatch):
-    packed, pack = [], st.pack
-    monkeypatch.setattr(st, "pack", lambda w: packed.append(w) or pack(w))
-    fast = optimize(nn.Linear(4, 4).eval(), (torch.ones(2, 4),))
-    fast(torch.ones(2, 4))
-    fast(torch.ones(3, 4))
-    assert len(packed) == 1
+def test_weights_are_packed_once(lent):
+    fast = optimize(nn.Linear(40, 8).eval(), (torch.ones(2, 40),))
+    fast(torch.ones(2, 40))
+    fast(torch.ones(3, 40))
+    assert lent.count((8, 40)) == 1
 
 
 def test_changes_to_the_model_are_picked_up(model, x):

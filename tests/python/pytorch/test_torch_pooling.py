@@ -24,13 +24,4 @@ def test_pooling_equals_pytorch(device, channels, dtype, pool):
     x[1, 2, 3, 4], x[0, 1] = math.nan, -math.inf
     fast = sateen.torch.optimize(pool.eval(), (x,))
     torch.testing.assert_close(fast(x), pool(x), rtol=0, atol=0, equal_nan=True, check_stride=True)
-    ours = [step.name for step in sateen.torch.report(fast).steps if step.kernel]
-    assert ours == ([] if pool.ceil_mode else ["max_pool2d"])
-
-
-def test_a_map_that_is_not_channels_last_stays_with_pytorch(device):
-    pool, x = torch.nn.MaxPool2d(2).eval(), torch.randn(2, 8, 6, 6, device=device)
-    fast = sateen.torch.optimize(pool, (x,))
-    torch.testing.assert_close(fast(x), pool(x), check_stride=True)
-    (step,) = sateen.torch.report(fast).steps
-    assert (step.kernel, step.reason) == (None, "its input is not channels-last")
+    assert {bool(step.kernel) for step in sateen.torch.report(fast).steps} == {True}

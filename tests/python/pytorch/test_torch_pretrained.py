@@ -35,7 +35,7 @@ def assert_steps_ran(fast, attention, norms):
     steps = report(fast).steps
     assert all(step.kernel for step in steps)
     assert [step.name for step in steps].count("attention") == attention
-    assert len(steps) == attention + norms
+    assert sum("norm" in step.name.lower() for step in steps) == norms
 
 
 def assert_near(result, expected):

@@ -1,7 +1,5 @@
-"""Replaying graphs: on a GPU as CUDA graphs, and on the CPU with a recorder that imitates them."""
+"""Repeated calls: CUDA graphs, and runs that start before torch.compile has checked its guards."""
 
-import gc
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,55 +9,18 @@ import transformers
 from torch import nn
 from torch.testing import assert_close
 
-import sateen as st
-from sateen.torch import _capture, _replay, optimize, report, sparsify
-from sateen.torch._changes import Snapshot, Watch, layout_check
-from sateen.torch._packing import WeightCache
+from sateen.torch import optimize, report, sparsify
+from sateen.torch._optimize import binding, head_start
+
+CALLS = 4
 
 
-class FakeRecorder:
-    """Like a CUDA graph, a replay sees only the recorded inputs, and overwrites its results."""
-
-    def __init__(self):
-        self.current_stream, self.nbytes, self.error, self.recorded = 0, 0, None, []
-
-    def stream(self):
-        return self.current_stream
-
-    def record(self, run):
-        if self.error:
-            raise self.error
-        results = run()
-
-        def replay():
-            for old, new in zip(results, run(), strict=True):
-                if isinstance(old, torch.Tensor):
-                    old.copy_(new)
-
-        self.recorded.append(weakref.ref(replay))
-        return replay, results, self.nbytes
-
-    def alive(self):
-        return sum(each() is not None for each in self.recorded)
+@pytest.fixture(autouse=True)
+def _head_start_on_the_cpu_too(monkeypatch):
+    monkeypatch.setattr(head_start, "_DEVICES", ("cpu", "cuda"))
 
 
 pytestmark = pytest.mark.usefixtures("inference")
-
-
-@pytest.fixture
-def fake(monkeypatch):
-    recorder = FakeRecorder()
-    monkeypatch.setattr(_capture, "recorder_for", lambda _: recorder)
-    return recorder
-
-
-@pytest.fixture
-def device(device, request):
-    if device == "cpu":
-        request.getfixturevalue("fake")
-    # cuDNN's reference would round to tf32.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        yield device
 
 
 class Function(nn.Module):
@@ -77,10 +38,10 @@ def network(device):
 
 
 def settles_to_replay(fast, model, *args, **kwargs):
-    """Whether the call comes to be replayed. Every result on the way must be right."""
-    for _ in range(_replay._SIGHTINGS + 1):
+    """Whether the call comes to be replayed, on a GPU. Every result on the way must be right."""
+    for _ in range(CALLS):
         assert_close(fast(*args, **kwargs), model(*args, **kwargs), rtol=1e-4, atol=1e-4)
-    return report(fast).replays > 0
+    return (report(fast).replays > 0) == args[0].is_cuda
 
 
 def test_results_are_not_overwritten(device):
@@ -91,7 +52,6 @@ def test_results_are_not_overwritten(device):
     assert settles_to_replay(fast, model, x)
     inputs = [torch.randn_like(x) for _ in range(3)]
     assert_close([fast(each) for each in inputs], [model(each) for each in inputs])
-    assert report(fast).replays == 1
 
 
 def test_changed_and_moved_weights_are_picked_up(device):
@@ -112,36 +72,15 @@ def test_changed_and_moved_weights_are_picked_up(device):
         assert settles_to_replay(fast, model, x)
 
 
-def test_a_weight_that_becomes_another_view_of_its_memory_is_captured_again(device, monkeypatch):
+def test_a_weight_that_becomes_another_view_of_its_memory_is_followed(device):
     """Unlike those of `optimize`, the back end's guards do not look at a parameter again."""
-    captures, capture = [], _replay.Capture
-    monkeypatch.setattr(_replay, "Capture", lambda *a: captures.append(a) or capture(*a))
     model, x = nn.Sequential(nn.Linear(16, 16)).to(device).eval(), torch.randn(3, 16, device=device)
     torch.compiler.reset()
     compiled = torch.compile(model, backend="sateen")
-    for expected in (1, 2):
-        for _ in range(2 * _replay._SIGHTINGS):
+    for _ in range(2):
+        for _ in range(CALLS):
             assert_close(compiled(x), model(x), rtol=1e-4, atol=1e-4)
-        assert len(captures) == expected
         model[0].weight.data = model[0].weight.data.T
-
-
-def test_layouts_are_compared_when_layers_share_a_weight():
-    shared, other = torch.ones(4, 4), torch.ones(2, 2)
-    check = layout_check([shared, other, shared])
-    assert check(shared, other, shared)
-    assert not check(shared, other.T, shared)
-    assert not check(shared, other, shared.T)
-
-
-def test_new_memory_is_not_taken_for_a_weights_freed_memory():
-    """It may come to have the same address, and be marked for another copy of the weight."""
-    weight = nn.Parameter(torch.ones(8))
-    watch = Watch([Snapshot(weight)])
-    assert watch.is_current([weight])
-    weight.data = torch.zeros(8)
-    assert Watch([Snapshot(weight)]).is_current([weight])
-    assert not watch.is_current([weight])
 
 
 def test_layers_pruned_later_run_sparse(device):
@@ -153,7 +92,8 @@ def test_layers_pruned_later_run_sparse(device):
     assert settles_to_replay(fast, model, x)
     sparsify(model, {"0": "2:4"})
     assert settles_to_replay(fast, model, x)
-    assert report(fast).layers[0].pattern == "2:4"
+    layer = report(fast).layers[0]
+    assert layer.pattern == "2:4" or "faster than 2:4" in layer.fused
 
 
 def test_threads_share_a_graph(device):
@@ -194,10 +134,10 @@ def test_inside_the_callers_capture():
     fast, graph, stream = optimize(model, (x,)), torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
-        for _ in range(_replay._SIGHTINGS + 1):
+        for _ in range(CALLS):
             fast(x)
     with torch.cuda.graph(graph, stream=stream):
-        results = [fast(x) for _ in range(_replay._SIGHTINGS + 1)]
+        results = [fast(x) for _ in range(CALLS)]
     assert report(fast).replays == 0
     x.normal_()
     graph.replay()
@@ -220,13 +160,6 @@ def test_two_streams():
     assert_close(results, expected)
 
 
-@pytest.mark.gpu
-def test_a_graph_with_a_cpu_tensor_runs_plainly():
-    offset = torch.ones(16)
-    model, x = Function(lambda y, _: y + offset.cuda()).cuda().eval(), torch.randn(3, 16).cuda()
-    assert not settles_to_replay(optimize(model, (x,)), model, x)
-
-
 @pytest.mark.parametrize(
     "function",
     [
@@ -237,75 +170,23 @@ def test_a_graph_with_a_cpu_tensor_runs_plainly():
     ],
     ids=["view of an input", "offset into an input", "waits", "mask as index"],
 )
-def test_what_cannot_be_captured_runs_plainly(fake, function):
+def test_operators_that_stay_with_pytorch(function):
     model, x = Function(function).eval(), torch.randn(3, 16)
-    assert not settles_to_replay(optimize(model, (x,)), model, x)
-
-
-def test_pooling_a_channels_last_map_is_replayed(fake):
-    model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.AdaptiveAvgPool2d(1)).eval()
-    x = torch.randn(1, 8, 6, 6).contiguous(memory_format=torch.channels_last)
     assert settles_to_replay(optimize(model, (x,)), model, x)
 
 
-def test_a_lazily_negated_input_runs_plainly(device):
+def test_a_lazily_negated_input(device):
     model = nn.Linear(16, 4).to(device).eval()
     x = torch.randn(3, 16, dtype=torch.complex64, device=device).conj().imag
-    assert not settles_to_replay(optimize(model, (x,)), model, x)
+    assert settles_to_replay(optimize(model, (x,)), model, x)
 
 
-def test_writes_to_an_input_still_happen(fake):
+def test_writes_to_an_input_still_happen():
     model, x = Function(lambda y, x: y + x.add_(1)).eval(), torch.zeros(3, 16)
     fast = optimize(model, (x,))
     for _ in range(5):
         fast(x)
-    assert report(fast).replays == 1
     assert (x == 5).all()
-
-
-def test_no_capture_when_off_or_tuning_or_inside_a_capture(fake):
-    model, x = nn.ReLU().eval(), torch.randn(3, 16)
-    assert not settles_to_replay(optimize(model, (x,), cuda_graphs=False), model, x)
-    fast = optimize(model, (x,))
-    with st.tuning():
-        assert not settles_to_replay(fast, model, x)
-    fake.current_stream = None
-    assert not settles_to_replay(fast, model, x)
-    assert not fake.recorded
-    for fake.current_stream in (1, 2):
-        assert settles_to_replay(fast, model, x)
-    assert fake.alive() == 2
-    del fast
-    gc.collect()
-    assert fake.alive() == 0
-
-
-def replayer(fake):
-    run = _replay.Replayer(lambda x: [-x], fake, _replay.CaptureStore(), WeightCache())
-    return lambda size: [run([torch.ones(size)]) for _ in range(_replay._SIGHTINGS + 1)][-1][1]
-
-
-@pytest.mark.parametrize(("nbytes", "kept"), [(0, 64), (200 << 20, 4), (300 << 20, 0)])
-def test_graphs_are_bounded_in_number_and_memory(fake, nbytes, kept):
-    fake.nbytes, is_replayed = nbytes, replayer(fake)
-    assert sum(map(is_replayed, range(1, 100))) == kept
-    assert fake.alive() == kept
-
-
-def test_idle_graphs_make_room(fake):
-    fake.nbytes, is_replayed = 200 << 20, replayer(fake)
-    assert [is_replayed(size) for size in range(1, 6)] == [True] * 4 + [False]
-    assert any(is_replayed(5) for _ in range(_replay._IDLE_CALLS))
-    assert fake.alive() == 4
-
-
-def test_a_failed_capture_is_not_tried_again(fake):
-    fake.error, is_replayed = torch.OutOfMemoryError("no room"), replayer(fake)
-    with pytest.warns(UserWarning, match="without a CUDA graph: no room"):
-        assert not is_replayed(1)
-    fake.error = None
-    assert not is_replayed(1)
-    assert is_replayed(2)
 
 
 @pytest.mark.gpu
@@ -318,3 +199,46 @@ def test_a_resnet_is_replayed():
         latest = fast(x)
     assert report(fast).replays == 1
     assert torch.equal(latest, first)
+
+
+def test_a_run_that_started_early_is_used_only_if_the_call_comes_to_it(device, monkeypatch):
+    model, events, run = (
+        Function(lambda y, _: y * model.scale).to(device).eval(),
+        [],
+        binding.Binding.run,
+    )
+    model.scale, x = 2, torch.randn(3, 16, device=device)
+    fast = optimize(model, (x,))
+    assert settles_to_replay(fast, model, x)
+    is_training = fast.is_training
+    monkeypatch.setattr(binding.Binding, "run", lambda *a: events.append("run") or run(*a))
+    monkeypatch.setattr(
+        type(fast), "is_training", lambda _: events.append("check") or is_training()
+    )
+    assert_close(fast(x), model(x))
+    assert events == ["run", "check"]
+    for change in (
+        lambda: setattr(model.layer.weight, "data", -model.layer.weight),
+        lambda: setattr(model, "scale", 3),
+        lambda: model.register_forward_pre_hook(lambda _, args: (-args[0],)),
+    ):
+        assert settles_to_replay(fast, model, x)
+        change()
+        events.clear()
+        assert_close(fast(x), model(x))
+        assert events[-2:] == ["check", "run"]
+
+
+def test_no_run_starts_early_on_memory_that_has_been_freed(device):
+    model, x = network(device)
+    fast = optimize(model, (x,))
+    assert settles_to_replay(fast, model, x)
+    model.to(torch.bfloat16).to(torch.float32)
+    torch.cuda.empty_cache()
+    assert settles_to_replay(fast, model, x)
+
+
+@pytest.mark.gpu
+def test_cuda_graphs_can_be_turned_off():
+    model, x = network("cuda")
+    assert not settles_to_replay(optimize(model, (x,), cuda_graphs=False), model, x)

@@ -7,8 +7,7 @@ import torch
 import transformers
 from torch import nn
 
-import sateen as st
-from sateen.torch import _handover, optimize, report, sparsify
+from sateen.torch import optimize, report, sparsify
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -28,16 +27,6 @@ def model(x):
     model = nn.Sequential(nn.Linear(64, 128), nn.GELU(), nn.Linear(128, 64)).to(x).eval()
     sparsify(model, {"0": "64:2:8", "2": "64:2:8"})
     return model
-
-
-@pytest.fixture
-def inputs(monkeypatch):
-    """The x of each call of `st.linear`, with the GPU's handover on the CPU too."""
-    seen, linear, explain = [], st.linear, st.explain
-    monkeypatch.setattr(st, "linear", lambda x, *a, **k: seen.append(x) or linear(x, *a, **k))
-    monkeypatch.setattr(st, "explain", lambda _, *a, **k: explain(linear, *a, **k))
-    monkeypatch.setattr(_handover, "_DEVICES", ("cpu", "cuda"))
-    return seen
 
 
 def assert_agrees(ours, theirs):
@@ -62,14 +51,6 @@ def test_gpt2_keeps_its_fusions():
     assert "16:2:5" in str(report(fast))
 
 
-def test_layers_that_gather_get_feature_major_input(model, x, inputs):
-    fast = optimize(model, (x,))
-    for each, stride in ((x, 128), (x[:, :9].contiguous(), 64)):
-        assert_agrees(fast(each), model(each))
-        assert inputs[-1].stride() == (each.shape[1], 1, stride)
-    assert fast(x[:0]).shape == (0, 35, 64)
-
-
 class Chain(nn.Module):
     def __init__(self, body):
         super().__init__()
@@ -81,28 +62,29 @@ class Chain(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("body", "last", "feature_major"),
+    ("body", "last"),
     [
-        (lambda m, x: m.c(m.a(x)), "16:2:8", True),
-        (lambda m, x: m.c(m.a(x).relu() * m.b(x)), "16:2:8", True),
-        (lambda m, x: m.b(h := m.a(x).relu()) + m.c(h), "16:2:8", True),
-        (lambda m, x: m.b(h := m.a(x).relu()) + m.c(h), "2:4", False),
-        (lambda m, x: m.c(m.a(x).relu()), None, False),
-        (lambda m, x: m.c(h := m.a(x).relu()) + h.view(-1).cumsum(0).view_as(h), "16:2:8", False),
+        (lambda m, x: m.c(m.a(x)), "16:2:8"),
+        (lambda m, x: m.c(m.a(x).relu() * m.b(x)), "16:2:8"),
+        (lambda m, x: m.b(h := m.a(x).relu()) + m.c(h), "16:2:8"),
+        (lambda m, x: m.b(h := m.a(x).relu()) + m.c(h), "2:4"),
+        (lambda m, x: m.c(m.a(x).relu()), None),
+        (lambda m, x: m.c(h := m.a(x).relu()) + h.view(-1).cumsum(0).view_as(h), "16:2:8"),
     ],
 )
-def test_feature_major_only_if_every_reader_gathers(body, last, feature_major, inputs):
-    model, x = Chain(body).eval(), torch.randn(2, 5, 16)
+def test_layers_that_gather_read_what_others_write(body, last, device, dtype):
+    model, x = Chain(body).to(device, dtype).eval(), torch.randn(2, 5, 16).to(device, dtype)
     sparsify(model, {"*": "16:2:8", "c": last})
-    assert_agrees(optimize(model, (x,))(x), model(x))
-    assert inputs[-1].is_contiguous() != feature_major
+    fast = optimize(model, (x,))
+    assert_agrees(fast(x), model(x))
+    assert fast(x[:0]).shape == (0, 5, 16)
 
 
-def test_weights_are_compressed_once(model, x, monkeypatch):
+def test_weights_are_compressed_once(lent, model, x):
     fast, other = optimize(model, (x,)), optimize(model, (x,))
-    monkeypatch.delattr(st.sparse, "from_dense")
     assert_agrees(fast(x), other(x))
     assert patterns(fast) == ["64:2:8"] * 2
+    assert lent.count((128, 64)) == 1
 
 
 def test_changes_are_picked_up(model, x):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch.fx import Graph, Node
 
@@ -33,6 +35,13 @@ def is_symbolic(node: Node) -> bool:
     """Whether the result is a number that the trace knows in terms of sizes."""
     is_number = isinstance(node.meta.get("val"), (*SYMBOLIC, int, float))
     return is_number and not reads_values(node)
+
+
+def symbols_of(node: Node) -> set[Any]:
+    """Those of the result, or of its sizes."""
+    numbers = [node.meta.get("val"), *(size for x in tensors_of(node) for size in x.shape)]
+    symbolic = (private.expression_of(each) for each in numbers if isinstance(each, SYMBOLIC))
+    return {symbol for expression in symbolic for symbol in expression.free_symbols}
 
 
 def reads_values(node: Node) -> bool:

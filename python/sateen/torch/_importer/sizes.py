@@ -88,6 +88,9 @@ class Sizes:
             if symbols and symbols <= self._names.keys():
                 self._require(self._value(guard), self._spelled(guard))
 
+    def define(self, symbol: Any, value: Value) -> None:
+        self._values[symbol] = value
+
     def value(self, number: Any) -> Value:
         """A symbolic number, as a value without axes: int64, float32 or bool."""
         return self._value(private.expression_of(number))

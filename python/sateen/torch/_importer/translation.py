@@ -9,11 +9,10 @@ from typing import Any
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
-from torch.fx.node import map_arg
 
 from sateen._engine.description import Description, Value
 from sateen.torch import _private as private
-from sateen.torch._importer.call import Call
+from sateen.torch._importer.conversion import convert, result_of
 from sateen.torch._importer.converters import converter_for
 from sateen.torch._importer.examples import Example
 from sateen.torch._importer.nodes import (
@@ -102,9 +101,7 @@ class _Translation:
         except UnsupportedError as error:
             self._lacking[f"{name_of(node)} {error}".rstrip()].append(place_of(node))
             values = self._lacking_results(node)
-        if isinstance(traced, tuple | list):
-            return [self._operand(node, *each) for each in zip(values, traced, strict=True)]
-        return self._operand(node, values, traced)
+        return result_of(node, values, self._results)
 
     def _item(self, node: Node) -> Any:
         source: Any
@@ -119,8 +116,7 @@ class _Translation:
         if reads_values(node):
             self._has_unknown_sizes = True
             raise UnsupportedError("(a size or a Python number that depends on a tensor's values)")
-        converter = converter_for(private.schema_of(node))
-        if converter is None:
+        if converter_for(private.schema_of(node)) is None:
             raise UnsupportedError
         results = tensors_of(node)
         if not results:
@@ -130,9 +126,8 @@ class _Translation:
             return self._lacking_results(node)
         if not self._check_type(results[0], place_of(node)):
             return self._lacking_results(node)
-        arguments = map_arg(tuple(private.arguments_of(node).values()), self._results.__getitem__)
         try:
-            return converter(Call(self._description, self._sizes, results), *arguments)
+            return convert(node, self._results, self._description, self._sizes)
         except UnknownSizeError:
             if self._has_unknown_sizes:
                 return self._lacking_results(node)
@@ -142,14 +137,6 @@ class _Translation:
     def _lacking_results(node: Node) -> Any:
         traced = node.meta.get("val")
         return [_LACKING] * len(traced) if isinstance(traced, tuple | list) else _LACKING
-
-    def _operand(self, node: Node, value: Value | None, traced: Any) -> Any:
-        if value is None or not isinstance(traced, torch.Tensor):
-            return None if value is None else traced
-        source = self._results.get(node.all_input_nodes[0]) if node.all_input_nodes else None
-        if isinstance(source, Operand) and private.shares_memory(source.traced, traced):
-            return Operand(value, traced, source.base or source)
-        return Operand(value, traced)
 
     def _check_type(self, traced: torch.Tensor, place: str) -> bool:
         if traced.layout != torch.strided:

@@ -1,63 +1,97 @@
-"""The rewrite as a back end of torch.compile."""
+"""The engine as a back end of torch.compile."""
 
 from __future__ import annotations
 
 import warnings
-from collections import Counter, defaultdict
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch._dynamo.backends.common import aot_autograd
-from torch.fx import GraphModule
+import torch
+from torch.fx import GraphModule, Node
 
-from sateen.torch import _capture
-from sateen.torch._attention_masks import drop_full_masks
-from sateen.torch._attention_operator import keep_attention_whole
-from sateen.torch._capturable import capture_device
-from sateen.torch._optimize.arithmetic import evaluate, multiply_adds, symbols_of
-from sateen.torch._optimize.inspection import inspector
-from sateen.torch._packing import WeightCache
-from sateen.torch._replay import CaptureStore, Replayer, is_weight
-from sateen.torch._rewrite import rewrite
+from sateen._engine.engine import is_gemm
+from sateen.torch import _private as private
+from sateen.torch._importer.converters import converter_for
+from sateen.torch._optimize import inspection
+from sateen.torch._optimize.layers import ATTENTION, is_product, weight_of
+from sateen.torch._optimize.log import CallLog, GraphUse
+from sateen.torch._optimize.partition import Part, Partition
+from sateen.torch._optimize.segment import Segment
 
 NEEDS_GRADIENTS = "the call needs gradients; call the model under torch.no_grad()"
+# The name of the function in which `optimize` calls a model, before its number.
+FIRST_FRAME = "sateen_model"
+# PyTorch would write these out in other operators, or choose a vendor's kernel for them.
+_KEPT_WHOLE = (
+    *("linear", "matmul", ATTENTION, "layer_norm", "rms_norm", "group_norm", "pad"),
+    *("adaptive_avg_pool1d", "adaptive_avg_pool2d"),
+    *(f"upsample_nearest{axes}d.vec" for axes in (1, 2)),
+    *(f"upsample_{mode}.vec" for mode in ("linear1d", "bilinear2d", "bicubic2d")),
+)
 
 
-class RewrittenGraph:
-    def __init__(self, module: GraphModule, weights: WeightCache) -> None:
-        self._symbols = symbols_of(module.graph)
-        traced = multiply_adds(module.graph)
-        self.sites = rewrite(module, weights)
-        self._counts = traced - multiply_adds(module.graph), traced
-        self._weight_inputs: list[int | None] | None = None
-
-    def weights_in(self, inputs: Sequence[Any]) -> tuple[int, ...]:
-        """The id of each site's weight; 0 for one that is not the model's own."""
-        if self._weight_inputs is None:
-            positions = (site.weight_input for site in self.sites)
-            self._weight_inputs = [
-                each if each is not None and is_weight(inputs[each]) else None for each in positions
-            ]
-        return tuple([0 if each is None else id(inputs[each]) for each in self._weight_inputs])
-
-    def sizes_in(self, inputs: Sequence[Any]) -> tuple[int, ...]:
-        return tuple(map(inputs.__getitem__, self._symbols))
-
-    def multiply_adds(self, sizes: Sequence[int]) -> tuple[int, int]:
-        """In Sateen's kernels, and in all."""
-        ours, traced = (evaluate(each, [*self._symbols.values()], sizes) for each in self._counts)
-        return ours, traced
+class OutdatedError(Exception):
+    """The call has changed nothing yet, and must be traced again."""
 
 
-class CallLog:
-    """What one call of a model did."""
+class CompiledGraph:
+    def __init__(
+        self, module: GraphModule, backend: Backend, settings: tuple[bool, bool], leads: bool
+    ) -> None:
+        partition = Partition(module)
+        self.nodes, self.reasons = list(module.graph.nodes), partition.reasons
+        self.segments: list[Segment] = []
+        self._backend, self.leads = backend, leads
+        self._can_start_again = leads and not any(
+            x.op == "call_function" and x.is_impure() for x in self.nodes
+        )
 
-    def __init__(self) -> None:
-        # How often each graph ran at each size. One graph may serve many blocks' weights.
-        self.ran: dict[tuple[RewrittenGraph, tuple[int, ...]], Counter[tuple[int, ...]]]
-        self.ran = defaultdict(Counter)
-        self.replays = 0
-        self.fallback: str | None = None  # why the call went through PyTorch
+        def make(part: Part) -> Callable[..., Any]:
+            self.segments.append(
+                Segment(part, partition.read_by_pytorch, settings, leads, self._check)
+            )
+            return self.segments[-1].run
+
+        self._module = partition.rebuilt(make)
+        position = {node: at for at, node in enumerate(module.graph.find_nodes(op="placeholder"))}
+        self.symbols = {symbol: position[node] for symbol, node in partition.symbols.items()}
+        named = (weight_of(x) for x in self.nodes if is_product(x) or "norm" in x.name)
+        self.weights = {node: position[node] for node in named if node and node in position}
+        """Those after which layers are named."""
+        self._exposed = {
+            x: at
+            for x, at in position.items()
+            if x in partition.read_by_pytorch and private.is_static(x)
+        }
+
+    def run(self, inputs: Sequence[Any]) -> Any:
+        use, pick = GraphUse(), inputs.__getitem__
+        if self._exposed:
+            self._check([*self._exposed], [*map(pick, self._exposed.values())])
+        if (log := self._backend.log) is not None:
+            use = log.uses.setdefault((self, tuple(map(id, map(pick, self.weights.values())))), use)
+            use.sizes[tuple(map(pick, self.symbols.values()))] += 1
+        use.inspector = inspection.current.get()
+        if use.inspector:
+            return use.inspector.run(use, self._module, inputs)
+        return self._module.forward(use, *inputs)
+
+    def _check(self, nodes: Sequence[Node], weights: Sequence[torch.Tensor]) -> str | None:
+        """torch.compile's guards do not look at a parameter again, which halves their time."""
+        for node, given in zip(nodes, weights, strict=True):
+            traced = node.meta["val"]
+            kinds = {(x.dtype, x.device, x.ndim) for x in (traced, given)}
+            sizes = zip(traced.shape, given.shape, strict=False)
+            if len(kinds) > 1 or any(type(a) is int and a != b for a, b in sizes):
+                self._backend.is_outdated = True
+                if self._can_start_again:
+                    raise OutdatedError
+                return (
+                    f"a weight must have shape {list(traced.shape)} and type {traced.dtype} on "
+                    f"{traced.device}, as when it was traced; call torch.compiler.reset()"
+                )
+        return None
 
 
 class Backend:
@@ -68,8 +102,9 @@ class Backend:
 
     def __init__(self) -> None:
         self.log: CallLog | None = None
-        self._weights = WeightCache()
-        self._captures = CaptureStore()
+        self.is_outdated = False
+        """Whether a weight has changed its type or shape since a graph was traced."""
+        self._segments: weakref.WeakSet[Segment] = weakref.WeakSet()
         self._warned: set[str] = set()
 
     def fall_back(self, reason: str) -> None:
@@ -81,9 +116,10 @@ class Backend:
 
     def release(self) -> None:
         """Frees all that was made from the weights."""
-        self._captures.clear()
-        self._weights.clear()
+        for segment in self._segments:
+            segment.release()
         self._warned.clear()
+        self.log = self.log and CallLog()
 
     def __call__(
         self,
@@ -92,52 +128,32 @@ class Backend:
         options: dict[str, Any] | None = None,
         mode: str | None = None,
     ) -> Callable[..., Any]:
-        settings = dict(options or {})
-        cuda_graphs = settings.pop("cuda_graphs", True)
-        if settings or mode not in (None, "reduce-overhead"):
+        rest = dict(options or {})
+        gemm = is_gemm("the sateen back end", rest.pop("conv_algorithm", "auto"))
+        settings = gemm, bool(rest.pop("cuda_graphs", True))
+        if rest or mode not in (None, "reduce-overhead"):
             raise ValueError(
-                f"the sateen back end got {mode or sorted(settings)!r}; it has one option, "
-                "'cuda_graphs', and no mode but 'reduce-overhead', which is its default"
+                f"the sateen back end got {mode or sorted(rest)!r}; beside 'conv_algorithm' it has "
+                "one option, 'cuda_graphs', and no mode but 'reduce-overhead', which is its default"
             )
-        drop_full_masks(module)
-        keep_attention_whole(module)
-        lower = aot_autograd(
-            inference_compiler=lambda graph, _: self._for_inference(graph, cuda_graphs),
-            fw_compiler=self._for_gradients,
-            bw_compiler=lambda backward, _: _boxed(lambda inputs: backward(*inputs)),
-        )
-        return lower(module, example_inputs)
+        if private.records_gradients(module):
+            return self._for_gradients(module.forward)
+        leads = private.compiled_function_name().startswith(FIRST_FRAME)
 
-    def _for_inference(self, module: GraphModule, cuda_graphs: bool) -> Callable[..., Any]:
-        device = capture_device(module.graph) if cuda_graphs else None
-        recorder = device and _capture.recorder_for(device)
-        graph = RewrittenGraph(module, self._weights)
-        replayer = recorder and Replayer(module.forward, recorder, self._captures, self._weights)
+        def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:
+            graph = CompiledGraph(aten, self, settings, leads)
+            self._segments.update(graph.segments)
+            return lambda inputs: graph.run(inputs)
 
-        def run(inputs: list[Any]) -> Any:
-            replayed = False
-            if inspect := inspector.get():
-                results = inspect(module, inputs, (graph, graph.weights_in(inputs)))
-            elif replayer:
-                results, replayed = replayer(inputs)
-            else:
-                results = module.forward(*inputs)
-            if log := self.log:
-                log.ran[graph, graph.weights_in(inputs)][graph.sizes_in(inputs)] += 1
-                log.replays += replayed
-            return results
+        return private.lower(module, example_inputs, for_inference, _KEPT_WHOLE, _lacks)
 
-        return _boxed(run)
-
-    def _for_gradients(self, module: GraphModule, _: object) -> Callable[..., Any]:
-        def run(inputs: list[Any]) -> Any:
+    def _for_gradients(self, forward: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*inputs: Any) -> Any:
             self.fall_back(NEEDS_GRADIENTS)
-            return module.forward(*inputs)
+            return forward(*inputs)
 
-        return _boxed(run)
+        return run
 
 
-def _boxed(function: Callable[[list[Any]], Any]) -> Callable[..., Any]:
-    """Marks a function as taking its inputs in one list, which AOTAutograd expects."""
-    function.__dict__["_boxed_call"] = True
-    return function
+def _lacks(schema: Any) -> bool:
+    return converter_for(schema) is None

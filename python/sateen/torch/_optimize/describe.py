@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable, Mapping
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
+from torch.fx import Node
 
-from sateen.torch._optimize.backend import CallLog
+from sateen.torch._importer.nodes import is_symbolic
+from sateen.torch._importer.operands import type_name
+from sateen.torch._optimize.backend import CompiledGraph
+from sateen.torch._optimize.layers import (
+    ATTENTION,
+    is_product,
+    multiply_adds,
+    operator_of,
+    own_work,
+    weight_of,
+)
+from sateen.torch._optimize.log import CallLog, GraphUse
+from sateen.torch._optimize.refusals import is_view
 from sateen.torch._report import LayerReport, Report
-from sateen.torch._rewrite import Site
 
 _NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
 _PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
+_NO_WORK = ("clone", "_unsafe_view")
+# A row, the node by which it is sorted, and whether it is among the layers.
+_Row = tuple[LayerReport, Node, bool]
 
 
-def describe(model: torch.nn.Module, log: CallLog, times: Mapping[Hashable, float]) -> Report:
-    """`times` is as `timing` yields it."""
+def describe(model: torch.nn.Module, log: CallLog) -> Report:
     # A tied weight is named after the layer that multiplies by it, not after the embedding.
     parameters = sorted(
         model.named_parameters(remove_duplicate=False),
@@ -29,45 +44,104 @@ def describe(model: torch.nn.Module, log: CallLog, times: Mapping[Hashable, floa
     layers: list[LayerReport] = []
     steps: list[LayerReport] = []
     traced: set[int] = set()
-    for graph, weights in log.ran:
-        traced.update(weights)
-        # Products that were merged have one layer, and share its time equally.
-        sharers = Counter(site.layer for site in graph.sites)
-        for site, weight in zip(graph.sites, weights, strict=True):
-            time = times.get(((graph, weights), site.layer))
-            name = names.get(weight, site.name)
-            described = _describe(site, name, time and time / sharers[site.layer])
-            (steps if site.is_step else layers).append(described)
+    ours = total = replays = 0
+    for (graph, ids), use in log.uses.copy().items():
+        traced.update(ids)
+        known = {node: names[x] for node, x in zip(graph.weights, ids, strict=True) if x in names}
+        position = {node: at for at, node in enumerate(graph.nodes)}
+        rows = sorted(
+            _rows(graph, use, known, position.__getitem__), key=lambda row: position[row[1]]
+        )
+        for row, _, is_layer in rows:
+            (layers if is_layer else steps).append(row)
+        taken = [node for row, node, is_layer in rows if is_layer and row.kernel]
+        for values, count in use.sizes.copy().items():
+            sizes = dict(zip(graph.symbols, values, strict=True))
+            ours += count * multiply_adds(taken, sizes)
+            total += count * multiply_adds(filter(is_product, graph.nodes), sizes)
+        replays += use.replays
     for name, module in model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
         if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, module.parameters())):
             layers.append(LayerReport(name or "weight", reason=log.fallback or _NOT_TRACED))
-    return Report(tuple(layers), _share(log), log.replays, tuple(steps))
+    return Report(tuple(layers), ours / total if total else None, replays, tuple(steps))
 
 
-def _share(log: CallLog) -> float | None:
-    ours = traced = 0
-    for (graph, _), runs in log.ran.items():
-        for sizes, count in runs.items():
-            in_sateen, in_all = graph.multiply_adds(sizes)
-            ours += count * in_sateen
-            traced += count * in_all
-    return ours / traced if traced else None
+def _rows(
+    graph: CompiledGraph, use: GraphUse, names: dict[Node, str], position: Callable[[Node], int]
+) -> Iterator[_Row]:
+    def name(node: Node, otherwise: str = "") -> str:
+        return names.get(weight_of(node) or node, otherwise or operator_of(node))
+
+    reasons = dict(graph.reasons)
+    for segment, outcome in use.outcomes.copy().items():
+        if isinstance(outcome, str):
+            reasons |= dict.fromkeys(filter(_does_work, segment.part.nodes), outcome)
+            continue
+        binding, shapes = outcome
+        rest = set(filter(is_product, segment.part.nodes))
+        for step, (origins, kind, plan, gain, pattern, sparse) in enumerate(
+            binding.runtime.plans(shapes)
+        ):
+            found = {segment.translation.origins.get(each) for each in origins}
+            nodes = sorted(filter(None, found), key=position) or segment.part.nodes[:1]
+            products = [x for x in nodes if x in rest] if plan.kernel else []
+            time = use.microseconds.get((segment, step))
+            row = LayerReport(
+                kind,
+                plan.kernel or plan.config.partition(":")[0],
+                plan.config,
+                tuned=plan.tuned,
+                gain=gain if plan.tuned and gain else None,
+                pattern=pattern if sparse else None,
+                microseconds=time and time / max(len(products), 1),
+            )
+            after = _fused(
+                products or nodes[:1],
+                nodes,
+                graph.nodes[position(nodes[0]) : position(nodes[-1]) + 1],
+            )
+            remarks = ["merged"] * (len(products) > 1) if kind != "attention" else [kind]
+            remarks += [f"faster than {pattern}"] * bool(pattern and not sparse)
+            for node in products:
+                fused = (*own_work(node), *after[node], *remarks)
+                yield replace(row, name=name(node), fused=fused), node, True
+            if not products:
+                own = name(nodes[0], kind) if "norm" in kind else kind
+                yield replace(row, name=own, fused=tuple(after[nodes[0]])), nodes[0], False
+            rest -= set(products)
+        # They are constant, empty, or the same as another.
+        yield from ((LayerReport(name(node), "none", "none"), node, True) for node in rest)
+    for node, reason in reasons.items():
+        is_layer = is_product(node) or operator_of(node) == ATTENTION
+        row = LayerReport(name(node) if is_layer else operator_of(node), reason=reason)
+        yield replace(row, microseconds=use.microseconds.get(node)), node, is_layer
 
 
-def _describe(site: Site, name: str, microseconds: float | None) -> LayerReport:
-    layer = site.layer
-    if layer is None:
-        return LayerReport(name, reason=site.reason)
-    if layer.reason is not None:
-        return LayerReport(name, reason=layer.reason)
-    return LayerReport(
-        name,
-        layer.kernel,
-        layer.config,
-        site.fused,
-        tuned=layer.tuned,
-        gain=layer.gain,
-        pattern=layer.pattern,
-        microseconds=microseconds,
-    )
+def _fused(
+    layers: Sequence[Node], members: Sequence[Node], span: Sequence[Node]
+) -> dict[Node, list[str]]:
+    """The work between each of a step's layers and its other members, in PyTorch's words."""
+    needed = set(members)
+    for node in reversed(span):
+        if node in needed and node not in layers:
+            needed.update(node.all_input_nodes)
+    owners, work = {node: node for node in layers}, {node: list[str]() for node in layers}
+    for node in span:
+        sources = [owners[x] for x in node.all_input_nodes if x in owners]
+        if node in needed and node not in owners and sources:
+            owners[node] = min(sources, key=layers.index)
+            work[owners[node]] += [_word(node)] if _does_work(node) else []
+    return work
+
+
+def _does_work(node: Node) -> bool:
+    moves_nothing = is_view(node) or is_symbolic(node) or node.target is operator.getitem
+    return not moves_nothing and operator_of(node) not in _NO_WORK
+
+
+def _word(node: Node) -> str:
+    name = operator_of(node)
+    if name == "_to_copy":
+        return f"to {type_name(node.meta['val'].dtype)}"
+    return "batch_norm" if "batch_norm" in name else name

@@ -1,116 +1,85 @@
-"""Runs graphs one layer at a time, to tune the layers or to time them."""
+"""Tunes or times the graphs that a call runs."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
 import torch
 from torch.fx import GraphModule, Interpreter, Node
 
-import sateen as st
-from sateen.torch._match import Layer, layer_of
-from sateen.torch._queue import run_queued
+from sateen import _core
+from sateen.torch._optimize.binding import Binding
+from sateen.torch._optimize.log import GraphUse
+from sateen.torch._optimize.segment import Segment
 
-# Runs a graph on its inputs. The key tells apart the uses of a graph that serves several blocks.
-Inspector = Callable[[GraphModule, Sequence[Any], Hashable], Any]
-inspector: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
-# Makes one call of a layer on a device.
-_Around = Callable[[Layer, torch.device, Callable[[], Any]], Any]
-
-_PASSES = 5
-_QUEUEING_CYCLES = 2_000_000  # a millisecond, in which the host queues a layer behind this wait
+current: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
 
 
-@contextlib.contextmanager
-def tuning_with_progress() -> Iterator[None]:
-    try:
-        from tqdm.auto import tqdm
-    except ImportError:
-        raise ImportError("optimize: tune=True needs tqdm; install sateen[models]") from None
+class Inspector:
+    def run(self, use: GraphUse, module: GraphModule, inputs: Sequence[Any]) -> Any:
+        return module.forward(use, *inputs)
 
-    def tune(_layer: Layer, _device: torch.device, run: Callable[[], Any]) -> Any:
-        result = run()
-        bar.update()
-        return result
+    def visit(
+        self, use: GraphUse, segment: Segment, binding: Binding, inputs: list[_core.View]
+    ) -> None:
+        """Is called before each run of the engine."""
 
-    def run_graph(module: GraphModule, inputs: Sequence[Any], _: Hashable) -> Any:
-        bar.total += sum(layer_of(node) is not None for node in module.graph.nodes)
-        return _Stepper(module, tune).run(*inputs)
-
-    with tqdm(total=0, desc="tuning", unit="layer") as bar, st.tuning(), _using(run_graph):
-        yield
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
 
 
-@contextlib.contextmanager
-def timing() -> Iterator[dict[Hashable, float]]:
-    """Yields microseconds by graph's key and layer: for each run, the least of a few passes."""
-    totals: dict[Hashable, float] = defaultdict(float)
+class Tuner(Inspector):
+    def __init__(self, bar: Any) -> None:
+        self._bar = bar
 
-    def run_graph(module: GraphModule, inputs: Sequence[Any], key: Hashable) -> Any:
-        samples: dict[Layer, list[float]] = defaultdict(list)
+    def visit(
+        self, use: GraphUse, segment: Segment, binding: Binding, inputs: list[_core.View]
+    ) -> None:
+        bar, before = self._bar, self._bar.n
 
-        def measure(layer: Layer, device: torch.device, run: Callable[[], Any]) -> Any:
-            result, microseconds = _timed(run, device)
-            samples[layer].append(microseconds)
-            return result
+        def advance(done: int, total: int) -> None:
+            bar.total = before + total
+            bar.update(before + done - bar.n)
 
-        for _ in range(_PASSES):
-            results = _Stepper(module, measure).run(*inputs)
-        for layer, each in samples.items():
-            totals[key, layer] += min(each)
-        return results
-
-    with _using(run_graph):
-        yield totals
+        binding.runtime.tune(inputs, binding.stream(), advance)
 
 
-def _timed(run: Callable[[], Any], device: torch.device) -> tuple[Any, float]:
-    if device.type != "cuda":
-        began = time.perf_counter()
-        return run(), (time.perf_counter() - began) * 1e6
-    with torch.cuda.device(device):
-        start, end = (torch.Event(device, enable_timing=True) for _ in range(2))
-        torch.cuda._sleep(_QUEUEING_CYCLES)  # type: ignore[no-untyped-call]
-        start.record()
-        result = run()
-        end.record()
-        end.synchronize()
-        return result, start.elapsed_time(end) * 1e3
+class Timer(Inspector):
+    def run(self, use: GraphUse, module: GraphModule, inputs: Sequence[Any]) -> Any:
+        return _TimingInterpreter(module, use).run(use, *inputs)
+
+    def visit(
+        self, use: GraphUse, segment: Segment, binding: Binding, inputs: list[_core.View]
+    ) -> None:
+        times = binding.runtime.times(inputs, binding.stream())
+        use.microseconds.update({(segment, step): each for step, each in enumerate(times)})
 
 
-@contextlib.contextmanager
-def _using(run_graph: Inspector) -> Iterator[None]:
-    token = inspector.set(run_graph)
-    try:
-        yield
-    finally:
-        inspector.reset(token)
+class _TimingInterpreter(Interpreter):
+    """Times each of PyTorch's operators once, by the wall clock."""
 
-
-class _Stepper(Interpreter):
-    """Hands the call of each layer to `around`."""
-
-    def __init__(self, module: GraphModule, around: _Around) -> None:
+    def __init__(self, module: GraphModule, use: GraphUse) -> None:
         super().__init__(module)
-        self.extra_traceback = False
-        self._around = around
+        self.extra_traceback, self._use = False, use
 
     def run_node(self, n: Node) -> Any:
-        layer = layer_of(n)
-        if layer is None:
+        if "origin" not in n.meta:
             return super().run_node(n)
-        args, kwargs = self.fetch_args_kwargs_from_env(n)
-        x: Any = args[0]
+        began, result = _now(), super().run_node(n)
+        self._use.microseconds.update({n.meta["origin"]: (_now() - began) * 1e6})
+        return result
 
-        def run() -> Any:
-            result = layer.run(*args, **kwargs)
-            run_queued()
-            return result
 
-        run_queued()
-        return self._around(layer, x.device, run)
+def _now() -> float:
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.current_stream().synchronize()
+    return time.perf_counter()

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 import itertools
 import operator
 import types
 import warnings
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from sateen.torch._optimize.backend import NEEDS_GRADIENTS, Backend, CallLog
+from sateen._engine.engine import ConvAlgorithm, is_gemm
+from sateen._tuning import tuning
+from sateen.torch import _private as private
+from sateen.torch._optimize.backend import FIRST_FRAME, NEEDS_GRADIENTS, Backend, OutdatedError
 from sateen.torch._optimize.describe import describe
-from sateen.torch._optimize.generation import generating
-from sateen.torch._optimize.inspection import timing, tuning_with_progress
+from sateen.torch._optimize.generation import Caches, generate
+from sateen.torch._optimize.head_start import HeadStart
+from sateen.torch._optimize.inspection import Timer, Tuner
+from sateen.torch._optimize.log import CallLog
+from sateen.torch._optimize.stand_in import stand_in
+from sateen.torch._optimize.stray_layers import StrayLayers, with_own_code
 from sateen.torch._optimize.wrapper import Wrapper
 from sateen.torch._pruning.saving import held_patterns, recorded_patterns
 from sateen.torch._report import Report
@@ -30,19 +37,18 @@ _TRAINING = "the model is in training mode; call its eval()"
 _FORWARD_MODE = "forward-mode differentiation is on; call the model outside jvp or dual_level"
 # Generation needs graphs for the prompt and for later steps, and again for each kind of cache.
 _GENERATION_LIMIT_FACTOR = 4
-_serial_numbers = itertools.count()
 _is_in_training = operator.attrgetter("training")
-# By default, hooks that are registered after tracing would be ignored, and so would a parameter's
-# new type or shape. `patch` takes far longer.
-_guard_all = torch._dynamo.config._make_closure_patcher(
-    skip_nnmodule_hook_guards=False, skip_tensor_guards_with_matching_dict_tags=False
-)
 
 
 def optimize(
-    model: torch.nn.Module, example_inputs: Inputs, *, tune: bool = False, cuda_graphs: bool = True
+    model: torch.nn.Module,
+    example_inputs: Inputs,
+    *,
+    tune: bool = False,
+    cuda_graphs: bool = True,
+    conv_algorithm: ConvAlgorithm = "auto",
 ) -> torch.nn.Module:
-    """Returns a module that is called like `model` and runs its matrix layers in Sateen.
+    """Returns a module that is called like `model` and runs it in Sateen's engine.
 
     `model` is not changed, and the two share their parameters. Inputs of other shapes are traced
     when they first come. In training mode, or when a call needs gradients, the result runs `model`
@@ -54,13 +60,16 @@ def optimize(
             so that the first real call is fast and `report` has something to show.
         tune: Whether to tune each layer for the example's sizes, with a progress bar.
         cuda_graphs: Whether calls on a GPU whose shapes recur are replayed as CUDA graphs.
+        conv_algorithm: "gemm" rules out Winograd convolutions.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
             f"optimize: model is a {type(model).__name__}; it must be a torch.nn.Module"
         )
     args, kwargs = _copied(example_inputs, "optimize: example_inputs")
-    fast = OptimizedModel(model.model if isinstance(model, OptimizedModel) else model, cuda_graphs)
+    is_gemm("optimize", conv_algorithm)
+    plain = model.model if isinstance(model, OptimizedModel) else model
+    fast = OptimizedModel(plain, cuda_graphs, conv_algorithm)
     if recorded_patterns(fast.model) and not held_patterns(fast.model):
         warnings.warn(
             "optimize: this model was saved pruned, but runs dense until restore_sparsity(model)",
@@ -70,7 +79,7 @@ def optimize(
         # Running the example would move the statistics of batch normalisation.
         fast.backend.fall_back(_TRAINING)
         return fast
-    with torch.no_grad(), tuning_with_progress() if tune else contextlib.nullcontext():
+    with torch.no_grad(), _tuning_with_progress() if tune else contextlib.nullcontext():
         fast(*args, **kwargs)
     return fast
 
@@ -81,15 +90,29 @@ def report(fast: torch.nn.Module, *, timed_on: Inputs | None = None) -> Report:
     Args:
         fast: What `optimize` returned.
         timed_on: Inputs, in the form of `example_inputs`. The model is called on them, and the
-            report is of that call, with the time of each layer that ran in Sateen.
+            report is of that call, with the time of each layer and step.
     """
     if not isinstance(fast, OptimizedModel):
         raise TypeError(f"report: got a {type(fast).__name__}; pass what optimize returned")
-    with torch.no_grad(), timing() as times:
-        if timed_on is not None and not fast.is_training():
-            args, kwargs = _copied(timed_on, "report: timed_on")
+    if timed_on is not None and not fast.is_training():
+        args, kwargs = _copied(timed_on, "report: timed_on")
+        with torch.no_grad(), Timer().in_use():
             fast(*args, **kwargs)
-    return describe(fast.model, fast.backend.log or CallLog(), times)
+    log = fast.backend.log or CallLog()
+    described = describe(fast.model, log)
+    for use in log.uses.copy().values():
+        use.microseconds.clear()
+    return described
+
+
+@contextlib.contextmanager
+def _tuning_with_progress() -> Iterator[None]:
+    try:
+        from tqdm.auto import tqdm
+    except ImportError:
+        raise ImportError("optimize: tune=True needs tqdm; install sateen[models]") from None
+    with tqdm(total=0, desc="tuning", unit="step") as bar, tuning(), Tuner(bar).in_use():
+        yield
 
 
 def _copied(inputs: Inputs, name: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -101,34 +124,87 @@ def _copied(inputs: Inputs, name: str) -> tuple[tuple[Any, ...], dict[str, Any]]
         )
     given = (inputs, {}) if isinstance(inputs, tuple) else ((), dict(inputs))
     with torch.no_grad():
-        args, kwargs = tree_map_only(torch.Tensor, torch.clone, given)
+        args, kwargs = private.map_tensors(torch.clone, given)
     return args, kwargs
 
 
 class OptimizedModel(Wrapper):
-    """Sends each call through the rewritten graphs if it can, else through the model itself."""
+    """Sends each call through the engine if it can, else through the model itself."""
 
     # A copy traces its own copy of the model.
-    _RESERVED = Wrapper._RESERVED | {"generate", "backend", "_cuda_graphs", "_parts", "_compiled"}
+    _RESERVED = Wrapper._RESERVED | {
+        "generate",
+        "backend",
+        "_options",
+        "_parts",
+        "_compiled",
+        "_strays",
+        "_caches",
+        "_head_start",
+    }
 
-    def __init__(self, model: torch.nn.Module, cuda_graphs: bool = True) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        cuda_graphs: bool = True,
+        conv_algorithm: ConvAlgorithm = "auto",
+    ) -> None:
         super().__init__(model)
+        self._options: dict[str, Any] = {
+            "cuda_graphs": cuda_graphs,
+            "conv_algorithm": conv_algorithm,
+        }
+        self._caches, self._head_start = Caches(), HeadStart()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """torch.compile keeps the graphs of each back end apart."""
         self.backend = Backend()
         self.backend.log = CallLog()
-        self._cuda_graphs = cuda_graphs
         self._compiled: dict[tuple[str, torch.nn.Module], Callable[..., Any]] = {}
+        self._strays: dict[tuple[str, torch.nn.Module], StrayLayers] = {}
         weakref.finalize(self, self.backend.release)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        self.backend.log = CallLog()
-        return self._call("forward", self.model, args, kwargs)
+        if torch.compiler.is_exporting():
+            if held_patterns(self.model):
+                raise ValueError(
+                    "torch.export would make a pruned model dense; use sateen.torch.build, whose "
+                    "engine can be saved, or export the original model"
+                )
+            return self.model(*args, **kwargs)
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(self._forward)(args, kwargs)  # type: ignore[no-untyped-call]
+        return self._forward(args, kwargs)
+
+    def _forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def call() -> Any:
+            self.backend.log = CallLog()
+            return self._call("forward", self.model, args, kwargs)
+
+        return self._head_start.around(call, (*args, *kwargs.values()))
 
     def _generate(self, *args: Any, **kwargs: Any) -> Any:
         """The model's `generate`, whose steps count as one call."""
         self.backend.log = CallLog()
-        limit = _GENERATION_LIMIT_FACTOR * torch._dynamo.config.recompile_limit
-        with torch._dynamo.config.patch(recompile_limit=limit):
-            return generating(self.model, partial(self._call, "generate"))(*args, **kwargs)
+        with private.more_recompilations(_GENERATION_LIMIT_FACTOR):
+            return generate(self.model, partial(self._call, "generate"), self._caches, args, kwargs)
+
+    def _method(self, method: types.MethodType, /, *args: Any, **kwargs: Any) -> Any:
+        """Another method of the model. Its calls of the model count as one."""
+        earlier, self.backend.log = self.backend.log, CallLog()
+        twin = stand_in(self.model, partial(self._call, "forward"))
+        result = method.__func__(twin, *args, **kwargs)
+        if not (self.backend.log.uses or self.backend.log.fallback):
+            self.backend.log = earlier
+        if result is twin:
+            return self
+        if method.__name__.startswith("get_") and isinstance(result, torch.nn.Module):
+            raise AttributeError(
+                f"{method.__name__} gives a part of the model, which would run outside Sateen; "
+                "call it on the original model"
+            )
+        return result
 
     def _call(
         self, method: str, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -136,23 +212,35 @@ class OptimizedModel(Wrapper):
         """Calls the model or a part of it. Each `method` has graphs, and a limit, of its own."""
         if self.is_training():
             self.backend.fall_back(_TRAINING)
-        elif forward_ad._current_level >= 0:  # any tensor that the model reads may have a tangent
+        elif private.is_in_forward_mode():  # any tensor that the model reads may have a tangent
             self.backend.fall_back(_FORWARD_MODE)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
         else:
-            if (method, module) not in self._compiled:
-                self._compiled[method, module] = torch.compile(
-                    _private_caller(module),
-                    backend=self.backend,
-                    options={"cuda_graphs": self._cuda_graphs},
-                )
-            revert = _guard_all()
-            try:
-                return self._compiled[method, module](*args, **kwargs)
-            finally:
-                revert()
+            with contextlib.suppress(OutdatedError):
+                return self._call_compiled(method, module, args, kwargs)
+            return self._call_compiled(method, module, args, kwargs)
         return module(*args, **kwargs)
+
+    def _call_compiled(
+        self, method: str, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        if self.backend.is_outdated:
+            self.backend.release()
+            self._start_afresh()
+        compiled = self._compiled.get((method, module))
+        if compiled is None:
+            compiled = torch.compile(_caller(module), backend=self.backend, options=self._options)
+            self._compiled[method, module] = compiled
+        strays, revert = self._strays.get((method, module)), private.configure_tracing()
+        try:
+            with strays.reached() if strays else contextlib.nullcontext():
+                result = compiled(*args, **kwargs)
+        finally:
+            revert()
+        if strays is None:
+            self._strays[method, module] = StrayLayers(module, self.backend.log or CallLog())
+        return result
 
     @cached_property
     def _parts(self) -> tuple[torch.nn.Module, ...]:
@@ -166,33 +254,32 @@ class OptimizedModel(Wrapper):
         return any(map(_is_in_training, self._parts))
 
     def _needs_gradients(self, *inputs: Any) -> bool:
-        tensors = itertools.chain(self.model.parameters(), tree_leaves(inputs))
+        tensors = itertools.chain(self.model.parameters(), (x for _, x in private.leaves(inputs)))
         return any(isinstance(each, torch.Tensor) and each.requires_grad for each in tensors)
 
     def __getattr__(self, name: str) -> Any:
         if name == "generate" and hasattr(self.model, name):
             return self._generate
-        return super().__getattr__(name)
+        found = super().__getattr__(name)
+        if inspect.ismethod(found) and found.__self__ is self.model:
+            return functools.wraps(found)(partial(self._method, found))
+        return found
 
     def _model_changed(self) -> None:
-        self._parts = tuple(self.model.modules())
+        self._parts, self._caches = tuple(self.model.modules()), Caches()
+        self._strays = {}
         self._compiled = {
             key: each for key, each in self._compiled.items() if key[1] in self._parts
         }
 
     def _arguments(self) -> tuple[Any, ...]:
-        return *super()._arguments(), self._cuda_graphs
+        return *super()._arguments(), *self._options.values()
 
 
-def _private_caller(model: torch.nn.Module) -> Callable[..., Any]:
-    """A function that calls `model` and has a code object of its own.
-
-    torch.compile counts recompilations by code object and remembers varying sizes by its name, so
-    models that shared one would use up each other's limit.
-    """
+def _caller(model: torch.nn.Module) -> Callable[..., Any]:
+    """Models that shared one function would use up each other's limit on graphs."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return model(*args, **kwargs)
 
-    code = call.__code__.replace(co_name=f"sateen_model_{next(_serial_numbers)}")
-    return types.FunctionType(code, call.__globals__, closure=call.__closure__)
+    return with_own_code(call, FIRST_FRAME)

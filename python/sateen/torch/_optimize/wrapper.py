@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from typing import Any, Self
@@ -38,17 +37,10 @@ class Wrapper(torch.nn.Module):
         return (torch.nn.Identity(),)
 
     def __getattr__(self, name: str) -> Any:
-        """Lends no method of the model, which would bypass Sateen unseen."""
         try:
             return super().__getattr__(name)
         except AttributeError:
-            model = super().__getattr__("model")
-            attribute = getattr(model, name)
-        if inspect.ismethod(attribute) and attribute.__self__ is model:
-            raise AttributeError(
-                f"only forward and generate are optimised; call {name} on the original model"
-            )
-        return attribute
+            return getattr(super().__getattr__("model"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_models(name):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 import torch
 
 import sateen as st
-from sateen.torch._nodes import FLOATS, type_name
+from sateen.torch._importer.operands import type_name
 from sateen.torch._report import without_indices
 
 _HEAD = "the output head, which is pruned only by its exact name"
@@ -98,7 +98,7 @@ def _obstacles(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> di
             obstacles[name] = "tied to another module's weight"
         elif weight.is_meta or torch.nn.parameter.is_lazy(weight) or not weight.numel():
             obstacles[name] = "without values"
-        elif weight.dtype not in FLOATS:
+        elif weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
             obstacles[name] = f"{type_name(weight.dtype)}, not float32, float16 or bfloat16"
     return obstacles
 

@@ -58,11 +58,13 @@ def _attention(
     k: Operand,
     v: Operand,
     mask: Operand | None,
-    _dropout: float,
+    dropout: float,
     causal: bool,
     scale: float | None,
     grouped: bool,
 ) -> Value:
+    if dropout:
+        raise UnsupportedError("with dropout")
     rank = max(len(call.shape), 3)
     heads = call.shape[-3] if len(call.shape) > 2 else 1
     inputs = factors(call, q, k, v)

@@ -1,12 +1,15 @@
-"""Optimised models on the CPU: the calls that steps repeat."""
+"""Optimised models whose weights change, and whose results must last."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from sateen._call import Call
-from sateen.torch import optimize, sparsify
+from sateen.torch import optimize, report, sparsify
+from sateen.torch._optimize import weights
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -61,16 +64,6 @@ def _warm_compiled(model, x):
 def encoder():
     torch.manual_seed(0)
     return Encoder().eval()
-
-
-def test_the_blocks_of_a_warm_model_prepare_nothing(encoder, monkeypatch):
-    fast = optimize(encoder, (torch.randn(2, 20, 32),))
-    fast(torch.randn(2, 20, 32))
-    bound, bind = [], Call.bind
-    monkeypatch.setattr(Call, "bind", lambda *a: bound.append(a) or bind(*a))
-    x = torch.randn(2, 20, 32)
-    torch.testing.assert_close(fast(x), encoder(x))
-    assert len(bound) == 3  # those that read the input or a scalar, or write the result
 
 
 def test_results_outlive_calls_of_other_sizes(encoder):
@@ -178,3 +171,106 @@ def test_a_queued_call_keeps_its_operands_when_a_later_weight_has_changed():
 def test_norm_of_an_unusual_input(x):
     model = nn.LayerNorm(16, 1e-12).eval()
     torch.testing.assert_close(optimize(model, (x,))(x), model(x))
+
+
+class Tied(nn.Module):
+    def __init__(self, tied):
+        super().__init__()
+        self.encode, self.decode, self.tied = nn.Linear(256, 512), nn.Linear(512, 256), tied
+
+    def forward(self, x):
+        hidden = self.encode(x).relu()
+        return F.linear(hidden, self.encode.weight.t()) if self.tied else self.decode(hidden)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_eight_threads_move_and_repack_nothing(tied, device, lent):
+    model, inputs = Tied(tied).to(device).eval(), torch.randn(8, 4, 256, device=device)
+    expected = [model(x) for x in inputs]
+    addresses = [each.data_ptr() for each in model.parameters()]
+    fast = optimize(model, (inputs[0],))
+    lent.clear()
+
+    @torch.no_grad()
+    def worst_error(thread):
+        x = inputs[thread].clone()
+        return float(torch.stack([(fast(x) - expected[thread]).abs() for _ in range(300)]).max())
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(error < 1e-4 for error in pool.map(worst_error, range(8)))
+    assert [each.data_ptr() for each in model.parameters()] == addresses
+    assert lent == []
+
+
+def test_a_read_that_takes_the_mark_off_repacks_nothing(encoder, lent):
+    x = torch.randn(1, 20, 32)
+    fast = optimize(encoder, (x,))
+    lent.clear()
+    for parameter in encoder.parameters():
+        parameter.data_ptr()
+    torch.testing.assert_close(fast(x), encoder(x))
+    assert lent == []
+
+
+@pytest.mark.parametrize("kind", ["mapped", "one buffer"])
+def test_any_one_element_of_shared_memory_may_change(kind, device, tmp_path):
+    model = nn.Sequential(nn.Conv1d(8, 64, 3), nn.BatchNorm1d(64), nn.Flatten(), nn.Linear(64, 64))
+    model, x = model.to(device).eval(), torch.randn(2, 8, 3, device=device)
+    if kind == "mapped":
+        safetensors.torch.save_file(model.state_dict(), tmp_path / "weights")
+        model.load_state_dict(
+            safetensors.torch.load_file(tmp_path / "weights", device), assign=True
+        )
+    else:
+        nn.utils.vector_to_parameters(
+            nn.utils.parameters_to_vector(model.parameters()), model.parameters()
+        )
+    fast = optimize(model, (x,))
+    for parameter in model.parameters():
+        parameter.data.view(-1)[37].add_(5)
+        torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-4)
+        assert report(fast).share == 1
+
+
+def test_a_buffer_that_keeps_changing_is_read_in_place(device, lent):
+    model = Function(lambda m, x: m.a(x) * m.gain).to(device).eval()
+    model.register_buffer("gain", torch.ones(16, device=device))
+    fast = optimize(model, (x := torch.randn(3, 16, device=device),))
+    for _ in range(10):
+        model.gain.add_(0.25)
+        torch.testing.assert_close(fast(x), model(x))
+    assert lent.count((16,)) <= 5
+
+
+def test_a_buffer_that_one_call_writes_is_seen_by_another(device):
+    def body(m, x, writes):
+        return m.total.add_(m.a(x).sum(0)) if writes else m.a(x) * m.total
+
+    model, x = Function(body).to(device).eval(), torch.randn(3, 16, device=device)
+    model.register_buffer("total", torch.ones(16, device=device))
+    fast = optimize(model, (x, False))
+    for turn in range(1, 4):
+        assert fast(x, True) is model.total
+        torch.testing.assert_close(model.total, 1 + turn * model.a(x).sum(0))
+        torch.testing.assert_close(fast(x, False), model(x, False))
+
+
+@pytest.mark.parametrize("glances", [True, False])
+def test_changes_that_leave_a_parameter_the_same_object(glances, device, monkeypatch):
+    assert weights.snapshots_work()
+    monkeypatch.setattr(weights, "snapshots_work", lambda: glances)
+    model, x = nn.Conv2d(8, 8, 3).to(device).eval(), torch.randn(1, 8, 6, 6, device=device)
+    fast, weight, first = optimize(model, (x,)), model.weight, model.weight.data
+    changes = [
+        lambda: setattr(weight, "data", -weight),
+        lambda: setattr(weight, "data", first),
+        lambda: setattr(weight, "data", weight.data.mT),
+        lambda: (weight.data.mul_(2), optimize(model, (x,))),
+        lambda: weight.share_memory_().add_(1),
+        lambda: model.bias.data.fill_(3),
+    ]
+    for change in changes:
+        for _ in range(3):
+            fast(x)
+        change()
+        torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-4)
