@@ -6,6 +6,7 @@
 #include "graph/model/operators.h"
 #include "graph/schedule/arena.h"
 #include "graph/schedule/evaluate.h"
+#include "graph/stored_weight.h"
 #include "support/models.h"
 
 namespace sateen::detail::graph {
@@ -99,6 +100,35 @@ TEST_F(Pass, AttentionTakesScalesAndRepeatedHeads) {
   EXPECT_EQ(latest_.input(latest_.outputs[0], 1).shape, (Dims{1, 2, 7, 8}));
 }
 
+TEST_F(Pass, DropsAMaskThatHidesNothing) {
+  const Value q = input({2, 2, 5, 8});
+  const Value mask = apply(Op::less, {weight({2, 1, 1, 5}), b_.number(100)});
+  EXPECT_EQ(after(simplify_masks, layer(op::Attention{false, 1}, {q, q, q, mask})), "attention");
+  EXPECT_EQ(latest_[latest_.outputs[0]].inputs.size(), 3);
+}
+
+TEST_F(Pass, GivesKeyLengthsToLongAttentionThatIsNotCausal) {
+  for (const auto& [keys, causal, inputs] :
+       {std::tuple{200, false, 5}, {200, true, 4}, {100, false, 4}}) {
+    const Value k = input({3, 2, keys, 8});
+    const Value mask = apply(Op::less, {input({3, 1, 1, keys}), b_.number(-2)});
+    after(simplify_masks, layer(op::Attention{causal, 1}, {input({3, 2, 4, 8}), k, k, mask}));
+    EXPECT_EQ(latest_[latest_.outputs[0]].inputs.size(), inputs);
+  }
+}
+
+TEST(BorrowedWeight, IsCurrentUntilAnElementThatWasReadChanges) {
+  std::vector<float> values(std::size_t{64} * 64, 1);
+  const TensorView view(values.data(), DType::float32, {64, 64});
+  const StoredWeight weight({.view = view, .axes = {0, 1}}, std::nullopt);
+  values[70] = 2;
+  EXPECT_TRUE(weight.is_current());
+  EXPECT_EQ(weight.read().number(70), 2);
+  EXPECT_TRUE(weight.is_current());
+  values[71] = 2;
+  EXPECT_FALSE(weight.is_current());
+}
+
 TEST_F(Pass, FoldsAScaleAndShiftUnlessTheProductIsUsedAgain) {
   const Value y = layer(op::Conv{}, {input({1, 8, 5, 5}), weight({40, 8, 3, 3}), weight({40})});
   const Value normalized = y * weight({40, 1, 1}) + weight({40, 1, 1});
@@ -133,13 +163,13 @@ TEST_F(Pass, RulesOutWinogradBeforeARoot) {
   EXPECT_EQ(algorithm(apply(Op::relu, {y})), ConvAlgorithm::automatic);
 }
 
-TEST_F(Pass, FusesThroughViewsButNotAComparison) {
+TEST_F(Pass, FusesThroughViewsAndInnerComparisons) {
   const Value y = layer(op::Conv{}, {input({2, 8, 4, 4}), weight({16, 8, 2, 2})});
   const Value tokens = permute(reshape(y, {2, 16, 9}), {0, 2, 1}) + weight({9, 16});
   EXPECT_EQ(after(fuse_epilogues, apply(Op::gelu, {tokens}) * tokens + input(tokens.shape())),
             "conv+");
-  EXPECT_EQ(after(fuse_epilogues, where(less(tokens, 0.1), tokens, b_.number(2))),
-            "conv+ less where");
+  EXPECT_EQ(after(fuse_epilogues, where(less(tokens, 0.1), tokens, b_.number(2))), "conv+");
+  EXPECT_EQ(after(fuse_epilogues, less(tokens, 0.1)), "conv+ less");
 }
 
 TEST(ArenaPlanning, BlocksThatLiveTogetherLieApart) {

@@ -8,7 +8,8 @@
 
 namespace sateen::test {
 
-/// Most of the time goes to compiling, so the cases are dealt out among tests that run side by side.
+/// Most of the time goes to compiling, so the cases are dealt out among tests that run side by
+/// side.
 class GpuCases : public NeedsGpu, public testing::WithParamInterface<int> {
  public:
   static auto shares() { return testing::Range(0, kShares); }
@@ -18,7 +19,8 @@ class GpuCases : public NeedsGpu, public testing::WithParamInterface<int> {
   static void check_listed(auto specs_of, auto make) {
     const std::size_t count = specs_of(DType::float32).size();
     for (std::size_t i = GetParam(); i < count; i += kShares) {
-      for (const DType dtype : {i / 2 % 2 == 0 ? DType::bfloat16 : DType::float16, DType::float32}) {
+      for (const DType dtype :
+           {i / 2 % 2 == 0 ? DType::bfloat16 : DType::float16, DType::float32}) {
         Random random(i);
         check(random, specs_of(dtype)[i], make);
       }

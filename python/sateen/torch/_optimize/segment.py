@@ -21,7 +21,7 @@ from sateen.torch._optimize.weights import Weights
 if TYPE_CHECKING:
     from sateen.torch._optimize.log import GraphUse
 
-# Preparing for new weights, or on a GPU for new shapes, takes as long as several of PyTorch's calls.
+# Preparing for new weights, or on a GPU new shapes, takes as long as several of PyTorch's calls.
 # So after a first allowance only one call in so many may, and the others run in PyTorch.
 _ALLOWANCE = 64
 _CALLS_PER_PREPARATION = 16

@@ -19,11 +19,28 @@ std::vector<AttentionSpec> crowded_specs(DType dtype) {
   std::vector<std::int32_t> lengths(70);
   for (std::size_t i = 0; i < lengths.size(); ++i) lengths[i] = static_cast<int>(i * 37 % 270);
   std::vector<AttentionSpec> specs = {
-      {.batch = 900, .key_heads = 3, .queries = 9, .keys = 9, .depth = 32, .mask = Mask::bias, .mask_broadcast = 0b0001},
+      {.batch = 900,
+       .key_heads = 3,
+       .queries = 9,
+       .keys = 9,
+       .depth = 32,
+       .mask = Mask::bias,
+       .mask_broadcast = 0b0001},
       {.batch = 35, .key_heads = 2, .queries = 330, .keys = 330, .depth = 16, .causal = true},
       {.batch = 70, .key_heads = 5, .queries = 20, .keys = 260, .depth = 24, .lengths = lengths},
-      {.batch = 70, .key_heads = 4, .queries = 70, .keys = 70, .layout = Layout::feature_major_out, .lengths = lengths},
-      {.batch = 40, .key_heads = 8, .queries = 24, .keys = 24, .depth = 80, .layout = Layout::token_major, .ending = Ending::residual},
+      {.batch = 70,
+       .key_heads = 4,
+       .queries = 70,
+       .keys = 70,
+       .layout = Layout::feature_major_out,
+       .lengths = lengths},
+      {.batch = 40,
+       .key_heads = 8,
+       .queries = 24,
+       .keys = 24,
+       .depth = 80,
+       .layout = Layout::token_major,
+       .ending = Ending::residual},
       {.key_heads = 2, .queries = 260, .keys = 250, .depth = 128, .causal = true},
   };
   for (AttentionSpec& spec : specs) spec.dtype = dtype;
