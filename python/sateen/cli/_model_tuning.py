@@ -14,6 +14,8 @@ from sateen.cli._tasks import Sample
 from sateen.torch import LayerReport, Report, optimize, report
 from sateen.torch._report import tabulate
 
+_UNTUNABLE = (None, "none", "map", "cpu-map")
+
 
 def tune_model(
     checkpoint: Checkpoint, samples: Sequence[Sample], device: str, dtype_name: str
@@ -34,8 +36,8 @@ def tune_model(
 
 
 def gain_table(tuned: Report) -> str:
-    """The layers that run in Sateen."""
-    layers = [layer for layer in (*tuned.layers, *tuned.steps) if layer.config is not None]
+    """The layers that run in Sateen and have kernels to choose from."""
+    layers = [each for each in (*tuned.layers, *tuned.steps) if each.kernel not in _UNTUNABLE]
     if not layers:
         return "no layer of this model runs in Sateen; `sateen run` says why"
     return tabulate(layers, ("config", "gain"), lambda layer: (str(layer.config), _gain(layer)))

@@ -291,7 +291,7 @@ def redirect(module: torch.nn.Module, call: Callable[..., Any] | None) -> bool:
 
 def call_module(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
     """With its hooks, and past any redirection."""
-    return module._call_impl(*args, **kwargs)
+    return module._call_impl(*args, **kwargs)  # type: ignore[no-untyped-call]
 
 
 def put_mark(tensor: torch.Tensor) -> bool:

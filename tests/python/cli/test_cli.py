@@ -14,6 +14,7 @@ import sateen as st
 from checkpoints import save_model
 from sateen.cli import main
 from sateen.cli._images import open_image
+from sateen.torch import optimize
 
 
 @pytest.fixture
@@ -57,8 +58,11 @@ def test_run(architecture, arguments, shown, device, tmp_path, capsys):
 
 
 def test_disagreement_is_a_failure(tmp_path, monkeypatch, capsys):
-    pack = st.pack
-    monkeypatch.setattr(st, "pack", lambda w: pack(w * 1.1))
+    def spoil(model, inputs):
+        model.encoder.layer[0].output.dense.weight.mul_(1.1)
+        return optimize(model, inputs)
+
+    monkeypatch.setattr("sateen.cli._comparison.optimize", spoil)
     assert main(["run", save_model(tmp_path, "BertModel"), "--device", "cpu"]) == 1
     assert "DISAGREES" in capsys.readouterr().out
 

@@ -67,7 +67,7 @@ def test_every_missing_operator_is_listed_with_its_place():
     assert [line.strip() for line in str(refusal.value).splitlines()[1:]] == [
         "aten.topk, in ranks",
         "result 1 of aten.max_pool2d_with_indices, in ranks",
-        "aten.conv3d with three spatial axes, in volume",
+        "aten.conv3d in 3-D, in volume",
         "the type float64, in exact",
         "aten.nonzero (a size or a Python number that depends on a tensor's values), in forward",
     ]

@@ -49,14 +49,14 @@ def snapshots_work() -> bool:
         lambda x: setattr(x, "data", x.data[..., :1]),
         lambda x: setattr(x, "data", x.data.view(torch.int32)),
         lambda x: setattr(x, "data", x.data.as_strided(x.shape, x.stride(), 1)),
-        lambda x: torch.utils.swap_tensors(x, x.clone()),
+        lambda x: torch.utils.swap_tensors(x, x.clone()),  # type: ignore[no-untyped-call]
     )
     with torch.inference_mode(False):
         for change in changes:
             x = torch.ones(64, dtype=torch.float32, device="cpu").resize_([2] * _INLINE_AXES)
             private.put_mark(x)
             snapshot = Snapshot([x])
-            change(x)  # type: ignore[no-untyped-call]
+            change(x)
             if snapshot.matches([x]):
                 return False
     return True

@@ -51,7 +51,7 @@ def _convolution(
 ) -> Value:
     count = weight.rank - 2
     if count > 2:
-        raise UnsupportedError("in 3-D, with three spatial axes")
+        raise UnsupportedError("in 3-D")
     window = _window(count, strides, pads, dilations) | {"groups": groups}
     if transposed:
         window["output_pads"] = _each(output_pads, count)
