@@ -30,15 +30,18 @@ try:
     from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
     from torch.export.exported_program import _override_composite_implicit_decomp
     from torch.fx.experimental.symbolic_shapes import statically_known_true
+    from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
     from torch.utils import _pytree
 
     _native: Any = torch._C
     storage_address, is_marked = _native._data_address, _native._is_cow_tensor
-    # By default, hooks that are registered after tracing would be ignored, and floats that change
-    # would become tensors on the CPU. It returns what undoes it; `patch` takes far longer.
+    # By default, hooks that are registered after tracing would be ignored, floats that change
+    # would become tensors on the CPU, and weak references would keep parameters from being swapped.
+    # It returns what undoes it; `patch` takes far longer.
     configure_tracing = _dynamo.config._make_closure_patcher(
         skip_nnmodule_hook_guards=False,
         specialize_float=True,
+        invalidate_compile_context_weakrefs=True,
     )
 except (ImportError, AttributeError) as missing:
     raise ImportError(
@@ -280,6 +283,14 @@ def more_recompilations(factor: int) -> Any:
 
 def is_in_forward_mode() -> bool:
     return bool(forward_ad._current_level >= 0)
+
+
+def has_global_hooks() -> bool:
+    return bool(_global_forward_hooks or _global_forward_pre_hooks)
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
 def redirect(module: torch.nn.Module, call: Callable[..., Any] | None) -> bool:

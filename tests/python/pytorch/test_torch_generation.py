@@ -56,6 +56,17 @@ def test_a_cache_that_is_returned_is_the_callers(device):
     assert type(cache) is transformers.DynamicCache
 
 
+def test_hooks_of_the_optimised_module_see_every_step():
+    def prefer_seven(module, _, result):
+        assert module is fast
+        result.logits[..., 7] += 100
+
+    fast = OptimizedModel(llama())
+    fast.register_forward_hook(prefer_seven)
+    assert fast.generate(torch.tensor([[1, 2]]), max_new_tokens=3).tolist() == [[1, 2, 7, 7, 7]]
+    assert report(fast).share == 1
+
+
 def test_a_sliding_window():
     model = transformers.MistralForCausalLM(transformers.MistralConfig(sliding_window=64, **SIZES))
     assert_alike(OptimizedModel(model.eval()), 2, 5)

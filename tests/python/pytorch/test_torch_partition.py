@@ -82,6 +82,27 @@ def test_a_hole_in_a_mask_stays_exact(use, algorithm, device):
     assert y[..., :5, :].all()
 
 
+def test_a_hook_for_all_modules_that_comes_and_goes():
+    model, x = nn.Sequential(nn.Linear(8, 8)).eval(), torch.randn(3, 8)
+    fast = optimize(model, (x,))
+    double = nn.modules.module.register_module_forward_hook(
+        lambda module, _, y: 2 * y if isinstance(module, nn.Linear) else y
+    )
+    with double, pytest.warns(UserWarning, match="for all modules"):
+        assert_close(fast(x), model(x))
+    assert_close(fast(x), model(x))
+    assert report(fast).share == 1
+
+
+def test_a_parameter_may_be_swapped(device):
+    model, x = nn.Linear(8, 8, device=device).eval(), torch.randn(3, 8, device=device)
+    fast = optimize(model, (x,))
+    for _ in range(4):
+        fast(x)
+    torch.utils.swap_tensors(model.weight, nn.Parameter(torch.randn_like(model.weight)))
+    assert_close(fast(x), model(x))
+
+
 def test_an_unknown_algorithm_is_refused():
     with pytest.raises(ValueError, match="conv_algorithm is 'fft'"):
         optimize(nn.Linear(2, 2).eval(), (torch.ones(2),), conv_algorithm="fft")

@@ -11,6 +11,7 @@ import types
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any
 
@@ -35,9 +36,12 @@ Inputs = tuple[Any, ...] | Mapping[str, Any]
 
 _TRAINING = "the model is in training mode; call its eval()"
 _FORWARD_MODE = "forward-mode differentiation is on; call the model outside jvp or dual_level"
+_GLOBAL_HOOKS = "a forward hook is registered for all modules"
 # Generation needs graphs for the prompt and for later steps, and again for each kind of cache.
 _GENERATION_LIMIT_FACTOR = 4
 _is_in_training = operator.attrgetter("training")
+# The optimised model whose hooks are being run for one of its methods, and that method.
+_stepping: ContextVar[tuple[object, str]] = ContextVar("stepping", default=(None, ""))
 
 
 def optimize(
@@ -178,6 +182,10 @@ class OptimizedModel(Wrapper):
         return self._forward(args, kwargs)
 
     def _forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        owner, method = _stepping.get()
+        if owner is self:
+            return self._call(method, self.model, args, kwargs)
+
         def call() -> Any:
             self.backend.log = CallLog()
             return self._call("forward", self.model, args, kwargs)
@@ -188,12 +196,12 @@ class OptimizedModel(Wrapper):
         """The model's `generate`, whose steps count as one call."""
         self.backend.log = CallLog()
         with private.more_recompilations(_GENERATION_LIMIT_FACTOR):
-            return generate(self.model, partial(self._call, "generate"), self._caches, args, kwargs)
+            return generate(self.model, partial(self._step, "generate"), self._caches, args, kwargs)
 
     def _method(self, method: types.MethodType, /, *args: Any, **kwargs: Any) -> Any:
         """Another method of the model. Its calls of the model count as one."""
         earlier, self.backend.log = self.backend.log, CallLog()
-        twin = stand_in(self.model, partial(self._call, "forward"))
+        twin = stand_in(self.model, partial(self._step, "forward"))
         result = method.__func__(twin, *args, **kwargs)
         if not (self.backend.log.uses or self.backend.log.fallback):
             self.backend.log = earlier
@@ -206,6 +214,18 @@ class OptimizedModel(Wrapper):
             )
         return result
 
+    def _step(
+        self, method: str, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """A call that one of the model's methods makes. This module's hooks see it too."""
+        if module is not self.model or not private.has_hooks(self):
+            return self._call(method, module, args, kwargs)
+        token = _stepping.set((self, method))
+        try:
+            return self(*args, **kwargs)
+        finally:
+            _stepping.reset(token)
+
     def _call(
         self, method: str, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
@@ -214,6 +234,8 @@ class OptimizedModel(Wrapper):
             self.backend.fall_back(_TRAINING)
         elif private.is_in_forward_mode():  # any tensor that the model reads may have a tangent
             self.backend.fall_back(_FORWARD_MODE)
+        elif private.has_global_hooks():  # torch.compile would not notice them come and go
+            self.backend.fall_back(_GLOBAL_HOOKS)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
         else:
