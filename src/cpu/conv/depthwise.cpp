@@ -7,6 +7,12 @@
 #include "cpu/product/blocking.h"
 
 namespace sateen::detail::cpu {
+namespace {
+
+/// The most pixels of a strip.
+constexpr std::int64_t kStrip = 8;
+
+}  // namespace
 
 std::optional<DepthwiseTile> DepthwiseTile::of(const Product& problem) {
   const Convolution& conv = *problem.conv;
@@ -15,9 +21,9 @@ std::optional<DepthwiseTile> DepthwiseTile::of(const Product& problem) {
   }
   const std::int64_t most = block_floats() / kTileColumns;
   const std::int64_t rows = problem.batch[Convolution::kHeight];
-  for (const std::int64_t side : {10 * kTileRows, 4 * kTileRows, 2 * kTileRows, kTileRows}) {
+  for (const std::int64_t side : {64, 24, 12, kTileRows}) {
     const DepthwiseTile tile{Cut(rows, std::min<std::int64_t>(side / 3, 8), 1).size(0),
-                             Cut(problem.m, side, kTileRows).size(0)};
+                             Cut(problem.m, side, side % kStrip == 0 ? kStrip : kTileRows).size(0)};
     if (tile.copied_pixels(across_groups(problem)) <= most) return tile;
   }
   return std::nullopt;
@@ -62,35 +68,54 @@ void DepthwiseWorker::multiply(std::int64_t group, const TileRun& run, Range cha
                                const Panels& b) const {
   const Convolution& conv = *problem_.conv;
   const Window window = windows_.read(run.image, group, run.rows, run.columns, channels);
-  const Cut strips(run.columns.size(), kTileRows, 1);
+  const std::int64_t width = run.columns.size();
   TileProduct product;
   product.columns = static_cast<int>(channels.size());
   product.b = b;
-  // Neighbouring pixels gather in a tall tile, and go through the epilogue together.
+  const auto multiply = [&](std::int64_t y, Range x) {
+    product.rows = static_cast<int>(x.size());
+    kernels_.multiply_depthwise(
+        product, {conv, window, y * conv.height.stride, x.begin * conv.width.stride});
+  };
+  const auto tile = [&](Range pixels) {
+    return select_pixels(epilogue_, flat_, parts_, group, pixels, channels);
+  };
+
+  std::int64_t y = 0;
+  Finish finish;
+  product.finish = &finish;
+  for (std::int64_t pixel = run.pixel; y < run.rows.size(); ++y, pixel += problem_.m) {
+    const Tile row = tile({pixel, pixel + width});
+    if (!slides(conv) || !epilogue_.delegate(row, finish)) break;
+    multiply(y, {0, width});
+    epilogue_.complete(row, finish);
+  }
+  product.finish = nullptr;
+
+  // Otherwise neighbouring pixels gather in a tall tile, and go through the epilogue together.
   const Rows sums{sums_, tall_pitch(channels.size())};
   const std::int64_t room = tall_rows(channels.size());
-  Range gathered{run.pixel, run.pixel};
-  const auto finish = [&] {
-    epilogue_.apply(select_pixels(epilogue_, flat_, parts_, group, gathered, channels), {sums});
-  };
+  const Cut pieces(width, room / kStrip * kStrip, kStrip);
   const bool rows_continue = flat_.m > problem_.m;
-  for (std::int64_t y = 0; y < run.rows.size(); ++y) {
-    for (std::int64_t strip = 0; strip < strips.parts(); ++strip) {
-      const Range x = strips.range(strip);
+  Range gathered;
+  const auto flush = [&] {
+    if (gathered.size() > 0) epilogue_.apply(tile(gathered), {sums});
+  };
+  for (; y < run.rows.size(); ++y) {
+    for (std::int64_t piece = 0; piece < pieces.parts(); ++piece) {
+      const Range x = pieces.range(piece);
       const std::int64_t pixel = run.pixel + y * problem_.m + x.begin;
       if (pixel != gathered.end || gathered.size() + x.size() > room ||
-          (y > 0 && strip == 0 && !rows_continue)) {
-        finish();
+          (piece == 0 && !rows_continue)) {
+        flush();
         gathered = {pixel, pixel};
       }
-      product.rows = static_cast<int>(x.size());
       product.sums = {sums.data + gathered.size() * sums.stride, sums.stride};
-      kernels_.multiply_depthwise(
-          product, {conv, window, y * conv.height.stride, x.begin * conv.width.stride});
+      multiply(y, x);
       gathered.end += x.size();
     }
   }
-  finish();
+  flush();
 }
 
 }  // namespace sateen::detail::cpu

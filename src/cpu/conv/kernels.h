@@ -61,6 +61,13 @@ struct RowProduct {
   bool accumulate = false;
 };
 
+/// Whether a depthwise filter has a loop that slides along its rows. Only those take a `Finish`.
+inline bool slides(const Convolution& conv) {
+  const ConvAxis& width = conv.width;
+  return width.dilation == 1 && width.stride <= 2 &&
+         (width.taps == 3 || width.taps == 5 || width.taps == 7);
+}
+
 /// Consecutive results in one row of a depthwise convolution.
 struct DepthwiseStrip {
   const Convolution& conv;

@@ -35,6 +35,12 @@ std::optional<EpilogueLayout::Simple> as_simple(const Program& program) {
   if (program.results.size() != 1 || program.results[0].reduction != Reduction::none) return {};
   EpilogueLayout::Simple simple;
   Instruction last = program.code[program.results[0].instruction];
+  const auto is_scalar = [&](std::uint16_t at) { return program.code[at].op == Op::scalar; };
+  while (last.op != Op::relu && !arguments(last).empty() &&
+         std::ranges::all_of(arguments(last).subspan(1), is_scalar)) {
+    simple.activation.insert(simple.activation.begin(), last);
+    last = program.code[last.args[0]];
+  }
   simple.relu = last.op == Op::relu;
   if (simple.relu) last = program.code[last.args[0]];
   while (last.op == Op::add && simple.addends.size() < Finish::kMaxAddends) {
@@ -142,9 +148,20 @@ bool Epilogue::delegate(const Tile& tile, Finish& finish) const {
   return finish.out.data != nullptr;
 }
 
+void Epilogue::complete(const Tile& tile, const Finish& finish) {
+  for (const Instruction& instruction : layout_.simple->activation) {
+    for (const std::uint16_t at : arguments(instruction)) {
+      const Instruction& source = layout_.steps[at].instruction;
+      values_[at] = source.op == Op::scalar ? scalar(source) : finish.out;
+    }
+    kernels_.operations[static_cast<int>(instruction.op)](instruction, values_, finish.out,
+                                                          tile.rows, tile.columns);
+  }
+}
+
 Rows Epilogue::plain_output(const Tile& tile) const {
   const auto& simple = layout_.simple;
-  if (!simple || !simple->addends.empty() || simple->relu) return {};
+  if (!simple || !simple->addends.empty() || simple->relu || !simple->activation.empty()) return {};
   const Strided out = outputs_[0].at(tile.row, tile.column);
   return out.has_float_rows() ? Rows{out.floats(), out.row_stride} : Rows{};
 }
@@ -167,7 +184,7 @@ void Epilogue::apply(const Tile& tile, const Products& products) {
     if (op == Op::product) {
       values_[i] = products[args[0]];
     } else if (op == Op::scalar) {
-      values_[i] = {scalars_ + std::int64_t{args[0]} * longest_row_, 0};
+      values_[i] = scalar(step.instruction);
     } else if (op == Op::operand) {
       values_[i] = read(step, tile);
     } else if (op == Op::index) {
@@ -183,6 +200,10 @@ void Epilogue::apply(const Tile& tile, const Products& products) {
     if (results[i].reduction == Reduction::none) write(i, values_[results[i].instruction], tile);
   }
   for (int i = 0; i < std::ssize(reductions_); ++i) reduce(i, tile);
+}
+
+Rows Epilogue::scalar(const Instruction& instruction) const {
+  return {scalars_ + std::int64_t{instruction.args[0]} * longest_row_, 0};
 }
 
 Rows Epilogue::slot(int index, const Tile& tile) const {

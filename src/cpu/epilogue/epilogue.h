@@ -40,11 +40,13 @@ struct EpilogueLayout {
   std::vector<Step> steps;
   int slots = 0;
 
-  /// A program that has the form of a `Finish`.
+  /// A program that has the form of a `Finish`, perhaps with an activation after it.
   struct Simple {
     /// The operands that are added, in order.
     std::vector<int> addends;
     bool relu = false;
+    /// Each takes the value so far as its first argument, and scalars as the others.
+    std::vector<Instruction> activation;
   };
   std::optional<Simple> simple;
 };
@@ -67,6 +69,8 @@ class Epilogue {
   void prefetch(const Tile& tile, PrefetchList& list) const;
   /// Fills in what a multiply loop can do in place of `apply`, and says whether there is that.
   bool delegate(const Tile& tile, Finish& finish) const;
+  /// Must follow that loop. It applies any activation to the output, which is still in L1.
+  void complete(const Tile& tile, const Finish& finish);
   /// Where the tile's values can be stored as they are in place of `apply`, or null. Its rows may
   /// end within a vector.
   [[nodiscard]] Rows plain_output(const Tile& tile) const;
@@ -74,6 +78,7 @@ class Epilogue {
   void apply(const Tile& tile, const Products& products);
 
  private:
+  [[nodiscard]] Rows scalar(const Instruction& instruction) const;
   [[nodiscard]] Rows slot(int index, const Tile& tile) const;
   [[nodiscard]] Stack stack(const Matrix& matrix, const Strided& first, const Tile& tile) const;
   /// The tile where it lies in a matrix's present entry, if vector code can use it there; or null.

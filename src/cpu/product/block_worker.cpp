@@ -172,6 +172,7 @@ void BlockWorker::multiply_strip(std::int64_t row, int rows, Rows a, const Block
         weights_.multiply()(product);
       }
     }
+    if (in_registers) epilogue_.complete(tile, finish);
     if (finishes && !in_registers) epilogue_.apply(tile, products);
   }
 }
@@ -189,7 +190,7 @@ void BlockWorker::multiply_tall(std::int64_t entry, Range rows, const Block& blo
       const auto columns =
           static_cast<int>(std::min<std::int64_t>(kTileColumns, block.columns - column));
       const Tile tile{row, block.column + column, height, columns};
-      const bool in_registers = !patches_ && epilogue_.delegate(tile, finish);
+      const bool in_registers = epilogue_.delegate(tile, finish);
       prefetches_.clear();
       if (!patches_) epilogue_.prefetch(tile, prefetches_);
       for (std::int64_t strip = 0; strip < strips; ++strip) next_b_[0].deal(prefetches_);
@@ -207,7 +208,7 @@ void BlockWorker::multiply_tall(std::int64_t entry, Range rows, const Block& blo
       } else {
         kernels_.multiply_tall(product);
       }
-      if (!in_registers) epilogue_.apply(tile, {product.sums});
+      in_registers ? epilogue_.complete(tile, finish) : epilogue_.apply(tile, {product.sums});
     }
   }
 }
@@ -215,11 +216,14 @@ void BlockWorker::multiply_tall(std::int64_t entry, Range rows, const Block& blo
 void BlockWorker::multiply_patches(std::int64_t pixel, const Block& block,
                                    const TileProduct& tile) {
   TileProduct strip = tile;
+  Finish finish = tile.finish != nullptr ? *tile.finish : Finish{};
+  if (tile.finish != nullptr) strip.finish = &finish;
   for (int row = 0; row < tile.rows; row += kTileRows, strip.prefetch = {}) {
     strip.rows = std::min(kTileRows, tile.rows - row);
     strip.sums.data = tile.sums.data + row * tile.sums.stride;
     patches_->read(pixel + row, strip.rows, block);
     patches_->multiply(strip);
+    finish.skip(strip.rows);
   }
 }
 

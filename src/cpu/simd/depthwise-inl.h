@@ -19,6 +19,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
+/// Any filter: each multiply-add loads its own pixel.
 template <int kPixels, int kVectors>
 struct DepthwiseProducts {
   static void run(const TileProduct& tile, const DepthwiseStrip& strip, int panel) {
@@ -82,11 +83,109 @@ constexpr auto depthwise_loops(std::integer_sequence<int, kShape...> /*shapes*/)
       &DepthwiseProducts<kShape / kPanelVectors + 1, kShape % kPanelVectors + 1>::run...};
 }
 
-inline void multiply_depthwise(const TileProduct& tile, const DepthwiseStrip& strip) {
+/// A row of the filter stays in registers, so each pixel is loaded once for all of its taps.
+template <int kTaps, int kStride, int kPixels>
+struct SlidingProducts {
+  static constexpr int kReach = (kPixels - 1) * kStride + kTaps;
+
+  /// The tile may have fewer pixels.
+  static void run(const TileProduct& tile, const DepthwiseStrip& strip) {
+    const Range columns = strip.window.columns;
+    const ConvAxis& height = strip.conv.height;
+    const bool clear = strip.x >= columns.begin && strip.x + kReach <= columns.end &&
+                       strip.y >= strip.window.rows.begin &&
+                       strip.y + (height.taps - 1) * height.dilation < strip.window.rows.end;
+    clear ? all_channels<false>(tile, strip) : all_channels<true>(tile, strip);
+  }
+
+  template <bool kPadded>
+  static HWY_INLINE void all_channels(const TileProduct& tile, const DepthwiseStrip& strip) {
+    const Floats d;
+    const Window window = strip.window;
+    const ConvAxis height = strip.conv.height;
+    const std::int64_t left = strip.x - window.columns.begin;
+    const std::int64_t top = strip.y - window.rows.begin;
+    const std::int64_t b_stride = tile.b.first.row_stride;
+    for (int channel = 0; channel < tile.columns; channel += kLanes) {
+      Vector sums[kPixels];
+      SATEEN_UNROLL for (Vector& sum : sums) sum = hn::Zero(d);
+      const float* b =
+          tile.b.from(channel / kPanelColumns).first.floats() + channel % kPanelColumns;
+      for (std::int64_t r = 0, y = top; r < height.taps; ++r, y += height.dilation) {
+        Vector weights[kTaps];
+        SATEEN_UNROLL for (Vector& weight : weights) {
+          weight = hn::Load(d, b);
+          b += b_stride;
+        }
+        const std::uint64_t present = y >= 0 && y < window.rows.size() ? window.columns.size() : 0;
+        std::int64_t at = y * window.row_stride + left * window.pixel_stride + channel;
+        SATEEN_UNROLL for (int x = 0; x < kReach; ++x, at += window.pixel_stride) {
+          const Vector a = !kPadded || static_cast<std::uint64_t>(left + x) < present
+                               ? hn::LoadU(d, window.data + at)
+                               : hn::Zero(d);
+          SATEEN_UNROLL for (int s = 0; s < kTaps; ++s) {
+            const int pixel = (x - s) / kStride;
+            if (x < s || (x - s) % kStride != 0 || pixel >= kPixels) continue;
+            sums[pixel] = hn::MulAdd(a, weights[s], sums[pixel]);
+          }
+        }
+      }
+      store(tile, channel, sums);
+    }
+  }
+
+  static HWY_INLINE void store(const TileProduct& tile, int channel, Vector (&sums)[kPixels]) {
+    const int pixels = tile.rows;
+    Rows out = tile.sums;
+    if (const Finish* finish = tile.finish) {
+      for (int i = 0; i < finish->count; ++i) {
+        const Rows addend = finish->addends[i];
+        SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+          if (pixel >= pixels) break;
+          sums[pixel] += hn::LoadU(Floats(), addend.data + pixel * addend.stride + channel);
+        }
+      }
+      if (finish->relu) {
+        SATEEN_UNROLL for (Vector& sum : sums) sum = operations::relu(sum);
+      }
+      out = finish->out;
+    }
+    SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+      if (pixel >= pixels) break;
+      hn::StoreU(sums[pixel], Floats(), out.data + pixel * out.stride + channel);
+    }
+  }
+};
+
+/// Strips of 7 divide the maps that are halved from 224 pixels, and strips of 8 most others.
+template <int kTaps, int kStride>
+inline constexpr std::array kSlidingLoops = {&SlidingProducts<kTaps, kStride, 7>::run,
+                                             &SlidingProducts<kTaps, kStride, 8>::run};
+
+inline void multiply_depthwise(const TileProduct& tile, const DepthwiseStrip& first) {
   static constexpr std::array kByShape =
       depthwise_loops(std::make_integer_sequence<int, kTileRows * kPanelVectors>());
-  for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
-    kByShape[shape_of(tile, panel)](tile, strip, panel);
+  static constexpr std::array kByFilter = {kSlidingLoops<3, 1>, kSlidingLoops<3, 2>,
+                                           kSlidingLoops<5, 1>, kSlidingLoops<5, 2>,
+                                           kSlidingLoops<7, 1>, kSlidingLoops<7, 2>};
+  const ConvAxis& width = first.conv.width;
+  const bool sliding = slides(first.conv);
+  const int most = !sliding ? kTileRows : tile.rows % 7 == 0 && tile.rows % 8 != 0 ? 7 : 8;
+  TileProduct part = tile;
+  DepthwiseStrip strip = first;
+  Finish finish = tile.finish != nullptr ? *tile.finish : Finish{};
+  if (tile.finish != nullptr) part.finish = &finish;
+  for (int left = tile.rows; left > 0; left -= most, strip.x += most * width.stride) {
+    part.rows = HWY_MIN(left, most);
+    if (sliding) {
+      kByFilter[width.taps - 3 + width.stride - 1][part.rows / 8](part, strip);
+    } else {
+      for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {
+        kByShape[shape_of(part, panel)](part, strip, panel);
+      }
+    }
+    part.sums.data += part.rows * part.sums.stride;
+    finish.skip(part.rows);
   }
 }
 

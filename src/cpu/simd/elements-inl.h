@@ -14,7 +14,7 @@
 #include "sateen/tensor.h"
 
 // Arrays of vectors stay in registers only if the loops over them are unrolled first.
-#define SATEEN_UNROLL _Pragma("GCC unroll 9")
+#define SATEEN_UNROLL _Pragma("GCC unroll 21")
 
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {

@@ -84,6 +84,10 @@ struct Finish {
   int count = 0;
   bool relu = false;
   Rows out;
+
+  void skip(int rows) {
+    for (Rows* each : {&out, addends.data(), &addends[1]}) each->data += rows * each->stride;
+  }
 };
 
 /// sums = a @ b, or sums += a @ b, for one tile or several side by side.
@@ -100,7 +104,7 @@ struct TileProduct {
   Prefetch prefetch;
   /// If not 0, each read of b also requests what lies this many bytes on, in place of `prefetch`.
   int lead = 0;
-  /// If not null, the sums go through it and are not stored. Only outer products take one.
+  /// If not null, the sums go through it and are not stored. Inner products take none.
   const Finish* finish = nullptr;
 };
 
@@ -270,7 +274,8 @@ struct Kernels {
   void (*multiply_stacked)(const StackedProduct&);
   void (*multiply_indexed)(const IndexedProduct&);
   void (*multiply_shuffled)(const ShuffledProduct&);
-  /// The product's rows are pixels, its columns are channels, and its b has a row for each tap.
+  /// The product has any number of rows, which are pixels. Its columns are channels, and its b has
+  /// a row for each tap.
   void (*multiply_depthwise)(const TileProduct&, const DepthwiseStrip& a);
   void (*multiply_row)(const RowProduct&);
   /// By stage, and then by size from the least.

@@ -48,18 +48,35 @@ HWY_INLINE Vector scale(Vector x, hn::Vec<Words> n) {
   return from_bits(bits_of(x) + hn::ShiftLeft<23>(n));
 }
 
+/// A multiple of e^x on [-0.35, 0.35]: minimax, relative error 2e-9.
+template <int kTimes>
+HWY_INLINE Vector reduced_exp(Vector x) {
+  constexpr float k = kTimes;
+  return polynomial(x, k, k, k * 0.49999994f, k * 0.166664213f, k * 0.0416680574f,
+                    k * 0.00837495923f, k * 0.0013842734f);
+}
+
 HWY_INLINE Vector exp(Vector x) {
   // Beyond these the result has rounded to zero or to infinity.
   x = clamp(x, -105.0f, 89.0f);
   const Vector rounded = hn::MulAdd(x, splat(kLog2E), splat(kRounder));
   const Vector n = rounded - splat(kRounder);
   const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
-  // Minimax on [-0.35, 0.35], relative error 2e-9.
-  const Vector y = polynomial(r, 1.0f, 1.0f, 0.49999994f, 0.166664213f, 0.0416680574f,
-                              0.00837495923f, 0.0013842734f);
+  const Vector y = reduced_exp<1>(r);
   // 2^n in two factors, so that the last product overflows or underflows as the true value does.
   const auto half = hn::ShiftRight<1>(bits_of(rounded));
   return y * scale(splat(1.0f), half) * scale(splat(1.0f), bits_of(rounded) - half);
+}
+
+/// 1 + e^x, in fewer steps than `exp`: the sum hides any underflow. For NaN it may be anything.
+HWY_INLINE Vector one_plus_exp(Vector x) {
+  x = hn::Min(hn::Max(x, splat(-80.0f)), splat(89.0f));
+  // The low bits are the exponent field of 2^(n - 1), which is finite; the polynomial is doubled.
+  const Vector rounder = splat(kRounder + 126);
+  const Vector rounded = hn::MulAdd(x, splat(kLog2E), rounder);
+  const Vector n = rounded - rounder;
+  const Vector r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+  return hn::MulAdd(reduced_exp<2>(r), from_bits(hn::ShiftLeft<23>(bits_of(rounded))), splat(1.0f));
 }
 
 /// 2^x on [-0.5, 0.5]: minimax, relative error 9e-8.

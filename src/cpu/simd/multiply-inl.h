@@ -264,10 +264,8 @@ inline void multiply_tall(const TileProduct& tile) {
     // The last two strips are even, because one row alone would wait for its own sums.
     strip.rows = left > kTileRows && left < 2 * kTileRows ? left / 2 : HWY_MIN(left, kTileRows);
     multiply_panels(strip, prefetch);
-    for (Rows* rows :
-         {&strip.a, &strip.sums, &finish.out, finish.addends.data(), &finish.addends[1]}) {
-      rows->data += strip.rows * rows->stride;
-    }
+    for (Rows* rows : {&strip.a, &strip.sums}) rows->data += strip.rows * rows->stride;
+    finish.skip(strip.rows);
   }
 }
 

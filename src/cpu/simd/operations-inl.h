@@ -96,15 +96,17 @@ HWY_INLINE Vector relu(Vector x) { return hn::IfThenZeroElse(x < splat(0.0f), x)
 HWY_INLINE Vector leaky_relu(Vector x, Vector slope) {
   return hn::IfThenElse(x > splat(0.0f), x, x * slope);
 }
-HWY_INLINE Vector sigmoid(Vector x) { return splat(1.0f) / (splat(1.0f) + exp(hn::Neg(x))); }
-HWY_INLINE Vector silu(Vector x) { return x / (splat(1.0f) + exp(hn::Neg(x))); }
+HWY_INLINE Vector sigmoid(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, splat(1.0f) / math::one_plus_exp(hn::Neg(x)));
+}
+HWY_INLINE Vector silu(Vector x) { return x / math::one_plus_exp(hn::Neg(x)); }
 HWY_INLINE Vector hardswish(Vector x) {
   return x * (math::clamp(x + splat(3.0f), 0.0f, 6.0f) * splat(1.0f / 6));
 }
 HWY_INLINE Vector gelu(Vector x) { return x * math::normal_cdf(x); }
 HWY_INLINE Vector gelu_tanh(Vector x) {
   // (1 + tanh u) / 2 = 1 / (1 + exp(-2u)), for u = sqrt(2 / pi) (x + 0.044715 x^3).
-  return x / (splat(1.0f) + exp(x * math::polynomial(x * x, -1.59576912f, -0.0713548163f)));
+  return x / math::one_plus_exp(x * math::polynomial(x * x, -1.59576912f, -0.0713548163f));
 }
 
 HWY_INLINE Vector expm1(Vector x) {

@@ -27,6 +27,28 @@ def test_layers_with_few_channels(device, kind, dtype):
         layer.check(config)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("taps", [1, 3, 5, 7])
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (144, 144)])
+def test_activations_after_sums_that_are_finished_in_registers(channels, groups, taps, stride):
+    w, bias = torch.randn(144, channels // groups, taps, taps) / taps, torch.randn(144)
+    settings = {"stride": stride, "padding": taps // 2, "groups": groups}
+    for width, ours, theirs in (
+        (3, st.relu, F.relu),
+        (14, st.silu, F.silu),
+        (37, lambda y: st.minimum(st.relu(y), 1.5) * 2, lambda y: y.clamp(0, 1.5) * 2),
+        (70, lambda y: y * st.sigmoid(y), F.silu),
+    ):
+        x = last(torch.randn(2, channels, 9, width))
+        sums = F.conv2d(x, w, bias, **settings)
+        out = last(torch.randn_like(sums))
+        expected = theirs(sums + out)
+        st.conv2d(
+            x, st.pack(w), bias, epilogue=lambda y, f=ours, r=out: f(y + r), out=out, **settings
+        )
+        torch.testing.assert_close(out, expected, rtol=1e-4, atol=1e-4)
+
+
 @two_types
 @each_kind
 def test_a_residual_and_relu_in_place(device, kind, dtype):
