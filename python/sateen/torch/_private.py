@@ -26,6 +26,7 @@ try:
     from torch._export.utils import _special_op_to_preserve_cia
     from torch._guards import TracingContext
     from torch._ops import OpOverload
+    from torch._subclasses.fake_tensor import unset_fake_temporarily as real_tensors
     from torch.autograd import forward_ad
     from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
     from torch.export.exported_program import _override_composite_implicit_decomp
@@ -49,7 +50,7 @@ except (ImportError, AttributeError) as missing:
         f"needs ({missing}); it is tested with 2.11"
     ) from missing
 
-__all__ = ["mark_dynamic", "register_backend"]
+__all__ = ["mark_dynamic", "real_tensors", "register_backend"]
 
 Path = tuple[str | int, ...]
 

@@ -37,6 +37,21 @@ def test_an_operator_that_the_engine_lacks_is_named_and_timed(device):
     assert timed.share == 1
 
 
+def with_numbers(m, x):
+    mask = x.new_zeros(6, 8)
+    mask[:2], mask[3, 1:] = 0.1, -torch.inf
+    y = m.fc(x) / (torch.tensor(8.0) * 2).sqrt() + mask
+    y[y > 0.1] = 1
+    return m.fc(y.exp())
+
+
+def test_numbers_that_tracing_keeps_on_the_cpu_cut_no_graph(device):
+    model = Net(with_numbers, fc=nn.Linear(8, 8)).to(device)
+    fast = optimize(model, (x := torch.randn(2, 6, 8, device=device),))
+    assert_close(fast(x), model(x))
+    assert [step.name for step in report(fast).steps if step.reason] == []
+
+
 def test_an_index_outside_a_table_raises_what_pytorch_raises():
     model = nn.Sequential(nn.Embedding(9, 16), nn.Linear(16, 4)).eval()
     fast = optimize(model, (tokens := torch.arange(9),))

@@ -16,6 +16,7 @@ from sateen.torch._importer.converters import converter_for
 from sateen.torch._optimize import inspection
 from sateen.torch._optimize.layers import ATTENTION, is_product, weight_of
 from sateen.torch._optimize.log import CallLog, GraphUse
+from sateen.torch._optimize.numbers import inline_numbers
 from sateen.torch._optimize.partition import Part, Partition
 from sateen.torch._optimize.segment import Segment
 
@@ -141,6 +142,7 @@ class Backend:
         leads = private.compiled_function_name().startswith(FIRST_FRAME)
 
         def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:
+            inline_numbers(aten)
             graph = CompiledGraph(aten, self, settings, leads)
             self._segments.update(graph.segments)
             return lambda inputs: graph.run(inputs)
