@@ -34,10 +34,10 @@ StoredWeight::StoredWeight(std::string name, DType dtype, const Dims& shape, InF
       place_(std::move(place)),
       checksum_(checksum) {}
 
-StoredWeight::StoredWeight(Borrowed borrowed, std::optional<Pattern> pattern)
+StoredWeight::StoredWeight(const Borrowed& borrowed, std::optional<Pattern> pattern)
     : array_{borrowed.view.dtype, borrowed.view.shape, {}},
       pattern_(pattern),
-      borrowed_(std::move(borrowed)),
+      borrowed_(borrowed),
       verified_(true) {
   if (borrowed_->live && shape().product() > 0 && address_in_place() == nullptr) {
     reject("a live weight must be aligned, and have no gaps");

@@ -36,7 +36,7 @@ class StoredWeight {
                const std::shared_ptr<OpenFile>& spill);
   StoredWeight(std::string name, DType dtype, const Dims& shape, InFile place, Checksum checksum);
   /// Throws ValueError if it is live and cannot be read in place.
-  StoredWeight(Borrowed borrowed, std::optional<Pattern> pattern);
+  StoredWeight(const Borrowed& borrowed, std::optional<Pattern> pattern);
 
   /// Throws ValueError if the file no longer holds it. The result must not be written to.
   [[nodiscard]] Array read() const;

@@ -48,7 +48,7 @@ inline constexpr std::string_view kSmallModel = R"({
   "updates": [{"name": "cache", "value": 27}]})";
 
 inline detail::graph::Array normal_array(std::mt19937& random, const Dims& shape) {
-  const auto array = detail::graph::Array::empty(DType::float32, shape);
+  auto array = detail::graph::Array::empty(DType::float32, shape);
   std::normal_distribution<float> normal(0, 0.3F);
   std::generate_n(static_cast<float*>(array.storage.get()), shape.product(),
                   [&] { return normal(random); });
