@@ -13,6 +13,7 @@ from sateen.torch._importer.examples import Example
 from sateen.torch._importer.tracing import trace
 from sateen.torch._importer.translation import translate
 from sateen.torch._optimize import OptimizedModel
+from sateen.torch._progress import progress_bar
 
 
 def build(
@@ -51,12 +52,7 @@ def build(
 
 
 def _tune(engine: Engine, inputs: Sequence[torch.Tensor]) -> None:
-    try:
-        from tqdm.auto import tqdm
-    except ImportError:
-        raise ImportError("build: tune=True needs tqdm; install sateen[models]") from None
-
-    with tqdm(desc="tuning", unit="step") as bar:
+    with progress_bar("build: tune=True", desc="tuning", unit="step") as bar:
 
         def advance(done: int, total: int) -> None:
             bar.total = total
