@@ -3,6 +3,7 @@
 from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
 from sateen.torch._importer import build
 from sateen.torch._optimize import optimize, report
+from sateen.torch._pruning.recover import Recovery, recover
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saving import restore_sparsity
 from sateen.torch._pruning.sparsify import sparsify
@@ -13,9 +14,11 @@ __all__ = [
     "LayerReport",
     "PrunedLayer",
     "PruningReport",
+    "Recovery",
     "Report",
     "build",
     "optimize",
+    "recover",
     "report",
     "restore_sparsity",
     "sparsify",

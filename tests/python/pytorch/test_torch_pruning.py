@@ -8,7 +8,9 @@ import pytest
 import torch
 import transformers
 from torch import nn
+from torch.nn.utils import prune
 from torch.testing import assert_close
+from torch.testing._internal.two_tensor import TwoTensor
 
 import sateen as st
 from sateen.torch import sparsify
@@ -190,3 +192,24 @@ def test_failure_part_way_leaves_nothing_behind(bias, progress, error):
     assert_close(model.state_dict(), before, rtol=0, atol=0, equal_nan=True)
     assert all(each.training and not each._forward_pre_hooks for each in model.modules())
     assert threading.active_count() == threads
+
+
+def test_too_few_tokens_are_warned_of_with_the_number_needed():
+    with pytest.warns(UserWarning, match="'0' saw 1 tokens, and needs at least 16, better 64"):
+        sparsify(mlp(16, 8), "2:4", calibration=[torch.randn(1, 16)])
+
+
+def test_a_layer_under_pytorchs_own_pruning_is_refused_with_the_remedy():
+    model = mlp(16, 8)
+    prune.l1_unstructured(model[0], "weight", 0.3)
+    with pytest.raises(ValueError, match=r"remove\(layer, 'weight'\)"):
+        sparsify(model, "2:4")
+    prune.remove(model[0], "weight")
+    assert patterns(sparsify(model, "2:4")) == {"0": "2:4"}
+
+
+def test_a_weight_that_is_a_tensor_subclass_is_refused():
+    model = mlp(16, 8)
+    model[0].weight = nn.Parameter(TwoTensor(torch.ones(8, 16), torch.ones(8, 16)))
+    with pytest.raises(ValueError, match="held as TwoTensor"):
+        sparsify(model, "2:4")

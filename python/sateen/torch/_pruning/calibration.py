@@ -9,21 +9,21 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
-Batch = torch.Tensor | tuple[Any, ...] | list[Any] | Mapping[str, Any]
+from sateen.torch._pruning.batches import Batch, call, evaluating, tokens_of
 
 
 def visit_layers(
     model: torch.nn.Module,
     layers: Iterable[torch.nn.Module],
     batches: Sequence[Batch],
-    visit: Callable[[torch.nn.Module, torch.Tensor], None],
+    visit: Callable[[torch.nn.Module, torch.Tensor, int], None],
 ) -> None:
-    """Calls `visit(layer, XᵀX / tokens)` just before each layer first runs on any token."""
+    """Calls `visit(layer, XᵀX / tokens, tokens)` just before each layer first runs on any token."""
     pending = set(layers)
     passes = [_Pass(model, batch) for batch in batches]
 
@@ -34,9 +34,7 @@ def visit_layers(
             current.wait_at(layer, x)
 
     with contextlib.ExitStack() as cleanup:
-        for module in model.modules():
-            cleanup.callback(setattr, module, "training", module.training)
-        model.eval()
+        cleanup.enter_context(evaluating(model))
         for layer in pending:
             cleanup.enter_context(layer.register_forward_pre_hook(stop, with_kwargs=True))
         for each in passes:
@@ -53,16 +51,16 @@ def visit_layers(
             following = min(waiting, key=lambda each: each.stops).layer
             assert following is not None
             ready = [each for each in waiting if each.layer is following]
-            visit(following, _hessian([each.tokens() for each in ready]))
+            visit(following, *_hessian([each.tokens() for each in ready]))
             pending.remove(following)
 
 
-def _hessian(inputs: list[torch.Tensor]) -> torch.Tensor:
+def _hessian(inputs: list[torch.Tensor]) -> tuple[torch.Tensor, int]:
     width, count = inputs[0].shape[1], sum(map(len, inputs))
     hessian = inputs[0].new_zeros((width, width), dtype=torch.float32)
     for x in map(torch.Tensor.float, inputs):
         hessian.addmm_(x.T, x, alpha=1 / max(count, 1))
-    return hessian
+    return hessian, count
 
 
 class _Cancelled(BaseException):
@@ -105,10 +103,7 @@ class _Pass(threading.Thread):
 
     def tokens(self) -> torch.Tensor:
         """The input of `layer` as a matrix, without padding."""
-        mask = self._batch.get("attention_mask") if isinstance(self._batch, Mapping) else None
-        if isinstance(mask, torch.Tensor) and mask.shape == self._x.shape[:-1]:
-            return self._x[mask.to(self._x.device, torch.bool)]
-        return self._x.reshape(-1, self._x.shape[-1])
+        return tokens_of(self._x, self._batch)
 
     def wait_at(self, layer: torch.nn.Module, x: torch.Tensor) -> None:
         self.layer, self._x = layer, x.detach()
@@ -121,12 +116,7 @@ class _Pass(threading.Thread):
     def run(self) -> None:
         try:
             with torch.no_grad(), self._stream or contextlib.nullcontext():
-                if isinstance(self._batch, Mapping):
-                    self._model(**self._batch)
-                elif isinstance(self._batch, torch.Tensor):
-                    self._model(self._batch)
-                else:
-                    self._model(*self._batch)
+                call(self._model, self._batch)
         except _Cancelled:
             pass
         except BaseException as error:

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 import torch
 
@@ -91,8 +92,12 @@ def _obstacles(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> di
     )
     obstacles = dict.fromkeys(_heads(model, layers), _HEAD)
     for name, layer in layers.items():
-        weight = layer.weight
-        if not isinstance(weight, torch.nn.Parameter):
+        weight: Any = layer.weight
+        if hasattr(layer, "weight_mask"):
+            obstacles[name] = "masked by torch.nn.utils.prune, until its remove(layer, 'weight')"
+        elif type(weight).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            obstacles[name] = f"held as {type(weight).__name__}, not as plain floats"
+        elif not isinstance(weight, torch.nn.Parameter):
             obstacles[name] = "computed from other parameters"
         elif owners[id(weight)] > 1:
             obstacles[name] = "tied to another module's weight"

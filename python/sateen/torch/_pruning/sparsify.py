@@ -11,7 +11,8 @@ import torch
 import sateen as st
 from sateen.torch._masks import hold, mask_of
 from sateen.torch._optimize import OptimizedModel
-from sateen.torch._pruning.calibration import Batch, visit_layers
+from sateen.torch._pruning.batches import Batch, check_collection, checked
+from sateen.torch._pruning.calibration import visit_layers
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saliency import prune_by_saliency, relative_error
 from sateen.torch._pruning.saving import record_patterns
@@ -66,6 +67,7 @@ def sparsify(
             if batches is not None:
                 visit_layers(model, pruning.pending, batches, pruning.prune)
                 _warn_of_unreached(list(pruning.pending.values()))
+                _warn_of_few_tokens(pruning.coverage)
             for layer in list(pruning.pending):
                 pruning.prune(layer, None)
     except BaseException:
@@ -89,14 +91,18 @@ class _Pruning:
     ) -> None:
         self.pending = {model.get_submodule(name): name for name in patterns}
         self.results: list[PrunedLayer] = []
+        self.coverage: list[tuple[float, str, int, int]] = []
+        """Of each calibrated layer: its tokens for each input, its name, tokens and inputs."""
         self._patterns = patterns
         self._damping = damping
         self._progress = progress
         self._originals: dict[torch.nn.Module, torch.Tensor] = {}
         self._masks: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
 
-    def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None) -> None:
+    def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None, tokens: int = 0) -> None:
         name = self.pending.pop(layer)
+        if hessian is not None:
+            self.coverage.append((tokens / len(hessian), name, tokens, len(hessian)))
         pattern, weight = self._patterns[name], weight_of(layer)
         dense = self._originals[layer] = weight.to("cpu", copy=True)
         _require_finite(dense, f"the weight of '{name}'", "mend the model first")
@@ -131,20 +137,10 @@ def _write(layer: torch.nn.Module, values: torch.Tensor) -> None:
 
 
 def _batches(calibration: Iterable[Batch]) -> list[Batch]:
-    if isinstance(calibration, torch.Tensor | Mapping | str):
-        raise TypeError(
-            f"sparsify: calibration is a {type(calibration).__name__}; pass a list of batches, "
-            "such as [batch]"
-        )
-    batches = list(calibration)
+    check_collection(calibration, "sparsify: calibration")
+    batches = [checked(each, "sparsify: a calibration batch") for each in calibration]
     if not batches:
         raise ValueError("sparsify: calibration is empty; pass None to prune by magnitude")
-    for batch in batches:
-        if not isinstance(batch, torch.Tensor | tuple | list | Mapping):
-            raise TypeError(
-                f"sparsify: a calibration batch is a {type(batch).__name__}; it must be a tensor, "
-                "a tuple of arguments or a dict of keywords"
-            )
     return batches
 
 
@@ -158,5 +154,16 @@ def _warn_of_unreached(names: list[str]) -> None:
         warnings.warn(
             f"sparsify: the calibration data never called {len(names)} of the layers, such as "
             f"'{names[0]}', so they are pruned by magnitude; map them to None to leave them alone",
+            stacklevel=3,
+        )
+
+
+def _warn_of_few_tokens(coverage: list[tuple[float, str, int, int]]) -> None:
+    """Fewer tokens than inputs cannot tell the inputs apart."""
+    if scant := [each for each in coverage if each[0] < 1]:
+        _, name, tokens, inputs = min(scant)
+        warnings.warn(
+            f"sparsify: the calibration data is too little for {len(scant)} of the layers: "
+            f"'{name}' saw {tokens} tokens, and needs at least {inputs}, better {4 * inputs}",
             stacklevel=3,
         )

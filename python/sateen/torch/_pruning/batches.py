@@ -1,0 +1,50 @@
+"""Runs a model on the user's batches of inputs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+Batch = torch.Tensor | tuple[Any, ...] | list[Any] | Mapping[str, Any]
+
+
+def check_collection(batches: object, name: str) -> None:
+    if isinstance(batches, torch.Tensor | Mapping | str):
+        raise TypeError(
+            f"{name} is a {type(batches).__name__}; pass a list of batches, such as [batch]"
+        )
+
+
+def checked(batch: object, name: str) -> Batch:
+    if not isinstance(batch, torch.Tensor | tuple | list | Mapping):
+        raise TypeError(
+            f"{name} is a {type(batch).__name__}; it must be a tensor, a tuple of arguments or a "
+            "dict of keywords"
+        )
+    return batch
+
+
+@contextlib.contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        for module in model.modules():
+            undo.callback(setattr, module, "training", module.training)
+        model.eval()
+        yield
+
+
+def call(model: torch.nn.Module, batch: Batch) -> Any:
+    if isinstance(batch, Mapping):
+        return model(**batch)
+    return model(batch) if isinstance(batch, torch.Tensor) else model(*batch)
+
+
+def tokens_of(x: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """An activation as a matrix, without the batch's padding."""
+    mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+    if isinstance(mask, torch.Tensor) and mask.shape == x.shape[:-1]:
+        return x[mask.to(x.device, torch.bool)]
+    return x.reshape(-1, x.shape[-1] if x.ndim else 1)
