@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import pickle
 import threading
 
 import pytest
@@ -13,7 +14,7 @@ from torch.testing import assert_close
 from torch.testing._internal.two_tensor import TwoTensor
 
 import sateen as st
-from sateen.torch import sparsify
+from sateen.torch import PruningReport, sparsify
 from sateen.torch._pruning.saliency import _choose, prune_by_saliency
 from sateen.torch._pruning.selection import block_shape
 
@@ -213,3 +214,7 @@ def test_a_weight_that_is_a_tensor_subclass_is_refused():
     model[0].weight = nn.Parameter(TwoTensor(torch.ones(8, 16), torch.ones(8, 16)))
     with pytest.raises(ValueError, match="held as TwoTensor"):
         sparsify(model, "2:4")
+
+
+def test_pickles_find_the_report_by_its_released_name():
+    assert pickle.loads(b"csateen.torch._pruning_report\nPruningReport\n.") is PruningReport

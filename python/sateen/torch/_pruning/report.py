@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 from sateen.torch._report import align
+
+# Stored pickles may name the module so.
+sys.modules["sateen.torch._pruning_report"] = sys.modules[__name__]
 
 
 @dataclass(frozen=True)
