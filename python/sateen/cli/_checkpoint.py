@@ -52,7 +52,11 @@ class Checkpoint:
         return "bfloat16" if self.config.dtype == torch.bfloat16 else "float16"
 
     def load(self, dtype: torch.dtype) -> torch.nn.Module:
-        return self._load(getattr(transformers, self.task.loader), self.config, dtype)
+        model = self._load(getattr(transformers, self.task.loader), self.config, dtype)
+        # Mapped from their file, they could change unseen, and would not be packed.
+        for tensor in (*model.parameters(), *model.buffers()):
+            tensor.data = tensor.data.clone()
+        return model
 
     def load_whole(self) -> Any:
         """The model as it was saved, with any head and its own settings, fit to be saved again."""

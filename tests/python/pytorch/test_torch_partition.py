@@ -118,6 +118,16 @@ def test_a_parameter_may_be_swapped(device):
     assert_close(fast(x), model(x))
 
 
+def test_large_weights_at_odd_addresses_are_followed_with_a_warning():
+    model, x = nn.Linear(1024, 1100).eval(), torch.randn(3, 1024)
+    odd = torch.frombuffer(bytearray(model.weight.nbytes + 2), dtype=torch.float32, offset=2)
+    model.weight.data = odd.view(1100, 1024).copy_(model.weight)
+    with pytest.warns(UserWarning, match="not aligned"):
+        fast = optimize(model, (x,))
+    odd[5] = 3
+    assert_close(fast(x), model(x))
+
+
 def test_an_unknown_algorithm_is_refused():
     with pytest.raises(ValueError, match="conv_algorithm is 'fft'"):
         optimize(nn.Linear(2, 2).eval(), (torch.ones(2),), conv_algorithm="fft")

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from itertools import compress
@@ -25,6 +26,7 @@ from sateen.torch._optimize.refusals import is_dense, memory_order
 from sateen.torch._optimize.snapshot import Snapshot, snapshots_work
 
 _GPU_ALIGNMENT = 16
+_MANY_BYTES = 1 << 22
 # A buffer that has changed so often is taken to be state, and is no longer folded or packed.
 _RESTLESS = 2
 
@@ -100,6 +102,12 @@ class Weights:
         self.copies = [(at, x.copy) for at, x in enumerate(self.lent) if x.copy is not None]
         if any(at in written for at, _ in self.copies):
             raise UnsupportedError("it writes to a buffer that has gaps or is not aligned")
+        if sum(copy.nbytes for _, copy in self.copies) > _MANY_BYTES:
+            warnings.warn(
+                "Sateen copies this model's weights in every call, since they are not aligned in "
+                "their file or have gaps; optimise a copy.deepcopy(model), which is much faster",
+                stacklevel=1,
+            )
 
     def are_current(self, tensors: list[torch.Tensor], capturing: bool) -> bool:
         """While a stream is being captured, a doubt cannot be settled."""
