@@ -44,7 +44,6 @@ void bind_tuning(nb::module_& module) {
       .def_prop_ro("fault", [](const Summary& self) { return to_bytes(self.fault); });
 
   module.def("tuning_store", &detail::store::summary, Unlocked());
-  module.def("is_tuning", [] { return detail::tuning_state().serial != 0; });
   module.def("set_warning_handler", [](nb::callable handler) {
     python_handler = handler.release();
     set_warning_handler(warn_in_python);

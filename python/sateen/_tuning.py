@@ -10,8 +10,6 @@ from sateen import _core
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
-is_tuning = _core.is_tuning  # whether this thread is in a `tuning` block
-
 
 @contextlib.contextmanager
 def tuning() -> Iterator[None]:

@@ -14,7 +14,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import sateen as st
-from sateen.torch._pruning.selection import block_shape, is_transposed
+from sateen.torch._pruning.selection import is_transposed
 
 # By the id of the weight: neither an optimiser nor a traced graph knows a weight's module.
 _HELD: weakref.WeakValueDictionary[int, Sparsity] = weakref.WeakValueDictionary()
@@ -87,7 +87,6 @@ class Sparsity(torch.nn.Module):
 
     def _set_pattern(self, pattern: str, device: torch.device) -> None:
         self.name = pattern
-        self.gathers = block_shape(pattern)[1] > 4
         numbers = [int(each) for each in pattern.split(":")]
         self.register_buffer("pattern", torch.tensor(numbers, device=device))
 

@@ -14,6 +14,8 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 
+from sateen._arrays.torch_adapter import ADAPTER
+
 try:
     from torch import _dynamo, _lazy_clone, _meta_registrations
     from torch._C import _storage_Use_Count
@@ -243,8 +245,7 @@ def lower(
         return run
 
     # A subclass expects the operators that it would get in eager mode.
-    tensors = (x for x in example_inputs if isinstance(x, torch.Tensor))
-    plain = all(type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ for x in tensors)
+    plain = all(ADAPTER.is_plain(type(x)) for x in example_inputs if isinstance(x, torch.Tensor))
     names = (name if "." in name else f"{name}.default" for name in whole if plain)
     kept = {
         operator.attrgetter(name)(torch.ops.aten): _special_op_to_preserve_cia for name in names

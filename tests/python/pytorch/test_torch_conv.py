@@ -11,24 +11,12 @@ from torch.testing import assert_close
 from torchvision.models.resnet import BasicBlock
 
 from sateen.torch import optimize, report
+from torch_engines import Model
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
 
 
 pytestmark = pytest.mark.usefixtures("inference")
-
-
-class Net(nn.Module):
-    """`body(self, x)`, with the given layers."""
-
-    def __init__(self, body, **layers):
-        super().__init__()
-        self.body = body
-        for name, layer in layers.items():
-            self.add_module(name, layer)
-
-    def forward(self, x):
-        return self.body(self, x)
 
 
 def prepared(model, device, dtype=torch.float32):
@@ -126,7 +114,7 @@ def test_kinds(kind, keywords):
     def body(m, x):
         return F.silu(m.norm(m.conv(x))) * m.conv.bias.view(8, *[1] * axes)
 
-    model = Net(body, conv=conv, norm=NORMS[axes - 1](8, affine=axes == 2))
+    model = Model(body, conv=conv, norm=NORMS[axes - 1](8, affine=axes == 2))
     assert run(model, torch.randn(2, 4, *[9, 7][:axes])) == {"conv": "bias batch_norm silu mul"}
 
 
@@ -145,12 +133,12 @@ USES = {
 
 @pytest.mark.parametrize(("use", "fused"), USES.values(), ids=USES)
 def test_the_layout_cannot_be_seen(use, fused):
-    model = Net(lambda m, x: use(m, m.conv(x)), conv=nn.Conv2d(3, 8, 3), norm=nn.BatchNorm2d(8))
+    model = Model(lambda m, x: use(m, m.conv(x)), conv=nn.Conv2d(3, 8, 3), norm=nn.BatchNorm2d(8))
     assert run(model, torch.randn(2, 3, 8, 6)) == {"conv": fused}
 
 
 def test_results_that_share_memory_still_do():
-    model = Net(lambda m, x: (y := m.conv(x), y.view(2, -1), y.sum()), conv=nn.Conv2d(3, 8, 3))
+    model = Model(lambda m, x: (y := m.conv(x), y.view(2, -1), y.sum()), conv=nn.Conv2d(3, 8, 3))
     x = torch.randn(2, 3, 8, 6)
     whole, flat, _ = optimize(model.eval(), (x,))(x)
     whole.zero_()
@@ -162,7 +150,7 @@ def test_patches_come_out_token_major_with_no_copy(device):
         tokens = m.embed(x).flatten(2).transpose(1, 2).contiguous()
         return m.head(tokens)
 
-    model = Net(body, embed=nn.Conv2d(3, 32, 8, 8), head=nn.Linear(32, 8)).to(device).eval()
+    model = Model(body, embed=nn.Conv2d(3, 32, 8, 8), head=nn.Linear(32, 8)).to(device).eval()
     x = torch.randn(2, 3, 32, 24, device=device)
     fast = optimize(model, (x,))
     assert_agrees(fast(x), model, x)

@@ -10,24 +10,15 @@ from torch import nn
 from torch.testing import assert_close
 
 from sateen.torch import optimize, report, sparsify
+from torch_engines import Model
 
 pytestmark = pytest.mark.usefixtures("inference")
 
 
-class Net(nn.Module):
-    def __init__(self, body, **layers):
-        super().__init__()
-        self.body = body
-        for name, layer in layers.items():
-            self.add_module(name, layer)
-        self.eval()
-
-    def forward(self, x):
-        return self.body(self, x)
-
-
 def test_an_operator_that_the_engine_lacks_is_named_and_timed(device):
-    model = Net(lambda m, x: m.b(m.a(x).sort()[0]), a=nn.Linear(8, 8), b=nn.Linear(8, 8)).to(device)
+    model = Model(lambda m, x: m.b(m.a(x).sort()[0]), a=nn.Linear(8, 8), b=nn.Linear(8, 8)).to(
+        device
+    )
     fast = optimize(model, (x := torch.randn(3, 8, device=device),))
     assert_close(fast(x), model(x))
     timed = report(fast, timed_on=(x,))
@@ -46,7 +37,7 @@ def with_numbers(m, x):
 
 
 def test_numbers_that_tracing_keeps_on_the_cpu_cut_no_graph(device):
-    model = Net(with_numbers, fc=nn.Linear(8, 8)).to(device)
+    model = Model(with_numbers, fc=nn.Linear(8, 8)).to(device)
     fast = optimize(model, (x := torch.randn(2, 6, 8, device=device),))
     assert_close(fast(x), model(x))
     assert [step.name for step in report(fast).steps if step.reason] == []
@@ -77,7 +68,7 @@ def test_roundings_that_the_model_asks_for(device):
     def body(m, x):
         return (m.fc(x).float() + 2**-10).bfloat16().float(), torch.where(m.fc(x) >= 0.7, x, -x)
 
-    model = Net(body, fc=nn.Linear(16, 16, bias=False)).to(device, torch.bfloat16)
+    model = Model(body, fc=nn.Linear(16, 16, bias=False)).to(device, torch.bfloat16)
     nn.init.eye_(model.fc.weight)
     x = torch.tensor([[1.0], [0.7]]).repeat(1, 16).to(device, torch.bfloat16)
     assert_close(optimize(model, (x,))(x), model(x), rtol=0, atol=0)
@@ -88,7 +79,7 @@ def test_roundings_that_the_model_asks_for(device):
     [(lambda y: y > 0, "auto"), (lambda y: y.sqrt(), "auto"), (lambda y: y, "gemm")],
 )
 def test_a_hole_in_a_mask_stays_exact(use, algorithm, device):
-    model = Net(lambda m, x: use(m.conv(x)), conv=nn.Conv2d(64, 64, 3, bias=False)).to(device)
+    model = Model(lambda m, x: use(m.conv(x)), conv=nn.Conv2d(64, 64, 3, bias=False)).to(device)
     nn.init.ones_(model.conv.weight)
     x = torch.rand(1, 64, 24, 24, device=device) + 1
     x[..., 5:18, 5:18] = 0

@@ -7,11 +7,11 @@ import sys
 from collections import Counter
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
 
 import torch
 
 import sateen as st
+from sateen._arrays.torch_adapter import ADAPTER
 from sateen.torch._importer.operands import type_name
 from sateen.torch._report import without_indices
 
@@ -92,10 +92,10 @@ def _obstacles(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> di
     )
     obstacles = dict.fromkeys(_heads(model, layers), _HEAD)
     for name, layer in layers.items():
-        weight: Any = layer.weight
+        weight = layer.weight
         if hasattr(layer, "weight_mask"):
             obstacles[name] = "masked by torch.nn.utils.prune, until its remove(layer, 'weight')"
-        elif type(weight).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        elif not ADAPTER.is_plain(type(weight)):
             obstacles[name] = f"held as {type(weight).__name__}, not as plain floats"
         elif not isinstance(weight, torch.nn.Parameter):
             obstacles[name] = "computed from other parameters"

@@ -67,7 +67,7 @@ def sparsify(
             if batches is not None:
                 visit_layers(model, pruning.pending, batches, pruning.prune)
                 _warn_of_unreached(list(pruning.pending.values()))
-                _warn_of_few_tokens(pruning.coverage)
+                _warn_of_few_tokens(pruning.scant)
             for layer in list(pruning.pending):
                 pruning.prune(layer, None)
     except BaseException:
@@ -91,8 +91,8 @@ class _Pruning:
     ) -> None:
         self.pending = {model.get_submodule(name): name for name in patterns}
         self.results: list[PrunedLayer] = []
-        self.coverage: list[tuple[float, str, int, int]] = []
-        """Of each calibrated layer: its tokens for each input, its name, tokens and inputs."""
+        self.scant: list[tuple[str, int, int]] = []
+        """The name, tokens and inputs of each layer that saw too few to tell its inputs apart."""
         self._patterns = patterns
         self._damping = damping
         self._progress = progress
@@ -101,8 +101,8 @@ class _Pruning:
 
     def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None, tokens: int = 0) -> None:
         name = self.pending.pop(layer)
-        if hessian is not None:
-            self.coverage.append((tokens / len(hessian), name, tokens, len(hessian)))
+        if hessian is not None and tokens < len(hessian):
+            self.scant.append((name, tokens, len(hessian)))
         pattern, weight = self._patterns[name], weight_of(layer)
         dense = self._originals[layer] = weight.to("cpu", copy=True)
         _require_finite(dense, f"the weight of '{name}'", "mend the model first")
@@ -158,10 +158,9 @@ def _warn_of_unreached(names: list[str]) -> None:
         )
 
 
-def _warn_of_few_tokens(coverage: list[tuple[float, str, int, int]]) -> None:
-    """Fewer tokens than inputs cannot tell the inputs apart."""
-    if scant := [each for each in coverage if each[0] < 1]:
-        _, name, tokens, inputs = min(scant)
+def _warn_of_few_tokens(scant: list[tuple[str, int, int]]) -> None:
+    if scant:
+        name, tokens, inputs = min(scant, key=lambda each: each[1] / each[2])
         warnings.warn(
             f"sparsify: the calibration data is too little for {len(scant)} of the layers: "
             f"'{name}' saw {tokens} tokens, and needs at least {inputs}, better {4 * inputs}",
