@@ -58,6 +58,7 @@ target_sources(sateen_objects PRIVATE
   runtime/meter.cpp
   runtime/streams.cpp
   runtime/tensor_map.cpp
+  sparse/recoding.cpp
   sparse/sparse_backend.cpp
   sparse/sparse_storage.cpp)
 target_link_libraries(sateen_objects PUBLIC ${CMAKE_DL_LIBS})

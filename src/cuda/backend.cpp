@@ -11,6 +11,7 @@
 #include "cuda/rowwise/candidates.h"
 #include "cuda/runtime/layout.h"
 #include "cuda/runtime/memory.h"
+#include "cuda/sparse/recoding.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -41,6 +42,7 @@ std::vector<Candidate> convolutions(const Gpu& device, const Product& problem) {
 std::vector<Candidate> candidates_for(const Gpu& device, const Product& problem) {
   if (problem.conv) return convolutions(device, problem);
   std::vector<Candidate> candidates = one_pass(device, problem);
+  std::ranges::move(recoded_candidates(device, problem), std::back_inserter(candidates));
   if (!(problem.a.sparse || problem.b.sparse) || fits_sparse_cores(problem)) return candidates;
   // The sparse tensor cores cannot serve chunks, which would need different gathers; a sparse
   // result from a sparse weight, whose sums are transposed; or sparse rows that do not fold.

@@ -10,6 +10,7 @@
 #include "cuda/product/reduction.h"
 #include "cuda/product/relayout.h"
 #include "cuda/product/source.h"
+#include "cuda/sparse/recoding.h"
 #include "cuda/sparse/sparse_backend.h"
 #include "support/compiles_cleanly.h"
 #include "support/problems.h"
@@ -113,6 +114,18 @@ TEST_F(KernelCompile, SparseWeights) {
   expect_clean(kHopper, problem, 5);
   problem.b.sparse = {{}, 512, 256};
   expect_clean(kHopper, problem, 4);
+}
+
+TEST_F(KernelCompile, Recoding) {
+  auto problem =
+      linear_problem(fake(DType::float16, {512, 256}), fake(DType::float16, {512, 256}), acc);
+  for (const auto& [m, count] : {std::pair{4, 0U}, {5, 2U}, {8, 1U}, {15, 2U}, {17, 0U}}) {
+    problem.b.sparse = {{64, m}, 512, 256};
+    const std::vector<Recoding> recodings = Recoding::all_for(kHopper, problem);
+    EXPECT_EQ(recodings.size(), count) << m;
+    for (const Recoding& recoding : recodings)
+      expect_clean(recoding.source(), kHopper.architecture);
+  }
 }
 
 TEST_F(KernelCompile, SparseResultsAndConversions) {

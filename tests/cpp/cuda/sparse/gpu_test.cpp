@@ -73,6 +73,16 @@ TEST_F(GpuSparse, PatternsThatAreAlsoTwoOfFour) {
   }
 }
 
+TEST_F(GpuSparse, PatternsThatAreRecoded) {
+  const Mirrored x(DType::bfloat16, {131, 728});
+  const Mirrored w(DType::bfloat16, {136, 728});
+  const Mirrored out(DType::bfloat16, {131, 136});
+  for (const char* pattern : {"64:2:5", "16:2:6", "32:2:7", "64:2:9", "256:2:12"}) {
+    SCOPED_TRACE(pattern);
+    check(x, Pruned(w, pattern), {&out});
+  }
+}
+
 TEST_F(GpuSparse, SmallBlocksWithManyTilesForEachBlock) {
   const Mirrored out(DType::float16, {9000, 520});
   check(Mirrored(DType::float16, {9000, 203}, {1, 9000}),
