@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -14,6 +15,7 @@
 namespace sateen::python {
 namespace {
 
+using detail::graph::Pruning;
 using detail::graph::Runtime;
 using detail::graph::StoredWeight;
 using ViewList = std::vector<const View*>;
@@ -84,13 +86,25 @@ nb::list describe_outputs(Model& self, const ViewList& inputs) {
                 });
 }
 
+/// A pattern, and whether the weight is transposed.
+using PrunedAs = std::pair<std::string, bool>;
+
+Pruning pruning_of(std::string_view name, const TensorView& weight, const PrunedAs& as) {
+  using Shape = Pruning::Shape;
+  return {detail::parse_pattern(name, as.first),
+          as.second ? Shape::transposed : (weight.rank() == 4 ? Shape::filter : Shape::matrix)};
+}
+
 /// Python keeps its memory alive.
 struct BorrowedWeight {
-  BorrowedWeight(const View& view, const nb::tuple& axes, bool live, const std::string& pattern)
-      : stored(std::make_shared<const StoredWeight>(
-            StoredWeight::Borrowed{view.tensor, to_dims(axes), live},
-            pattern.empty() ? std::nullopt
-                            : std::optional(detail::parse_pattern("optimize", pattern)))) {}
+  BorrowedWeight(const View& view, const nb::tuple& axes, bool live,
+                 const std::optional<PrunedAs>& as) {
+    const auto pruning =
+        as ? std::optional(pruning_of("optimize", view.tensor, *as)) : std::nullopt;
+    const StoredWeight::Borrowed borrowed{pruning ? pruning->as_matrix(view.tensor) : view.tensor,
+                                          to_dims(axes), live};
+    stored = std::make_shared<const StoredWeight>(borrowed, pruning);
+  }
 
   std::shared_ptr<const StoredWeight> stored;
 };
@@ -106,7 +120,8 @@ nb::object describe_run(const std::optional<Runtime::Run>& run) {
 
 void bind_graph_runtime(nb::module_& module) {
   nb::class_<BorrowedWeight>(module, "BorrowedWeight")
-      .def(nb::init<const View&, const nb::tuple&, bool, const std::string&>())
+      .def(nb::init<const View&, const nb::tuple&, bool, const std::optional<PrunedAs>&>(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("is_current", [](const BorrowedWeight& self) {
         return unlocked([&] { return self.stored->is_current(); });
       });
@@ -162,11 +177,14 @@ void bind_graph_runtime(nb::module_& module) {
 void bind_engine(nb::module_& module) {
   bind_graph_runtime(module);
   const auto make = [](std::string graph, const ViewTable& weights, std::uintptr_t stream,
-                       const std::map<std::string, std::string>& patterns, std::optional<int> gpu,
+                       const std::map<std::string, PrunedAs>& patterns, std::optional<int> gpu,
                        bool gemm) {
+    std::map<std::string, Pruning> pruned;
+    for (const auto& [name, as] : patterns)
+      pruned[name] = pruning_of(name, weights.at(name)->tensor, as);
     return unlocked([&] {
-      return Runtime::make(std::move(graph), tensors_of(weights), patterns,
-                           engine_options(gpu, gemm), as_stream(stream));
+      return Runtime::make(std::move(graph), tensors_of(weights), pruned, engine_options(gpu, gemm),
+                           as_stream(stream));
     });
   };
   const auto load = [](const nb::bytes& path, std::optional<int> gpu, bool gemm) {

@@ -248,7 +248,7 @@ class Engine:
         graph: str,
         weights: dict[str, View],
         stream: int,
-        patterns: dict[str, str],
+        patterns: dict[str, tuple[str, bool]],
         gpu: int | None,
         gemm: bool,
         /,
@@ -275,7 +275,7 @@ class Engine:
     ) -> None: ...
 
 class BorrowedWeight:
-    def __init__(self, view: View, axes: tuple[int, ...], live: bool, pattern: str, /) -> None: ...
+    def __init__(self, view: View, axes: tuple[int, ...], live: bool, pattern: tuple[str, bool] | None, /) -> None: ...
     def is_current(self) -> bool: ...
 
 # origins, operation, plan, gain, pattern, sparse

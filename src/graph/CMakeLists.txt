@@ -37,5 +37,6 @@ target_sources(sateen_objects PRIVATE
   schedule/map_writer.cpp
   schedule/schedule.cpp
   schedule/storage.cpp
+  schedule/weight_form.cpp
   shapes.cpp
   stored_weight.cpp)

@@ -57,9 +57,12 @@ std::vector<std::vector<Id>> Graph::users() const {
 std::optional<Pattern> Graph::pattern(Id weight) const {
   const auto own = [this](Id id) {
     const auto* leaf = nodes[id].as<op::Weight>();
-    return leaf != nullptr ? leaf->stored->pattern() : std::nullopt;
+    if (leaf == nullptr || !leaf->stored->pruning()) return std::optional<Pattern>();
+    return std::optional(leaf->stored->pruning()->pattern);
   };
   const Node& node = nodes[weight];
+  if (node.is<op::Reshape>() && node.shape == joined(input(weight).shape, {1, 1}))
+    return own(node.inputs[0]);
   if (!node.is<op::Concat>() || node.as<op::Concat>()->axis != 0) return own(weight);
   const std::optional<Pattern> first = own(node.inputs[0]);
   const auto stacks = [&](Id id) { return own(id) == first && nodes[id].shape[0] % first->v == 0; };

@@ -193,7 +193,7 @@ struct Graph {
   /// Each node's, once each and in order.
   [[nodiscard]] std::vector<std::vector<Id>> users() const;
 
-  /// The pattern of a weight, or of several that are stacked.
+  /// The pattern of a weight, of one as a 1x1 filter, or of several that are stacked.
   [[nodiscard]] std::optional<Pattern> pattern(Id weight) const;
 
   /// Only what these outputs and updates need, with the constants first.

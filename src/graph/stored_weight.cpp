@@ -3,6 +3,7 @@
 #include "core/backend.h"
 #include "graph/builder.h"
 #include "graph/schedule/evaluate.h"
+#include "graph/shapes.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -12,11 +13,24 @@ std::size_t hash_of(const Array& array) { return std::hash<std::string_view>()(a
 
 }  // namespace
 
-StoredWeight::StoredWeight(std::string name, Array array, std::optional<Pattern> pattern,
+Dims Pruning::shape_in_model(const Dims& matrix) const {
+  if (shape == Shape::transposed) return permuted(matrix, {1, 0});
+  return shape == Shape::filter ? joined(matrix, {1, 1}) : matrix;
+}
+
+TensorView Pruning::as_matrix(TensorView in_model) const {
+  if (shape == Shape::matrix) return in_model;
+  const Dims axes = shape == Shape::transposed ? Dims{1, 0} : Dims{0, 1};
+  in_model.shape = permuted(part(in_model.shape, 0, 2), axes);
+  in_model.strides = permuted(part(in_model.strides, 0, 2), axes);
+  return in_model;
+}
+
+StoredWeight::StoredWeight(std::string name, Array array, std::optional<Pruning> pruning,
                            const std::shared_ptr<OpenFile>& spill)
     : name_(std::move(name)),
       array_(std::move(array)),
-      pattern_(pattern),
+      pruning_(pruning),
       checksum_(checksum_of(array_.bytes())),
       verified_(true) {
   constexpr std::size_t kWorthSpilling = 1 << 16;
@@ -34,9 +48,9 @@ StoredWeight::StoredWeight(std::string name, DType dtype, const Dims& shape, InF
       place_(std::move(place)),
       checksum_(checksum) {}
 
-StoredWeight::StoredWeight(const Borrowed& borrowed, std::optional<Pattern> pattern)
+StoredWeight::StoredWeight(const Borrowed& borrowed, std::optional<Pruning> pruning)
     : array_{borrowed.view.dtype, borrowed.view.shape, {}},
-      pattern_(pattern),
+      pruning_(pruning),
       borrowed_(borrowed),
       verified_(true) {
   if (borrowed_->live && shape().product() > 0 && address_in_place() == nullptr) {

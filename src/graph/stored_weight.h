@@ -15,6 +15,18 @@
 
 namespace sateen::detail::graph {
 
+/// A pruned weight is stored as the [N, K] matrix that has the pattern.
+struct Pruning {
+  /// What the model has instead: that matrix, its transpose, or a filter of [N, K, 1, 1].
+  enum class Shape : std::uint8_t { matrix, transposed, filter };
+
+  Pattern pattern;
+  Shape shape = Shape::matrix;
+
+  [[nodiscard]] Dims shape_in_model(const Dims& matrix) const;
+  [[nodiscard]] TensorView as_matrix(TensorView in_model) const;
+};
+
 class StoredWeight {
  public:
   struct InFile {
@@ -25,18 +37,18 @@ class StoredWeight {
   struct Borrowed {
     /// It must outlive the weight and all that is made from it.
     TensorView view;
-    /// The model sees the view with its axes in this order.
+    /// The model sees the view with its axes in this order, unless it is pruned.
     Dims axes;
     /// Whether it may change at any time. It is then a state, which is read and written in place.
     bool live = false;
   };
 
   /// The elements move to the end of `spill` if they are many and it takes them.
-  StoredWeight(std::string name, Array array, std::optional<Pattern> pattern,
+  StoredWeight(std::string name, Array array, std::optional<Pruning> pruning,
                const std::shared_ptr<OpenFile>& spill);
   StoredWeight(std::string name, DType dtype, const Dims& shape, InFile place, Checksum checksum);
   /// Throws ValueError if it is live and cannot be read in place.
-  StoredWeight(const Borrowed& borrowed, std::optional<Pattern> pattern);
+  StoredWeight(const Borrowed& borrowed, std::optional<Pruning> pruning);
 
   /// Throws ValueError if the file no longer holds it. The result must not be written to.
   [[nodiscard]] Array read() const;
@@ -54,8 +66,7 @@ class StoredWeight {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] DType dtype() const { return array_.dtype; }
   [[nodiscard]] const Dims& shape() const { return array_.shape; }
-  /// That its zeros follow.
-  [[nodiscard]] const std::optional<Pattern>& pattern() const { return pattern_; }
+  [[nodiscard]] const std::optional<Pruning>& pruning() const { return pruning_; }
   [[nodiscard]] Checksum checksum() const { return checksum_; }
   /// Tells it from every other in the process.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
@@ -68,7 +79,7 @@ class StoredWeight {
   std::string name_;
   /// It has no storage if the elements are in a file.
   Array array_;
-  std::optional<Pattern> pattern_;
+  std::optional<Pruning> pruning_;
   InFile place_;
   Checksum checksum_ = {};
   std::optional<Borrowed> borrowed_;

@@ -26,8 +26,8 @@ class Description:
     aliases: dict[str, str] = field(default_factory=dict)
     unused: list[str] = field(default_factory=list)
     weights: dict[str, Array] = field(default_factory=dict)
-    patterns: dict[str, str] = field(default_factory=dict)
-    """Of the weights whose zeros follow one."""
+    patterns: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    """Of the weights whose zeros follow one, and whether it runs down their columns."""
     place: str = ""
     """Where the importer stands in the model. It names the nodes that are added."""
     _inputs: list[dict[str, Any]] = field(default_factory=list)

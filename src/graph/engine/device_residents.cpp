@@ -64,11 +64,12 @@ Resident DeviceResidents::upload(const Array& array) {
 Resident DeviceResidents::make(const Graph& graph, Id id, Form form) {
   const Node& node = graph[id];
   const Device device = executor_.device();
-  if (form == Form::sparse) {
-    const SparseTensor weight =
-        sparse::from_dense(evaluate(graph, id).view(), pattern_name(*graph.pattern(id)))
-            .to(device, {stream});
-    return {{}, 0, weight};
+  const auto matrix = [&] { return Dims{node.shape[0], node.elements() / node.shape[0]}; };
+  if (form == Form::sparse || form == Form::two_of_four) {
+    Array dense = evaluate(graph, id);
+    dense.shape = matrix();
+    const Pattern pattern = form == Form::sparse ? *graph.pattern(id) : Pattern{};
+    return {{}, 0, sparse::from_dense(dense.view(), pattern_name(pattern)).to(device, {stream})};
   }
   const StoredWeight* const borrowed = weight_in_place(node);
   if (form == Form::plain) {
@@ -77,9 +78,8 @@ Resident DeviceResidents::make(const Graph& graph, Id id, Form form) {
     return device == Device::cpu() ? Resident{array.storage, array.size_in_bytes()} : upload(array);
   }
   const std::shared_ptr<const Resident> plain = get(graph, id, Form::plain);
-  const Dims matrix = {node.shape[0], node.elements() / node.shape[0]};
   const TensorView view(plain->storage.get(), node.dtype,
-                        form == Form::matrix ? matrix : node.shape, device);
+                        form == Form::matrix ? matrix() : node.shape, device);
   if (const auto in_place = borrow(view)) return {{plain, plain->storage.get()}, 0, *in_place};
   if (borrowed != nullptr) borrowed->note_copy();
   const PackedWeight weight = pack(view, {stream});

@@ -18,6 +18,9 @@ constexpr const char* kVersionKey = "sateen.engine";
 constexpr const char* kVersion = "1";
 constexpr const char* kGraphKey = "sateen.graph";
 constexpr const char* kChecksumsKey = "sateen.checksums";
+constexpr const char* kShapeSuffix = ".used_as";
+/// By Pruning::Shape.
+constexpr std::array<std::string_view, 3> kShapeNames = {"matrix", "transposed", "filter"};
 
 Checksum listed_checksum(const nlohmann::json& table, const std::string& name) {
   const auto found = table.find(name);
@@ -25,6 +28,16 @@ Checksum listed_checksum(const nlohmann::json& table, const std::string& name) {
       found != table.end() && found->is_string() ? parse_checksum(*found) : std::nullopt;
   if (!checksum) reject("it has no checksum for \"", name, '"');
   return *checksum;
+}
+
+Pruning::Shape shape_in_model(const std::map<std::string, std::string>& metadata,
+                              const std::string& name, const Dims& shape) {
+  const auto entry = metadata.find(name + kShapeSuffix);
+  if (entry == metadata.end()) return Pruning::Shape::matrix;
+  const auto* const found = std::ranges::find(kShapeNames, entry->second);
+  if (found == kShapeNames.end() || shape.size() != 2)
+    reject("its entry \"", entry->first, "\" is not valid");
+  return static_cast<Pruning::Shape>(found - kShapeNames.begin());
 }
 
 /// Takes each sparse weight's arrays out of `weights`, and puts the weight in.
@@ -49,8 +62,8 @@ void expand_sparse(const std::map<std::string, std::string>& metadata, Weights& 
     const Array dense = Array::empty(tensor.matrix.dtype, tensor.shape);
     lay_out(tensor, Device::cpu(), {}).to_dense(dense.view());
     if (!spill) spill = OpenFile::temporary();
-    weights[name] =
-        std::make_shared<const StoredWeight>(name, dense, tensor.matrix.form.pattern, spill);
+    const Pruning pruning{tensor.matrix.form.pattern, shape_in_model(metadata, name, tensor.shape)};
+    weights[name] = std::make_shared<const StoredWeight>(name, dense, pruning, spill);
   }
 }
 
@@ -61,16 +74,19 @@ void write_engine(const std::filesystem::path& path, const Description& model,
   safetensors::Contents contents{{{kVersionKey, kVersion}, {kGraphKey, model.text}}, {}};
   std::list<PortableTensor> compressed;
   for (const auto& [name, weight] : weights) {
-    if (!weight->pattern()) continue;
+    const std::optional<Pruning>& pruning = weight->pruning();
+    if (!pruning) continue;
+    if (pruning->shape != Pruning::Shape::matrix)
+      contents.metadata[name + kShapeSuffix] = kShapeNames[static_cast<int>(pruning->shape)];
     const SparseTensor tensor =
-        sparse::from_dense(weight->read().view(), pattern_name(*weight->pattern()));
+        sparse::from_dense(weight->read().view(), pattern_name(pruning->pattern));
     add_tensor(contents, name, compressed.emplace_back(read_back(tensor, {})));
   }
   nlohmann::json checksums = nlohmann::json::object();
   for (const auto& [name, array] : contents.arrays)
     checksums[name] = to_text(checksum_of(array.bytes));
   for (const auto& [name, weight] : weights) {
-    if (weight->pattern()) continue;
+    if (weight->pruning()) continue;
     if (checksums.contains(name) || name == "__metadata__")
       reject("a weight cannot be named \"", name, '"');
     contents.arrays[name] = {safetensors::type_name(weight->dtype()), weight->shape(), {}};

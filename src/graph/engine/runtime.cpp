@@ -47,10 +47,10 @@ Engine Runtime::make(Description model, Weights weights, const EngineOptions& op
 }
 
 Engine Runtime::make(std::string graph, const std::map<std::string, TensorView>& weights,
-                     const std::map<std::string, std::string>& patterns,
-                     const EngineOptions& options, void* stream) {
+                     const std::map<std::string, Pruning>& pruned, const EngineOptions& options,
+                     void* stream) {
   Description model = Description::parse(std::move(graph));
-  return make(std::move(model), take_weights(weights, patterns, stream), options);
+  return make(std::move(model), take_weights(weights, pruned, stream), options);
 }
 
 Weights Runtime::weights() {

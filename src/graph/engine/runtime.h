@@ -42,8 +42,8 @@ class Runtime {
   static Engine make(Description model, Weights weights, const EngineOptions& options);
   /// For importers. It copies the weights, after the work on the stream.
   static Engine make(std::string graph, const std::map<std::string, TensorView>& weights,
-                     const std::map<std::string, std::string>& patterns,
-                     const EngineOptions& options, void* stream = nullptr);
+                     const std::map<std::string, Pruning>& pruned, const EngineOptions& options,
+                     void* stream = nullptr);
 
   Runtime(Description model, Weights weights, const EngineOptions& options, HostSettings host = {});
 

@@ -7,7 +7,7 @@
 namespace sateen::detail::graph {
 
 Weights take_weights(const std::map<std::string, TensorView>& arrays,
-                     const std::map<std::string, std::string>& patterns, void* stream);
+                     const std::map<std::string, Pruning>& pruned, void* stream);
 
 /// Each new one gets the type and the pattern of the one that it replaces.
 Weights replace_weights(const Description& model, Weights weights,

@@ -16,6 +16,11 @@ Value weight_or_state(Builder& builder, const Weights& weights, const std::strin
   state = state || (borrowed && borrowed->live && stored->shape().product() > 0);
   const Value value = builder.add(state ? Operation(op::State{stored}) : op::Weight{stored},
                                   stored->dtype(), stored->shape());
+  if (const auto& pruning = stored->pruning()) {
+    return pruning->shape == Pruning::Shape::transposed
+               ? permute(value, {1, 0})
+               : reshape(value, pruning->shape_in_model(value.shape()));
+  }
   return borrowed ? permute(value, borrowed->axes) : value;
 }
 

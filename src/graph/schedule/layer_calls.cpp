@@ -37,7 +37,8 @@ bool is_pointwise(const Graph& graph, Id id) {
 
 Step::MakeDraft layer_call(const Node& node, const std::optional<Weight>& weight) {
   const auto* packed = weight ? std::get_if<PackedWeight>(&*weight) : nullptr;
-  const bool pointwise = node.is<op::Conv>() && packed != nullptr && packed->shape().size() == 2;
+  const bool pointwise =
+      node.is<op::Conv>() && weight && (packed == nullptr || packed->shape().size() == 2);
   return [node, weight, pointwise](std::span<const TensorView> views) {
     std::vector<TensorView> in(views.begin(), views.end());
     for (TensorView& view : in) {

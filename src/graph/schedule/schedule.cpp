@@ -8,8 +8,8 @@
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
 #include "graph/schedule/storage.h"
+#include "graph/schedule/weight_form.h"
 #include "graph/shapes.h"
-#include "ops/prepared.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -18,8 +18,6 @@ namespace {
 constexpr int kMostConstantViews = 8;
 /// The GPU's V:N:M kernels read 64 tokens of a feature as one 128-byte line.
 constexpr std::int64_t kGatheredTokens = 64;
-/// In microseconds. Where the estimates are as close as this, the smaller weight decides.
-constexpr double kEstimateNoise = 0.5;
 
 std::optional<Place> viewed_place(const Node& view, Place place) {
   if (view.is<op::Reshape>()) {
@@ -218,23 +216,56 @@ class Scheduler {
     add_step(id, "scatter", std::move(map).finish(*places_[id]));
   }
 
-  [[nodiscard]] bool gathers_features(Id layer) const {
-    if (layer == Graph::kOutside || !graph_[layer].is<op::Linear>()) return false;
-    const std::optional<Pattern> pattern = graph_.pattern(graph_[layer].inputs[1]);
-    return pattern && pattern->gathers() && schedule_.device != Device::cpu();
+  /// That of a layer which can run as a sparse product.
+  [[nodiscard]] std::optional<Pattern> pattern_of(Id layer) const {
+    if (layer == Graph::kOutside ||
+        !(graph_[layer].is<op::Linear>() || is_pointwise(graph_, layer)))
+      return std::nullopt;
+    return graph_.pattern(graph_[layer].inputs[1]);
   }
 
-  /// Feature-major if only V:N:M layers read it, which would otherwise have to transpose it.
+  [[nodiscard]] bool gathers_features(Id layer) const {
+    const std::optional<Pattern> pattern = pattern_of(layer);
+    return pattern && pattern->gathers() && graph_[layer].is<op::Linear>() &&
+           schedule_.device != Device::cpu();
+  }
+
+  /// An estimate for a pruned linear layer without its epilogue, whose x has these strides.
+  [[nodiscard]] double microseconds_of(Id layer, const Dims& strides) const {
+    const auto place = [](const Node& node) {
+      return Place{0, 0, node.dtype, node.shape, row_major(node.shape)};
+    };
+    std::array places = {place(graph_.input(layer, 0)), place(graph_.input(layer, 1))};
+    places[0].strides = strides;
+    const Node plain{op::Linear{},
+                     places[0].dtype,
+                     with(places[0].shape, strides.size() - 1, places[1].shape[0]),
+                     {0, 0}};
+    const auto call = [&](const std::optional<Weight>& weight) { return call_of(plain, weight); };
+    return fastest_form(call, *pattern_of(layer), std::array{places[0], places[1], place(plain)},
+                        schedule_.device)
+        .microseconds;
+  }
+
+  /// Strides with each feature's tokens side by side, if the layers that read it gain from that.
+  [[nodiscard]] std::optional<Dims> feature_major(Id id) const {
+    const Node& node = graph_[id];
+    if (!node.is<op::Linear, op::Normalize>() || node.elements() == 0) return std::nullopt;
+    const Dims tokens = part(node.shape, 0, node.rank() - 1);
+    const Dims strides = joined(row_major(tokens), {round_up(tokens.product(), kGatheredTokens)});
+    double gain = 0;
+    for (const Id user : users_[id]) {
+      if (!gathers_features(user)) return std::nullopt;
+      // A sparse product's sums are feature-major, so it adds such a residual with ease.
+      if (graph_[user].inputs[0] != id) continue;
+      gain += microseconds_of(user, row_major(node.shape)) - microseconds_of(user, strides);
+    }
+    return gain > 0 ? std::optional(strides) : std::nullopt;
+  }
+
   Place allocate_result(Id id) {
     const Node& node = graph_[id];
-    const auto reads_as_x = [&](Id user) {
-      return gathers_features(user) && graph_[user].inputs[0] == id;
-    };
-    if (node.is<op::Linear, op::Normalize>() && std::ranges::all_of(users_[id], reads_as_x)) {
-      const Dims tokens = part(node.shape, 0, node.rank() - 1);
-      return *(places_[id] = fresh(
-                   node, joined(row_major(tokens), {round_up(tokens.product(), kGatheredTokens)})));
-    }
+    if (const auto strides = feature_major(id)) return *(places_[id] = fresh(node, *strides));
     const Dims order = node.natural_order();
     return allocate(id, static_cast<int>(order.back()), strides_in_order(node.shape, order));
   }
@@ -261,7 +292,7 @@ class Scheduler {
     if (packs) step.weight = faster_weight(id, step.places);
     step.work = call_of(node, packs ? step.weight->weight : std::nullopt);
     step.absorbed = node.absorbed;
-    if (node.is<op::Linear>()) step.pattern = graph_.pattern(node.inputs[1]);
+    step.pattern = pattern_of(id);
     for (std::size_t i = 0; node.fused && i < node.fused->code.size(); ++i) {
       if (const OpInfo& op = info(node.fused->code[i].op); op.arity > 0)
         step.fused.push_back(op.name);
@@ -278,20 +309,13 @@ class Scheduler {
 
   std::shared_ptr<const Resident> faster_weight(Id id, std::span<const Place> places) {
     const Node& node = graph_[id];
-    if (node.is<op::Linear>() && graph_.pattern(node.inputs[1])) {
-      const std::vector<TensorView> views = pretend_views(places, schedule_.device);
-      const auto estimate = [&](const std::optional<Weight>& weight) {
-        return explain(call_of(node, weight)(views), {}).microseconds;
-      };
-      auto sparse = residents_.get(graph_, node.inputs[1], Residents::Form::sparse);
-      // The estimates do not know that a dense kernel reads another layout slowly.
-      if (!is_inner(places[0], places[0].shape.size() - 1) ||
-          estimate(sparse->weight) <= estimate({}) + kEstimateNoise)
-        return sparse;
+    auto form = Residents::Form::packed;
+    if (const std::optional<Pattern> pattern = pattern_of(id)) {
+      const auto call = [&](const std::optional<Weight>& weight) { return call_of(node, weight); };
+      form = fastest_form(call, *pattern, places, schedule_.device).form;
     }
-    return residents_.get(
-        graph_, node.inputs[1],
-        is_pointwise(graph_, id) ? Residents::Form::matrix : Residents::Form::packed);
+    if (form == Residents::Form::packed && is_pointwise(graph_, id)) form = Residents::Form::matrix;
+    return residents_.get(graph_, node.inputs[1], form);
   }
 
   /// All new values are in the arena before any old one is overwritten.

@@ -59,8 +59,9 @@ struct Schedule {
 /// Supplies the values that a schedule does not compute.
 class Residents {
  public:
-  /// A `matrix` is packed with all but its first axis as one.
-  enum class Form : std::uint8_t { plain, packed, matrix, sparse };
+  /// A `matrix` is packed with all but its first axis as one, and so are the sparse forms. A
+  /// V:2:M weight whose M is a multiple of 4 can also be `two_of_four`, which needs no gather.
+  enum class Form : std::uint8_t { plain, packed, matrix, sparse, two_of_four };
 
   virtual ~Residents() = default;
   /// Whether it supplies every constant, in any form, or only weights and literals as they are.

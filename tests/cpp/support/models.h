@@ -66,7 +66,7 @@ inline Engine small_engine(std::string graph = std::string(kSmallModel), Device 
                                        {"table", arrays[1].view()},
                                        {"pruned", arrays[2].view()},
                                        {"cache", arrays[3].view()}},
-                                      {{"pruned", "2:4"}}, {device});
+                                      {{"pruned", {}}}, {device});
 }
 
 /// All the outputs for seeded inputs, whose token numbers start at `first_id`.

@@ -45,8 +45,7 @@ class Weights:
             tensor = self._tensors[name]
             if (sparsity := sparsity_of(tensor)) is not None:
                 tensor = tensor.detach().where(sparsity.mask, 0)
-                if not sparsity.transposed:
-                    self._description.patterns[name] = sparsity.name
+                self._description.patterns[name] = sparsity.name, sparsity.transposed
             self._values[name] = self._description.weight(name, tensor)
         return self._values[name]
 

@@ -58,7 +58,7 @@ class Weight:
         order = memory_order(tensor)
         if pattern:
             _check_pattern(tensor, *pattern)
-            order = [1, 0] if pattern[1] else [0, 1]
+            order = list(range(tensor.ndim))
         view = _core.from_address(
             (),
             _address(tensor),
@@ -69,7 +69,7 @@ class Weight:
             False,
         )
         axes = tuple(map(order.index, range(tensor.ndim)))
-        self.core = _core.BorrowedWeight(view, axes, live, pattern[0] if pattern else "")
+        self.core = _core.BorrowedWeight(view, axes, live, pattern)
 
 
 # The graphs of a model get the same ones, and so share their packed copies.

@@ -1,0 +1,41 @@
+#include "graph/schedule/weight_form.h"
+
+#include "graph/schedule/layer_calls.h"
+#include "ops/prepared.h"
+#include "ops/sparse_array.h"
+
+namespace sateen::detail::graph {
+namespace {
+
+/// In microseconds. Where the estimates are as close as this, the smaller weight decides.
+constexpr double kEstimateNoise = 0.5;
+
+SparseTensor pretend_sparse(const TensorView& weight, Pattern pattern) {
+  SparseForm form{pattern, weight.shape[0], weight.shape[1]};
+  form.bytes = form.rows * form.groups() * (4 * size_of(weight.dtype) + 1) / 2;
+  return SparseArray::wrap({weight.device, weight.dtype, form, unowned(weight.data)},
+                           {form.rows, form.columns});
+}
+
+}  // namespace
+
+WeightForm fastest_form(const CallWith& call, Pattern pattern, std::span<const Place> places,
+                        Device device) {
+  const std::vector<TensorView> views = pretend_views(places, device);
+  const auto estimate = [&](const std::optional<Weight>& weight) {
+    return explain(call(weight)(views), {}).microseconds;
+  };
+  WeightForm best{Residents::Form::sparse, estimate(pretend_sparse(views[1], pattern))};
+  const auto consider = [&](Residents::Form form, double microseconds) {
+    if (microseconds + kEstimateNoise < best.microseconds) best = {form, microseconds};
+  };
+  // The estimates do not know that the other kernels read a feature-major x slowly.
+  const Place& x = places[0];
+  if (places[1].shape.size() == 2 && x.shape.back() > 1 && x.strides.back() != 1) return best;
+  if (device != Device::cpu() && pattern.gathers() && pattern.m % 4 == 0)
+    consider(Residents::Form::two_of_four, estimate(pretend_sparse(views[1], {})));
+  consider(Residents::Form::packed, estimate({}));
+  return best;
+}
+
+}  // namespace sateen::detail::graph
