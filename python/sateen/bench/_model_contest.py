@@ -13,14 +13,13 @@ from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_inputs
 from sateen.bench._model_peers import Alone, cpu_runtimes, frozen_inductor, inductor_replayed
 from sateen.bench._model_profile import top_kernels
-from sateen.bench._model_suites import Model, Venue
+from sateen.bench._model_suites import DENSE, Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
 from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
 from sateen.torch import build as build_engine
 from sateen.torch import optimize, report, sparsify
 
 _SATEEN = "Sateen"
-_DENSE = "Sateen dense"
 _INDUCTOR = "torch.compile"
 _EAGER = "eager PyTorch"
 # Both record their CUDA graph at the second call, and `optimize` starts early from the third.
@@ -51,14 +50,17 @@ class ModelContest:
             peers = {_INDUCTOR: frozen}
         elif venue.peers == (_EAGER,):
             peers = {_EAGER: lambda _: plain(*inputs)}
+        elif venue.peers == (DENSE,):
+            peers = {}
         else:
             peers = cpu_runtimes(venue.peers, plain, inputs)
         self._inputs = inputs
-        self._fast = fast = build_engine(ours, inputs) if venue.engine else optimize(ours, inputs)
+        prepare = build_engine if venue.engine else optimize
+        self._fast = fast = prepare(ours, inputs)
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(*inputs)}
         if model.pattern is not None:
-            dense = optimize(plain, inputs)
-            self.runs[_DENSE] = lambda _: dense(*inputs)
+            dense = prepare(plain, inputs)
+            self.runs[DENSE] = lambda _: dense(*inputs)
         if tune:
             with alone(), st.tuning():
                 for run in self.runs.values():

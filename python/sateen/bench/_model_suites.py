@@ -54,6 +54,8 @@ class ModelSuite:
 _GPU = Venue("cuda", "bfloat16", ("torch.compile",))
 _CPU = Venue("cpu", "float32", ("ONNX Runtime",))
 _GPU_ENGINE = replace(_GPU, engine=True)
+DENSE = "Sateen dense"
+_GPU_SPARSE = replace(_GPU_ENGINE, peers=(DENSE,))
 _EAGER = ("eager PyTorch",)
 _CPU_ENGINE = Venue("cpu", "float32", ("ONNX Runtime", "OpenVINO"), engine=True)
 
@@ -62,8 +64,8 @@ def _at(batch: int, *architectures: str) -> tuple[Model, ...]:
     return tuple(Model(each, batch) for each in architectures)
 
 
-def _pruned(*models: Model) -> tuple[Model, ...]:
-    return tuple(replace(each, pattern="128:2:8") for each in models)
+def _pruned(*models: Model, patterns: tuple[str, ...] = ("128:2:8",)) -> tuple[Model, ...]:
+    return tuple(replace(each, pattern=pattern) for pattern in patterns for each in models)
 
 
 _DEITS = "deit-tiny", "deit-small", "deit-base"
@@ -79,6 +81,11 @@ _BATCHED = (
     *_at(32, "resnet-50", "convnext-tiny", "swin-tiny", "efficientnet-b0"),
 )
 _SPARSE_DEITS = _pruned(*(Model(each, batch) for each in _DEITS for batch in (1, 8, 32)))
+_PATTERNS = "2:4", "64:2:8", "128:2:8"
+_SPARSE_ENGINES = _pruned(Model("deit-base", 64), Model("bert-large", 8, 512), patterns=_PATTERNS)
+_SPARSE_DEIT_ENGINES = _pruned(
+    *(Model(each, batch) for each in _DEITS for batch in (1, 8, 64)), patterns=_PATTERNS
+)
 _ON_CPU = (*_at(1, "resnet-18", "resnet-50", "vit-base"), Model("bert-base", 1, 128))
 _CPU_ENGINES = (
     *_at(1, "resnet-18", "resnet-50", "mobilenet-v3", "efficientnet-b0", "convnext-tiny"),
@@ -89,6 +96,8 @@ _CPU_ENGINES = (
 MODEL_SUITES = (
     ModelSuite("engine-1", _GPU_ENGINE, _SINGLE),
     ModelSuite("engine-batched", _GPU_ENGINE, _BATCHED),
+    ModelSuite("engine-sparse", _GPU_SPARSE, _SPARSE_ENGINES),
+    ModelSuite("engine-sparse-deit", _GPU_SPARSE, _SPARSE_DEIT_ENGINES),
     ModelSuite("engine", _CPU_ENGINE, _CPU_ENGINES),
     ModelSuite("models-1", _GPU, _SINGLE),
     ModelSuite("models-batched", _GPU, _BATCHED),

@@ -84,7 +84,14 @@ _GPU_SMALL = (
 _CUBE = (4096, 4096, 4096)
 _SWEEP = [f"{v}:2:{m}" for v in (16, 32, 64, 128, 256) for m in (4, 5, 6, 7, 8, 12, 16, 32, 64)]
 _MLPS = (Mlp(4096, 1024, 4096, pattern="128:2:8"), Mlp(12608, 768, 3072, pattern="128:2:8"))
-_CPU_SPARSE = ((197, 768, 3072), (512, 1024, 4096), (1, 4096, 4096))
+_CPU_SPARSE = ((197, 768, 3072), (512, 1024, 4096))
+_CPU_PATTERNS = "2:4", "64:2:8", "64:2:16"
+# The linear layers of DeiT-base x32, BERT-large 8x512 and a model of 7B parameters.
+_LAYERS = tuple(
+    (tokens, k, n)
+    for tokens, width, hidden in ((6304, 768, 3072), (4096, 1024, 4096), (2048, 4096, 11008))
+    for k, n in ((width, 3 * width), (width, width), (width, hidden), (hidden, width))
+)
 _CPU = ((197, 192, 576), (197, 768, 3072), (3168, 192, 192), (512, 1024, 4096), (2048, 2048, 2048))
 _BATCHED = (
     Matmul((64, 12, 197, 64), (64, 12, 64, 197)),
@@ -131,6 +138,7 @@ SUITES = (
     Suite("batched", "cuda", "bfloat16", _BATCHED),
     Suite("2:4", "cuda", "bfloat16", _pruned(["2:4"], *_GPU_DENSE, *_GPU_SMALL)),
     Suite("vnm", "cuda", "bfloat16", _pruned(["128:2:8", "128:2:16", "128:2:32"], _CUBE)),
+    Suite("vnm-layers", "cuda", "bfloat16", _pruned(["64:2:5", "64:2:8", "128:2:8"], *_LAYERS)),
     Suite("sparse-mlp", "cuda", "bfloat16", _MLPS),
     Suite("sparse-small", "cuda", "bfloat16", _pruned(["64:2:8"], *_GPU_SMALL)),
     Suite("sparse-activations", "cuda", "bfloat16", (Mlp(4096, 4096, 14336),)),
@@ -149,7 +157,8 @@ SUITES = (
     Suite("fused", "cpu", "float32", _linears(*_CPU, fused=True)),
     Suite("small", "cpu", "float32", _linears((1, 4096, 4096), (16, 4096, 4096))),
     Suite("batched", "cpu", "float32", _CPU_BATCHED),
-    Suite("sparse", "cpu", "float32", _pruned(["2:4", "64:2:8", "64:2:16"], *_CPU_SPARSE)),
+    Suite("sparse", "cpu", "float32", _pruned(_CPU_PATTERNS, *_CPU_SPARSE)),
+    Suite("sparse-small", "cpu", "float32", _pruned(_CPU_PATTERNS, (1, 4096, 4096))),
     Suite("conv", "cpu", "float32", _resnet_layers(1) + _resnet_layers(32)),
     Suite("conv-crossover", "cpu", "float32", _CPU_CROSSOVER),
     Suite("attention", "cpu", "float32", _CPU_ATTENTION),
