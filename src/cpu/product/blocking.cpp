@@ -36,7 +36,7 @@ std::vector<Blocking> sparse_weight_blockings(const Kernels& kernels, const Prod
     }
     return Blocking{family, policy, false, block_depth(problem, depth), columns, false, rows};
   };
-  return {blocking(Family::indexed, "wide", std::int64_t{kIndexedVectors} * kernels.lanes),
+  return {blocking(Family::indexed, "wide", std::min(kIndexedVectors * kernels.lanes, 128)),
           blocking(Family::shuffled, "m128", 128), blocking(Family::shuffled, "m64", 64)};
 }
 

@@ -30,6 +30,15 @@ double tiny_cycles(const Kernels& kernels, const Product& problem) {
 
 double density(const Matrix& matrix) { return matrix.sparse ? 2.0 / matrix.sparse->pattern.m : 1; }
 
+/// With AVX-512, AMD's cores shuffle on more units than Intel's, where each takes a multiply-add's.
+bool has_fast_shuffles([[maybe_unused]] const Kernels& kernels) {
+#ifdef __x86_64__
+  return kernels.lanes == kMaxLanes && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 double sparse_weight_cycles(const Kernels& kernels, const Product& problem,
                             const Blocking& blocking) {
   const Pattern pattern = problem.b.sparse->pattern;
@@ -41,15 +50,17 @@ double sparse_weight_cycles(const Kernels& kernels, const Product& problem,
   // With one block of k, a is laid out once.
   const double layouts =
       problem.k > blocking.depth ? real(ceil_div(problem.n, blocking.columns)) : 1;
+  const bool fast_shuffles = has_fast_shuffles(kernels);
   double work = real(m) * n * (scattered(problem) + 0.1);
   if (blocking.family == Family::indexed) {
     // Each multiply-add has a load from an address that nothing predicts.
-    work += values * (vectors + row_blocks) * (kernels.lanes == kMaxLanes ? 1.3 : 0.9);
+    work +=
+        values * (fast_shuffles ? 1.2 * (vectors + row_blocks) : 0.7 * vectors + 1.2 * row_blocks);
     // a and the sums are transposed.
     work += 4 * vectors * (real(problem.k) * layouts + n);
   } else {
     // A shuffle shares its units with the multiply-add, and each block of a fetches b again.
-    work += values / kernels.lanes * (0.9 * real(m) + 4 * row_blocks);
+    work += values / kernels.lanes * ((fast_shuffles ? 0.9 : 1.05) * real(m) + 4 * row_blocks);
     work += 2 * vectors * real(problem.k) * layouts;
     // Gathering reads all of a's block for every few bands, and a taller one strains L2.
     const double gather =

@@ -62,6 +62,17 @@ std::byte* workspace(std::size_t bytes) {
   return static_cast<std::byte*>(buffer.get());
 }
 
+std::int64_t l1_bytes() {
+  constexpr std::int64_t kSmallest = 32 << 10;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  static const std::int64_t bytes =
+      std::max<std::int64_t>(sysconf(_SC_LEVEL1_DCACHE_SIZE), kSmallest);
+  return bytes;
+#else
+  return kSmallest;
+#endif
+}
+
 std::int64_t l2_bytes() {
   // 256 KB is the least of any processor with AVX2.
   static const std::int64_t bytes = std::max<std::int64_t>(reported_l2_bytes(), 256 << 10);

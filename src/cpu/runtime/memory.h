@@ -17,7 +17,8 @@ void prefer_huge_pages(void* data, std::size_t bytes);
 /// cost about as much as a small layer.
 std::byte* workspace(std::size_t bytes);
 
-/// The L2 cache of one core.
+/// The L1 data cache and the L2 cache of one core.
+std::int64_t l1_bytes();
 std::int64_t l2_bytes();
 
 /// Hands out consecutive parts of a buffer, each on cache lines of its own. Without a buffer it

@@ -181,6 +181,23 @@ HWY_INLINE void store_next(Vector x, float* to, std::int64_t remaining) {
   store_some<Float32>(x, to, 1, static_cast<int>(remaining));
 }
 
+/// For each lane, the one of four floats that the low two bits of its position name.
+HWY_INLINE Vector pick(const float* four, hn::Vec<Words> positions) {
+#if HWY_TARGET == HWY_SCALAR
+  return splat(four[hn::GetLane(positions) & 3]);
+#else
+  const Vector repeated = hn::LoadDup128(Floats(), four);
+  // Highway has no shuffle that stays within 128 bits and ignores the rest of its index.
+#if HWY_TARGET == HWY_AVX3
+  return Vector{_mm512_maskz_permutevar_ps(0xFFFF, repeated.raw, positions.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Vector{_mm256_permutevar_ps(repeated.raw, positions.raw)};
+#else
+  return hn::TableLookupLanes(repeated, hn::IndicesFromVec(Floats(), positions & word(3)));
+#endif
+#endif
+}
+
 }  // namespace sateen::detail::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -25,7 +25,7 @@ namespace sateen::detail::cpu::HWY_NAMESPACE {
 constexpr int indexed_rows(int vectors) { return HWY_MIN(kTileRows, kRegisters * 3 / 4 / vectors); }
 
 template <int kRows, int kVectors>
-void add_indexed(const IndexedProduct& product, int first_row) {
+HWY_INLINE void add_indexed(const IndexedProduct& product, int first_row) {
   const Floats d;
   const Rows out = {product.sums.data + first_row * product.sums.stride, product.sums.stride};
   // Sums continue where they stopped, so their bits do not depend on how k is cut.
@@ -41,6 +41,7 @@ void add_indexed(const IndexedProduct& product, int first_row) {
   const std::uint32_t* const offsets = product.offsets + first_row;
   const auto* const dense = reinterpret_cast<const std::byte*>(product.dense);
   const std::int64_t stride = product.stride;
+#pragma GCC unroll 2
   for (std::int64_t i = 0, end = product.count * stride; i != end; i += stride) {
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       const Vector value = splat(values[i + row]);
@@ -60,12 +61,20 @@ void add_indexed(const IndexedProduct& product, int first_row) {
   }
 }
 
+/// The rows from `first` to `end`, kRows at a time. In one loop, the next rows' loads of their sums
+/// overlap the last multiply-adds.
+template <int kRows, int kVectors>
+void add_indexed_rows(const IndexedProduct& given, int first, int end) {
+  const IndexedProduct product = given;
+  for (int row = first; row < end; row += kRows) add_indexed<kRows, kVectors>(product, row);
+}
+
 /// Shapes that do not fit are never called, and repeat one that does.
 template <int... kShape>
 constexpr auto indexed_loops(std::integer_sequence<int, kShape...> /*shapes*/) {
   return std::array{
-      &add_indexed<HWY_MIN(kShape % kTileRows + 1, indexed_rows(kShape / kTileRows + 1)),
-                   kShape / kTileRows + 1>...};
+      &add_indexed_rows<HWY_MIN(kShape % kTileRows + 1, indexed_rows(kShape / kTileRows + 1)),
+                        kShape / kTileRows + 1>...};
 }
 
 inline void multiply_indexed(const IndexedProduct& product) {
@@ -73,26 +82,37 @@ inline void multiply_indexed(const IndexedProduct& product) {
       indexed_loops(std::make_integer_sequence<int, kIndexedVectors * kTileRows>());
   const int vectors = (product.columns + kLanes - 1) / kLanes;
   const int most = indexed_rows(vectors);
-  for (int row = 0; row < product.rows; row += most) {
-    kLoops[(vectors - 1) * kTileRows + HWY_MIN(most, product.rows - row) - 1](product, row);
-  }
+  const int left = product.rows % most;
+  const auto* const loops = &kLoops[static_cast<std::size_t>(vectors - 1) * kTileRows];
+  loops[most - 1](product, 0, product.rows - left);
+  if (left > 0) loops[left - 1](product, product.rows - left, product.rows);
 }
 
+/// It also fetches the next step's values, which lie too far from these for the hardware to.
 inline void decode_band(const Band& band, int row_bytes, std::uint32_t* offsets) {
   const Words d;
   const Band at = band;
-  const std::int64_t group_bytes = std::int64_t{at.group_columns} * row_bytes;
+  const std::int64_t value_bytes = std::int64_t{at.width} * size_of(at.dtype);
   for (std::int64_t group = at.first_group; group < at.first_group + at.groups; ++group) {
     std::uint32_t columns = 0x03020100;
     if (at.columns != nullptr) std::memcpy(&columns, at.columns + 4 * group, sizeof columns);
+    // The bits of the four kept columns' offsets.
+    HWY_ALIGN float four[HWY_MAX(kLanes, 4)];
+    for (int lane = 0; lane < 4; lane += kLanes) {
+      const auto kept = word(columns) >> hn::ShiftLeft<3>(hn::Iota(d, lane) & word(3));
+      const auto column =
+          word(static_cast<std::uint32_t>(group * at.group_columns)) + (kept & word(0xFF));
+      hn::Store(hn::BitCast(Floats(), column * word(row_bytes)), Floats(), four + lane);
+    }
     const std::uint32_t* const words = at.positions + (group >> 3) * at.width;
-    const auto first = word(static_cast<std::uint32_t>(group * group_bytes));
+    __builtin_prefetch(words + 8 * at.width);
     for (int slot = 0; slot < 2; ++slot, offsets += at.width) {
-      const auto shift = static_cast<int>(group & 7) * 4 + 2 * slot;
+      __builtin_prefetch(at.values + (2 * (group + at.groups) + slot) * value_bytes, /*write=*/0,
+                         /*L2=*/2);
+      const auto shift = word(static_cast<int>(group & 7) * 4 + 2 * slot);
       for (int lane = 0; lane < kBandRows; lane += kLanes) {
-        const auto position = hn::ShiftRightSame(hn::LoadU(d, words + lane), shift) & word(3);
-        const auto column = (word(columns) >> hn::ShiftLeft<3>(position)) & word(0xFF);
-        hn::StoreU(first + column * word(row_bytes), d, offsets + lane);
+        hn::StoreU(hn::BitCast(d, pick(four, hn::LoadU(d, words + lane) >> shift)), d,
+                   offsets + lane);
       }
     }
   }

@@ -154,9 +154,9 @@ struct Band {
   std::int64_t groups = 0;
 };
 
-/// With a load for each multiply-add and one for the broadcast, and two loads a cycle, 8 vectors
-/// allow 8/9 of the peak rate.
-inline constexpr int kIndexedVectors = 8;
+/// With a load for each multiply-add and one for the broadcast, and two loads a cycle, 10 vectors
+/// allow 10/11 of the peak rate. More would leave room in L1 for too few columns.
+inline constexpr int kIndexedVectors = 10;
 
 /// Each row of sums gets, or gains, `count` rows of a dense matrix, each times a value.
 struct IndexedProduct {

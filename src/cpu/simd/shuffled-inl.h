@@ -30,23 +30,6 @@ inline constexpr int kWideBands = kBandVectors == 1 ? kShuffledBands : 1;
 /// Dense rows at a time: at least enough for the 8 multiply-adds that are in flight.
 constexpr int shuffled_rows(int bands) { return bands > 1 ? 4 : HWY_MAX(1, 8 / kBandVectors); }
 
-/// For each lane, the one of four floats that the low two bits of its position name.
-HWY_INLINE Vector pick(const float* four, hn::Vec<Words> positions) {
-#if HWY_TARGET == HWY_SCALAR
-  return splat(four[hn::GetLane(positions) & 3]);
-#else
-  const Vector repeated = hn::LoadDup128(Floats(), four);
-  // Highway has no shuffle that stays within 128 bits and ignores the rest of its index.
-#if HWY_TARGET == HWY_AVX3
-  return Vector{_mm512_maskz_permutevar_ps(0xFFFF, repeated.raw, positions.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return Vector{_mm256_permutevar_ps(repeated.raw, positions.raw)};
-#else
-  return hn::TableLookupLanes(repeated, hn::IndicesFromVec(Floats(), positions & word(3)));
-#endif
-#endif
-}
-
 template <class Element, int kRows, int kBands>
 struct ShuffledProducts {
   using Storage = typename Element::Storage;

@@ -45,7 +45,9 @@ SparseWeightWorker::SparseWeightWorker(const Kernels& kernels, const Product& pr
   if (indexed_) {
     a_.stride = padded(capacity_);
     a_.data = arena.take<float>(groups * pattern_.m * a_.stride);
-    step_groups_ = std::min<std::int64_t>(kL1Floats * 3 / 4 / (4 * capacity_), 32);
+    // The kept columns leave three eighths of L1 to the weight and the sums that pass through.
+    step_groups_ =
+        std::min<std::int64_t>(l1_bytes() * 5 / 8 / (4 * capacity_ * size_of(DType::float32)), 24);
     values_ = arena.take<float>((2 * step_groups_ + 1) * kBandRows);
     offsets_ = arena.take<std::uint32_t>((2 * step_groups_ + 1) * kBandRows);
     upright_ = arena.take<float>(std::size_t{kUprightRows} * kTileColumns * problem.parts);
