@@ -54,17 +54,23 @@ constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
 
 // A sparse operand is the rows. Wide tiles do best: a row costs half as much to bring in as a
 // column.
-constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across}, ping_pong(128, 128),
-                                     paired(64, 128), paired(64, 64), paired(64, 16)};
-constexpr std::array kReserveSparseTiles = {WgmmaTile{128, 128}};
-// Where blocks gather, only a measurement shows when these are the best.
-constexpr std::array kSmallSparseTiles = {WgmmaTile{64, 192}, WgmmaTile{64, 128}, paired(64, 32)};
-// Multicast pays for 2:4. Where blocks gather, tying two together costs up to a tenth more than it
-// saves.
-constexpr std::array kSharingSparseTiles = {WgmmaTile{128, 256, Cluster::across},
-                                            WgmmaTile{128, 256, Cluster::down},
+constexpr std::array kSparseTiles = {WgmmaTile{256, 192, Cluster::across},
+                                     WgmmaTile{192, 192, Cluster::across},
+                                     ping_pong(128, 192),
+                                     ping_pong(128, 128),
+                                     ping_pong(64, 192),
+                                     paired(64, 128),
+                                     paired(64, 64),
+                                     paired(64, 16)};
+constexpr std::array kReserveSparseTiles = {WgmmaTile{128, 128},
+                                            WgmmaTile{128, 256, Cluster::across},
                                             ping_pong(128, 192, Cluster::across)};
-constexpr std::array kLoneSparseTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(128, 192)};
+// For 2:4. Where blocks gather, only a measurement shows when the small ones are the best, and
+// tying two blocks together costs up to a tenth more than multicast saves.
+constexpr std::array kTwoOfFourTiles = {WgmmaTile{128, 256, Cluster::down},
+                                        ping_pong(128, 192, Cluster::down), WgmmaTile{64, 192},
+                                        WgmmaTile{64, 128}, paired(64, 32)};
+constexpr std::array kGatheringTiles = {WgmmaTile{128, 256, Cluster::none}, ping_pong(64, 256)};
 
 // Widening takes the place of a transposing launch, or of a gather that a small V makes slow.
 constexpr std::array kWidenedTiles = {WgmmaTile{128, 256, Cluster::none},
@@ -109,6 +115,8 @@ std::optional<Feed> tma_feed(const Product& p, const WgmmaTile& tile, int side) 
   const int sharers = side == 0 ? tile.cluster_columns() : tile.cluster_rows();
   if (side == 0 && p.a.sparse)
     return tile.widens || shares_gather(p, tile_rows) ? std::optional(Feed{}) : std::nullopt;
+  // Three warpgroups and the gather's would leave too few registers.
+  if (tile.gathers(p) && tile.warpgroups() > 2) return std::nullopt;
   if (tile.gathers(p)) return tile_rows % 64 == 0 && sharers == 1 ? gathered_feed(p) : std::nullopt;
   Feed feed = choose_feed(p, side, fits_tma);
   if (tile_rows % (feed.transposed ? 64 : 16) != 0) return std::nullopt;
@@ -176,15 +184,21 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int shared =
       (gpu.shared_bytes + 1024) / s.blocks_per_multiprocessor - 1024 - split_barriers;
   const int per_stage = stage_bytes(p, tile) + (tile.widens ? 3 : 2) * kBarrierBytes;
-  // The widest sparse tile gains a fifth stage from single staging buffers.
-  const int depth = p.a.sparse && tile.columns == 256 ? 1 : 2;
-  const int per_port = 4 * tile.warpgroups() * depth * kernels::slab_bytes(columns);
-  s.ports = choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / per_port),
-                             .tma = true,
-                             .early = tile.accumulators() > 128 ? 1 : 3,
-                             .transposes = transposes,
-                             .group_stores = s.group_stores});
-  const int staging = count_staged(s.ports) * per_port;
+  const int per_buffer = 4 * tile.warpgroups() * kernels::slab_bytes(columns);
+  const auto staging_with = [&](int depth) {
+    s.ports =
+        choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / (depth * per_buffer)),
+                         .tma = true,
+                         .early = tile.accumulators() > 128 ? 1 : 3,
+                         .transposes = transposes,
+                         .group_stores = s.group_stores});
+    return count_staged(s.ports) * depth * per_buffer;
+  };
+  // A sparse step is short, so a fourth stage is worth more than double staging buffers.
+  const bool is_tight = p.a.sparse && tile.blocks_per_multiprocessor == 1 &&
+                        4 * per_stage + staging_with(1) * 2 > shared;
+  const int depth = is_tight ? 1 : 2;
+  const int staging = staging_with(depth);
   const int stages = std::min(kMaxStages, (shared - staging) / per_stage);
 
   s.launch.threads = 32 * (4 * tile.warpgroups() + tile.feeding_warps(p));
@@ -255,9 +269,8 @@ void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Product* turned,
   }
   if (best.problem.a.sparse) {
     for (const WgmmaTile& tile : kSparseTiles) add(tile, false);
-    for (const WgmmaTile& tile : kSharingSparseTiles) add(tile, gathers(best.problem));
-    for (const WgmmaTile& tile : kLoneSparseTiles) add(tile, !gathers(best.problem));
-    for (const WgmmaTile& tile : kSmallSparseTiles) add(tile, gathers(best.problem));
+    for (const WgmmaTile& tile : kTwoOfFourTiles) add(tile, gathers(best.problem));
+    for (const WgmmaTile& tile : kGatheringTiles) add(tile, !gathers(best.problem));
     for (const WgmmaTile& tile : kReserveSparseTiles) add(tile, true);
     if (!can_widen(best.problem)) return;
     for (const WgmmaTile& tile : kWidenedTiles) add(widened(tile), false);

@@ -87,13 +87,15 @@ KernelConfig norm_config(const Normalization& p, const NormShape& shape) {
       {"kCentred", p.centred},
       {"kAlignedColumns", has_aligned_rows(transposed(p.outputs[0]), p.m, 16) && shape.turned}};
 
-  // Only the order matters. Strided stores, and then reading three times, cost the most.
+  // Strided stores, and then reading three times, cost the most. Turned rows come in large blocks.
   const bool scatters = !shape.turned && !shape.across && is_column_major(p.outputs[0]);
   const double misfit =
       std::log2(1.0 * shape.lanes / best_lanes(all_rows, p.n / shape.width, shape));
   const double bytes = 2.0 * static_cast<double>(all_rows * p.n * size_of(p.x.dtype));
   config.microseconds = (2 + bytes / 2.5e6) * (1 + 0.05 * std::abs(misfit)) *
                         (shape.held == 0 ? 1.5 : 1) * (scatters ? 3 : 1);
+  if (shape.turned)
+    config.microseconds = 1.05 * config.microseconds + 0.5 + 0.001 * static_cast<double>(p.n);
   return config;
 }
 

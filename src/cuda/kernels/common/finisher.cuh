@@ -6,7 +6,8 @@
 //
 // The exception is a transposed output, such as a sparse layer's token-major result. A warp's 16
 // rows would be 32-byte pieces of it, so where they can, a warpgroup's warps put their blocks
-// together: each collects 16 columns of all 64 rows, and writes whole 128-byte lines.
+// together: each collects 16 columns of all 64 rows, and writes whole 128-byte lines. They then
+// fetch a transposed operand in the same way.
 #pragma once
 
 #include "cuda/kernels/common/arguments.cuh"
@@ -48,6 +49,8 @@ class Finisher {
   static constexpr bool kTransposes =
       Config::kGroupStores && count(0, kOutputs, [](Port port) { return port.transposed; }) > 0;
   static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64));
+  static constexpr bool kSharesOperands =
+      kTransposes && count(kOutputs, kPorts, [](Port port) { return port.transposed; }) > 0;
   /// The first of the warpgroups' named barriers.
   static constexpr int kGroupBarrier = 3;
 
@@ -152,7 +155,18 @@ class Finisher {
     return {staging_ + (kFirst + slot) * slab_bytes(kColumns)};
   }
 
-  /// A transposed operand, or an output that a warp transposes alone, is staged block by block.
+  /// The buffer of the warp that collects the 16 columns from `first`.
+  template <int kIndex>
+  SATEEN_INLINE StagedSlab<kSlabColumns> collector(int slot, int first) const {
+    return {buffer<kIndex>(slot).address + (first / 16 - warp_ % 4) * kWarpBytes};
+  }
+  /// What this warp collects of a slab.
+  template <int kIndex>
+  SATEEN_INLINE Window collected(int slab) const {
+    return window<kIndex>(slab).transposed_at(-group_row(), group_row());
+  }
+
+  /// What a warp transposes alone is staged block by block.
   template <int kIndex>
   SATEEN_INLINE StagedSlab<16> transposed_block(int slab, int first) const {
     return {buffer<kIndex>(slab % kDepth).address + first * 32};
@@ -165,7 +179,15 @@ class Finisher {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; slab += kSlabsAcross) {
       const Window strip = window<kIndex>(slab);
-      if constexpr (kPort<kIndex>.transposed) {
+      if constexpr (kPort<kIndex>.transposed && kTransposes) {
+        const Window lines = collected<kIndex>(slab);
+#pragma unroll
+        for (int two_slabs = 0; two_slabs < kColumns; two_slabs += 2 * kSlabColumns) {
+          const int line = two_slabs + lane_index() / kSlabRows * kSlabColumns + row;
+          if (line < min(lines.rows, kColumns) && lines.columns > 0)
+            prefetch_line(lines.data + line * lines.row_stride);
+        }
+      } else if constexpr (kPort<kIndex>.transposed) {
         for (int column = lane_index(); column < min(strip.columns, kColumns); column += 32) {
           if (strip.rows > 0) prefetch_line(strip.data + column * strip.column_stride);
         }
@@ -186,7 +208,9 @@ class Finisher {
   SATEEN_INLINE void fetch_operands() const {
     static_for<kPorts, kOutputs>([&](auto port) {
       if constexpr (kPort<port>.staged() && kSlab < kSlabs) {
-        if constexpr (kPort<port>.transposed) {
+        if constexpr (kPort<port>.transposed && kTransposes) {
+          buffer<port>(kSlab % kDepth).fetch(collected<port>(kSlab));
+        } else if constexpr (kPort<port>.transposed) {
 #pragma unroll
           for (int first = 0; first < kSlabColumns; first += 16) {
             transposed_block<port>(kSlab, first).fetch(window<port>(kSlab).transposed_at(0, first));
@@ -202,7 +226,8 @@ class Finisher {
   template <int kSlab>
   SATEEN_INLINE void finish_slab(const Accumulators<Config>& sums) {
     if constexpr (kUsesTma) wait_for_stores<kDepth - 1>();
-    if constexpr (kTransposes && kDepth == 1) named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
+    if constexpr (kSharesOperands || (kTransposes && kDepth == 1))
+      named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
     if constexpr (kStagesOutputs) __syncwarp();
 #pragma unroll
     for (int first = 0; first < kSlabColumns; first += 16) {
@@ -235,6 +260,8 @@ class Finisher {
     if constexpr (Broadcasts::holds(kThis)) {
       broadcasts_.template read<kIndex>(values, args_.ports[kIndex], corner_, slab / kSlabsAcross,
                                         slab_column(slab) + first);
+    } else if constexpr (kThis.transposed && kTransposes) {
+      collector<kIndex>(slab % kDepth, first).template load<kThis.type, true>(values, group_row());
     } else if constexpr (kThis.transposed) {
       transposed_block<kIndex>(slab, first).template load<kThis.type, true>(values, 0);
     } else if constexpr (kThis.staged()) {
@@ -261,9 +288,7 @@ class Finisher {
     } else if constexpr (kThis.transposed && !kTransposes) {
       transposed_block<kIndex>(output_slot_, first).template store<kThis.type, true>(0, values);
     } else if constexpr (kThis.transposed) {
-      auto collector = buffer<kIndex>(output_slot_);
-      collector.address += (first / 16 - warp_ % 4) * kWarpBytes;
-      collector.template store<kThis.type, true>(group_row(), values);
+      collector<kIndex>(output_slot_, first).template store<kThis.type, true>(group_row(), values);
     } else if constexpr (kThis.staged()) {
       buffer<kIndex>(output_slot_).template store<kThis.type>(first, values);
     } else {
@@ -284,7 +309,7 @@ class Finisher {
       constexpr Port kThis = kPort<port>;
       const auto staged = buffer<port>(output_slot_);
       const Window own = window<port>(slab);
-      const Window to = kThis.transposed ? own.transposed_at(-group_row(), group_row()) : own;
+      const Window to = kThis.transposed ? collected<port>(slab) : own;
       if constexpr (kThis.transposed && !kTransposes) {
 #pragma unroll
         for (int first = 0; first < kSlabColumns; first += 16) {

@@ -37,9 +37,12 @@ class TurnedRows {
         *reinterpret_cast<uint4*>(to) = {words[0], words[1], words[2], words[3]};
         continue;
       }
+      // Each store is a partial write to every column, so there are as few as the alignment allows.
+      const int whole = Config::kAlignedColumns && rows >= 4 ? 4 : 0;
+      if (whole > 0) *reinterpret_cast<uint2*>(to) = {words[0], words[1]};
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        if (i < rows) reinterpret_cast<u16*>(to)[i] = words[i / 2] >> i % 2 * 16;
+        if (i >= whole && i < rows) reinterpret_cast<u16*>(to)[i] = words[i / 2] >> i % 2 * 16;
       }
     }
   }
