@@ -32,6 +32,7 @@ target_sources(sateen_objects PRIVATE
   schedule/arena.cpp
   schedule/evaluate.cpp
   schedule/executable.cpp
+  schedule/feature_major.cpp
   schedule/layer_calls.cpp
   schedule/map_indices.cpp
   schedule/map_writer.cpp

@@ -5,6 +5,7 @@
 
 #include "core/support.h"
 #include "graph/rounding.h"
+#include "graph/schedule/feature_major.h"
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
 #include "graph/schedule/storage.h"
@@ -16,26 +17,6 @@ namespace {
 
 /// Views of a constant are read in place up to this depth, and beyond it are computed.
 constexpr int kMostConstantViews = 8;
-/// The GPU's V:N:M kernels read 64 tokens of a feature as one 128-byte line.
-constexpr std::int64_t kGatheredTokens = 64;
-
-std::optional<Place> viewed_place(const Node& view, Place place) {
-  if (view.is<op::Reshape>()) {
-    const std::optional<Dims> strides = reshaped_strides(place.shape, place.strides, view.shape);
-    if (!strides) return std::nullopt;
-    place.strides = *strides;
-  } else if (const auto* order = view.as<op::Permute>()) {
-    place.strides = permuted(place.strides, order->axes);
-  } else if (const auto* cut = view.as<op::Slice>()) {
-    place.offset += cut->start * place.strides[cut->axis];
-    place.strides[cut->axis] *= cut->step;
-  } else {
-    for (int axis = 0; axis < view.rank(); ++axis)
-      place.strides[axis] *= place.shape[axis] > 1 ? 1 : 0;
-  }
-  place.shape = view.shape;
-  return place;
-}
 
 bool is_inner(const Place& place, int axis) {
   return axis == Storage::kAnyAxis || place.shape[axis] == 1 || place.strides[axis] == 1;
@@ -218,54 +199,14 @@ class Scheduler {
 
   /// That of a layer which can run as a sparse product.
   [[nodiscard]] std::optional<Pattern> pattern_of(Id layer) const {
-    if (layer == Graph::kOutside ||
-        !(graph_[layer].is<op::Linear>() || is_pointwise(graph_, layer)))
-      return std::nullopt;
+    if (!graph_[layer].is<op::Linear>() && !is_pointwise(graph_, layer)) return std::nullopt;
     return graph_.pattern(graph_[layer].inputs[1]);
-  }
-
-  [[nodiscard]] bool gathers_features(Id layer) const {
-    const std::optional<Pattern> pattern = pattern_of(layer);
-    return pattern && pattern->gathers() && graph_[layer].is<op::Linear>() &&
-           schedule_.device != Device::cpu();
-  }
-
-  /// An estimate for a pruned linear layer without its epilogue, whose x has these strides.
-  [[nodiscard]] double microseconds_of(Id layer, const Dims& strides) const {
-    const auto place = [](const Node& node) {
-      return Place{0, 0, node.dtype, node.shape, row_major(node.shape)};
-    };
-    std::array places = {place(graph_.input(layer, 0)), place(graph_.input(layer, 1))};
-    places[0].strides = strides;
-    const Node plain{op::Linear{},
-                     places[0].dtype,
-                     with(places[0].shape, strides.size() - 1, places[1].shape[0]),
-                     {0, 0}};
-    const auto call = [&](const std::optional<Weight>& weight) { return call_of(plain, weight); };
-    return fastest_form(call, *pattern_of(layer), std::array{places[0], places[1], place(plain)},
-                        schedule_.device)
-        .microseconds;
-  }
-
-  /// Strides with each feature's tokens side by side, if the layers that read it gain from that.
-  [[nodiscard]] std::optional<Dims> feature_major(Id id) const {
-    const Node& node = graph_[id];
-    if (!node.is<op::Linear, op::Normalize>() || node.elements() == 0) return std::nullopt;
-    const Dims tokens = part(node.shape, 0, node.rank() - 1);
-    const Dims strides = joined(row_major(tokens), {round_up(tokens.product(), kGatheredTokens)});
-    double gain = 0;
-    for (const Id user : users_[id]) {
-      if (!gathers_features(user)) return std::nullopt;
-      // A sparse product's sums are feature-major, so it adds such a residual with ease.
-      if (graph_[user].inputs[0] != id) continue;
-      gain += microseconds_of(user, row_major(node.shape)) - microseconds_of(user, strides);
-    }
-    return gain > 0 ? std::optional(strides) : std::nullopt;
   }
 
   Place allocate_result(Id id) {
     const Node& node = graph_[id];
-    if (const auto strides = feature_major(id)) return *(places_[id] = fresh(node, *strides));
+    if (const auto strides = feature_major_strides(graph_, users_, id, schedule_.device))
+      return *(places_[id] = fresh(node, *strides));
     const Dims order = node.natural_order();
     return allocate(id, static_cast<int>(order.back()), strides_in_order(node.shape, order));
   }
@@ -278,7 +219,9 @@ class Scheduler {
     Step step;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Id input = node.inputs[i];
-      const int inner = gathers_features(id) ? Storage::kAnyAxis : wanted_inner_axis(graph_, id, i);
+      const int inner = gathers_features(graph_, id, schedule_.device)
+                            ? Storage::kAnyAxis
+                            : wanted_inner_axis(graph_, id, i);
       if (packs && i == 1) {
         step.places.push_back({step.places[0].buffer, 0, graph_[input].dtype, graph_[input].shape,
                                row_major(graph_[input].shape)});
@@ -350,6 +293,24 @@ class Scheduler {
 };
 
 }  // namespace
+
+std::optional<Place> viewed_place(const Node& view, Place place) {
+  if (view.is<op::Reshape>()) {
+    const std::optional<Dims> strides = reshaped_strides(place.shape, place.strides, view.shape);
+    if (!strides) return std::nullopt;
+    place.strides = *strides;
+  } else if (const auto* order = view.as<op::Permute>()) {
+    place.strides = permuted(place.strides, order->axes);
+  } else if (const auto* cut = view.as<op::Slice>()) {
+    place.offset += cut->start * place.strides[cut->axis];
+    place.strides[cut->axis] *= cut->step;
+  } else {
+    for (int axis = 0; axis < view.rank(); ++axis)
+      place.strides[axis] *= place.shape[axis] > 1 ? 1 : 0;
+  }
+  place.shape = view.shape;
+  return place;
+}
 
 Schedule make_schedule(const Graph& graph, Device device, Residents& residents, Tf32 tf32) {
   return Scheduler(graph, device, residents, tf32).run();

@@ -32,6 +32,9 @@ struct Place {
   Dims strides;
 };
 
+/// Where a view of the value at `place` lies; empty if strides cannot describe it.
+std::optional<Place> viewed_place(const Node& view, Place place);
+
 struct Step {
   using MakeDraft = std::function<Draft(std::span<const TensorView>)>;
 

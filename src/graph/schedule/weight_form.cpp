@@ -8,7 +8,7 @@ namespace sateen::detail::graph {
 namespace {
 
 /// In microseconds. Where the estimates are as close as this, the smaller weight decides.
-constexpr double kEstimateNoise = 0.5;
+constexpr double kEstimateNoise = 0.15;
 
 SparseTensor pretend_sparse(const TensorView& weight, Pattern pattern) {
   SparseForm form{pattern, weight.shape[0], weight.shape[1]};
