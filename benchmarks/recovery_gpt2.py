@@ -3,6 +3,7 @@
 import argparse
 import copy
 import math
+import time
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def main() -> None:
     parser.add_argument("learn", type=Path, help="a text to calibrate and train on")
     parser.add_argument("score", type=Path, help="another, to score on")
     parser.add_argument("--pattern", default="2:4")
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--steps", type=int, default=200)
     arguments = parser.parse_args()
     learn, held_out = windows(arguments.learn), windows(arguments.score)[:32]
     teacher = transformers.AutoModelForCausalLM.from_pretrained(NAME, use_cache=False)
@@ -41,8 +42,10 @@ def main() -> None:
     model = copy.deepcopy(teacher)
     sateen.torch.sparsify(model, arguments.pattern, calibration=learn[:32])
     print(f"one shot   {perplexity(model, held_out):.1f}", flush=True)
-    result = sateen.torch.recover(model, teacher, learn, seconds=arguments.seconds)
-    print(f"recovered  {perplexity(model, held_out):.1f} after {result.steps} steps")
+    start = time.monotonic()
+    sateen.torch.recover(model, teacher, learn, steps=arguments.steps)
+    minutes = (time.monotonic() - start) / 60
+    print(f"recovered  {perplexity(model, held_out):.1f} in {minutes:.0f} minutes")
 
 
 if __name__ == "__main__":
