@@ -26,6 +26,10 @@ struct Pattern {
   friend bool operator==(Pattern, Pattern) = default;
 };
 
+/// A GPU's time for a 2:4 product of a V:2:M weight, over that of a full one. Zeros draw less
+/// power, and large products are bound by that.
+inline constexpr double kTimeWithZeros = 0.88;
+
 /// What a back end needs, beside the address and the type, to find its way in a sparse matrix.
 struct SparseForm {
   Pattern pattern;

@@ -53,7 +53,9 @@ double epilogue_time(const Product& p, const WgmmaTile& tile, const Schedule& s)
                                std::min<std::int64_t>(round_up(p.n, 16), s.warp_columns));
   const Access store = s.ports[0].access;
   // Past 128 accumulators, few registers are left with which to overlap the elements' arithmetic.
-  const double per_instruction = p.a.sparse ? 9.5 : (tile.accumulators() > 128 ? 12.5 : 5.5);
+  // Where blocks gather, that is not what they wait for.
+  const bool crowded = tile.accumulators() > 128 && !tile.gathers(p);
+  const double per_instruction = crowded ? (p.a.sparse ? 8 : 12.5) : 5.5;
   double per_element = 3.9 + epilogue_instructions(p) * per_instruction;
   // A sparse product is bound by shared memory, through which a residual has to pass as well.
   if (p.a.sparse && count_staged(s.ports) > 1) per_element += 41;
@@ -67,7 +69,7 @@ double epilogue_time(const Product& p, const WgmmaTile& tile, const Schedule& s)
   // A sparse layer's token-major result is transposed, slowly where a warpgroup cannot do so
   // together.
   const double alone = s.splits == 1 && !s.group_stores ? 3.6 / tile.columns : 0;
-  return alone + elements * (per_element + 19) * 1e-6 / sharing + 0.14;
+  return alone + elements * (per_element + 5) * 1e-6 / sharing + 0.2;
 }
 
 }  // namespace

@@ -116,8 +116,8 @@ std::vector<Schedule> Recoding::schedules(const Gpu& gpu, const Product& problem
   const std::size_t read = problem.b.sparse->bytes + x_bytes_;
   for (Schedule& schedule : schedules) {
     schedule.variant.insert(0, dense_ ? "asdense-" : "as2of4-");
-    // The zeros of a 2:4 product draw less power. The dense pass writes parts of cache lines.
-    schedule.microseconds = (dense_ ? 1 : 0.88) * schedule.microseconds +
+    // The dense pass writes parts of cache lines.
+    schedule.microseconds = (dense_ ? 1 : kTimeWithZeros) * schedule.microseconds +
                             (dense_ ? 1.4 : 1) * copy_microseconds((read + bytes()) / 2);
   }
   return schedules;

@@ -9,6 +9,8 @@ namespace {
 
 /// In microseconds. Where the estimates are as close as this, the smaller weight decides.
 constexpr double kEstimateNoise = 0.15;
+/// So much of a product's time is latency, which zeros do not shorten.
+constexpr double kShortProduct = 5;
 
 SparseTensor pretend_sparse(const TensorView& weight, Pattern pattern) {
   SparseForm form{pattern, weight.shape[0], weight.shape[1]};
@@ -32,8 +34,11 @@ WeightForm fastest_form(const CallWith& call, Pattern pattern, std::span<const P
   // The estimates do not know that the other kernels read a feature-major x slowly.
   const Place& x = places[0];
   if (places[1].shape.size() == 2 && x.shape.back() > 1 && x.strides.back() != 1) return best;
-  if (device != Device::cpu() && pattern.gathers() && pattern.m % 4 == 0)
-    consider(Residents::Form::two_of_four, estimate(pretend_sparse(views[1], {})));
+  if (device != Device::cpu() && pattern.gathers() && pattern.m % 4 == 0) {
+    const double full = estimate(pretend_sparse(views[1], {}));
+    consider(Residents::Form::two_of_four,
+             full - (1 - kTimeWithZeros) * std::max(full - kShortProduct, 0.0));
+  }
   consider(Residents::Form::packed, estimate({}));
   return best;
 }
