@@ -9,13 +9,14 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import sateen as st
+from sateen._timing import interleave
 from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_inputs
 from sateen.bench._model_peers import Alone, cpu_runtimes, frozen_inductor, inductor_replayed
 from sateen.bench._model_profile import top_kernels
 from sateen.bench._model_suites import DENSE, Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
-from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
+from sateen.bench._timing import CpuTimer, GpuWallTimer
 from sateen.torch import build as build_engine
 from sateen.torch import optimize, report, sparsify
 
@@ -37,12 +38,16 @@ class ModelContest:
         torch.manual_seed(0)
         inputs, ours = random_inputs(model, device, dtype), build(model, device, dtype)
         plain = copy.deepcopy(ours)
+        self._expected: dict[str, Expected] = {}
         if model.pattern is not None:
+            # With the zeros, Sateen would find the pattern.
+            unpruned = copy.deepcopy(ours)
+            self._expected[DENSE], _ = _reference(unpruned, inputs)
             sparsify(ours, {PRUNED: model.pattern})
             plain.load_state_dict(ours.state_dict(), strict=False)  # the zeros, without the masks
         # cuDNN would use tf32, and would keep its untimed choices of kernels for the peer.
         with torch.backends.cudnn.flags(enabled=False):
-            self._expected, self._flops = _reference(plain, inputs)
+            self._expected[_SATEEN], self._flops = _reference(plain, inputs)
 
         # The peer is first for the same reason: Sateen may leave a convolution to cuDNN.
         if venue.peers == (_INDUCTOR,):
@@ -59,7 +64,7 @@ class ModelContest:
         self._fast = fast = prepare(ours, inputs)
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(*inputs)}
         if model.pattern is not None:
-            dense = prepare(plain, inputs)
+            dense = prepare(unpruned, inputs)
             self.runs[DENSE] = lambda _: dense(*inputs)
         if tune:
             with alone(), st.tuning():
@@ -123,7 +128,7 @@ class ModelContest:
     def _check(self, results: Mapping[str, torch.Tensor]) -> None:
         for name, result in results.items():
             try:
-                self._expected.check(result)
+                self._expected.get(name, self._expected[_SATEEN]).check(result)
             except WrongResultError as error:
                 raise WrongResultError(f"{name} is wrong: {error}") from None
 

@@ -1,39 +1,16 @@
-"""Interleaved timing on either device."""
+"""Timers for a contest's entries, on either device."""
 
 from __future__ import annotations
 
 import math
-import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Protocol
 
 import torch
 
+from sateen._timing import Timer, median_seconds
 from sateen.bench._contest import Converted, Run
-
-
-class Timer(Protocol):
-    def turn(self) -> float:
-        """Warms up, then returns the seconds that one call takes."""
-
-
-def interleave(timers: Mapping[str, Timer], rounds: int) -> dict[str, float]:
-    """Each contender's median, in microseconds.
-
-    Chips throttle as they heat up, so the order is rotated every round, and reversed after every
-    full rotation: nobody always goes first, or always follows the same rival.
-    """
-    order = list(timers)
-    seconds: dict[str, list[float]] = {name: [] for name in order}
-    for played in range(1, rounds + 1):
-        for name in order:
-            seconds[name].append(timers[name].turn())
-        order.append(order.pop(0))
-        if played % len(order) == 0:
-            order.reverse()
-    return {name: statistics.median(turns) * 1e6 for name, turns in seconds.items()}
 
 
 def rounds_within(timers: Mapping[str, Timer], seconds: float) -> int:
@@ -42,19 +19,6 @@ def rounds_within(timers: Mapping[str, Timer], seconds: float) -> int:
     for timer in timers.values():
         timer.turn()
     return max(len(timers), int(seconds / (time.perf_counter() - start)) - 1)
-
-
-def median_seconds(call: Callable[[], object], duration: float) -> float:
-    """The median time of `call`, repeated for `duration` seconds and at least once."""
-    samples = []
-    end = time.perf_counter() + duration
-    while True:
-        start = time.perf_counter()
-        call()
-        now = time.perf_counter()
-        samples.append(now - start)
-        if now >= end:
-            return statistics.median(samples)
 
 
 class CpuTimer:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
+from sateen._timing import CallTimer, interleave
 from sateen.bench._contest import model_tolerance
-from sateen.bench._timing import interleave, median_seconds
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._errors import CommandError
 from sateen.cli._tasks import Sample
@@ -50,9 +49,10 @@ def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str
 
     fast = optimize(model, inputs)
     output = output_of(fast, inputs)
+    wait = torch.cuda.synchronize if device == "cuda" else None
     timers = {
-        "sateen": _Timer(lambda: fast(**inputs), device),
-        "pytorch": _Timer(lambda: model(**inputs), device),
+        "sateen": CallTimer(lambda: fast(**inputs), wait),
+        "pytorch": CallTimer(lambda: model(**inputs), wait),
     }
     times = interleave(timers, rounds=4)
     return Comparison(
@@ -63,20 +63,3 @@ def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str
         pytorch_ms=times["pytorch"] / 1e3,
         report=report(fast),
     )
-
-
-@dataclass(frozen=True)
-class _Timer:
-    """The latency of one call, host time included."""
-
-    call: Callable[[], object]
-    device: str
-
-    def turn(self) -> float:
-        self._finish_call()
-        return median_seconds(self._finish_call, 0.05)
-
-    def _finish_call(self) -> None:
-        self.call()
-        if self.device == "cuda":
-            torch.cuda.synchronize()
