@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from sateen._arrays import Array
+from sateen._found_pattern import found_pattern
 
 Axis: TypeAlias = int | str | tuple[str, int, int]
 
@@ -55,6 +56,8 @@ class Description:
 
     def weight(self, name: str, array: Array) -> Value:
         self.weights[name] = array
+        if name not in self.patterns and (found := found_pattern(array)):
+            self.patterns[name] = found
         return self.node("weight", name=name)
 
     def state(self, name: str, array: Array) -> Value:

@@ -14,7 +14,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import sateen as st
-from sateen.torch._pruning.selection import is_transposed
+from sateen.torch._pruning.selection import as_matrix, is_transposed
 
 # By the id of the weight: neither an optimiser nor a traced graph knows a weight's module.
 _HELD: weakref.WeakValueDictionary[int, Sparsity] = weakref.WeakValueDictionary()
@@ -35,13 +35,13 @@ def compress(weight: torch.Tensor, transposed: bool, pattern: str) -> st.SparseT
     """Raises ValueError if a nonzero lies outside the pattern."""
     # A copy is aligned, and exporting it does not count as a write to the weight.
     values = weight.detach().clone()
-    return st.sparse.from_dense(values.T if transposed else values, pattern)
+    return st.sparse.from_dense(as_matrix(values, transposed), pattern)
 
 
 def mask_of(weight: torch.Tensor, transposed: bool, pattern: str) -> torch.Tensor:
     """The mask that the zeros of a pruned weight show."""
     mask: torch.Tensor = compress((weight != 0).float().cpu(), transposed, pattern).mask()
-    return (mask.T if transposed else mask).contiguous().to(weight.device)
+    return (mask.T if transposed else mask).contiguous().view(weight.shape).to(weight.device)
 
 
 def spelled(pattern: torch.Tensor) -> str:

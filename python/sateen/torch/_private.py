@@ -35,6 +35,7 @@ try:
     from torch.fx.experimental.symbolic_shapes import statically_known_true
     from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
     from torch.utils import _pytree
+    from torch.utils._python_dispatch import TorchDispatchMode
 
     _native: Any = torch._C
     storage_address, is_marked = _native._data_address, _native._is_cow_tensor
@@ -73,6 +74,19 @@ def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
     return _pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+class Watcher(TorchDispatchMode):
+    """While it is entered, calls `see(operator, arguments, result)` after each operator."""
+
+    def __init__(self, see: Callable[[Any, Any, Any], None]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._see = see
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        self._see(func, (args, kwargs), result)
+        return result
 
 
 def output_paths(program: torch.export.ExportedProgram) -> list[Path]:

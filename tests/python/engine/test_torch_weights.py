@@ -59,7 +59,7 @@ def test_pruned_layers_stay_compressed_in_the_file(device, tmp_path):
     model.to(device, torch.float16)
     x = torch.randn(8, 128, device=device).half()
     checked(model, x).save(tmp_path / "pruned.engine")
-    assert (tmp_path / "pruned.engine").stat().st_size < 1.7 * model[0].weight.nbytes
+    assert (tmp_path / "pruned.engine").stat().st_size < 1.25 * model[0].weight.nbytes
 
     loaded = st.Engine.load(tmp_path / "pruned.engine", device=device)
     assert_agrees(loaded, model, x)
@@ -67,6 +67,22 @@ def test_pruned_layers_stay_compressed_in_the_file(device, tmp_path):
         layer.weight.data.neg_()
     loaded.update_weights(model.state_dict())
     assert_agrees(loaded, model, x)
+
+
+def test_a_quarter_of_the_weights_take_under_three_tenths_of_the_bytes(tmp_path):
+    x, file = torch.randn(1, 512, 2, 3), tmp_path / "pruned.engine"
+    pruned = nn.Conv2d(512, 512, 1).eval()
+    sparsify(pruned, "64:2:8")
+    del pruned.sparsity  # as if something else had pruned it
+    checked(pruned, x).save(file)
+    assert file.stat().st_size < 0.3 * pruned.weight.nbytes
+
+    loaded = st.Engine.load(file)
+    pruned.weight.data.neg_()
+    loaded.update_weights(pruned.state_dict())
+    assert_agrees(loaded, pruned, x)
+    with pytest.raises(ValueError, match="must have the zeros of 64:2:8"):
+        loaded.update_weights({"weight": torch.ones(512, 512, 1, 1)})
 
 
 def test_mutated_buffers_are_state(device):

@@ -11,6 +11,8 @@ from torch.testing import assert_close
 
 from sateen.torch import optimize, recover, sparsify
 from sateen.torch._pruning.distillation import blocks_of
+from sateen.torch._pruning.steering import Steering
+from sateen.torch._pruning.training import Phase, Training
 
 
 def pruned_pair(device="cpu", dtype=torch.float32):
@@ -119,3 +121,51 @@ def test_bad_input_is_named():
     ):
         with pytest.raises(kind, match=message):
             recover(*arguments, progress=False, **options)
+
+
+def reordered_pair():
+    teacher = nn.Sequential(nn.Linear(32, 128), nn.GELU(), nn.Linear(128, 32), nn.Linear(32, 5))
+    sparsify(model := copy.deepcopy(teacher), "2:4", calibration=inputs(4))
+    assert not torch.equal(model[0].bias, teacher[0].bias)
+    return model, teacher
+
+
+def test_gradual_pruning_starts_from_the_teacher_in_spite_of_the_new_order():
+    model, teacher = reordered_pair()
+    training = Training(model, teacher, ["0", "2"], 0.01, batch := inputs(1)[0])
+    pruned = training.score(batch)
+    assert training.step(batch, Phase(apart=False, rate=0, dense=1), 1) < pruned / 100
+    assert training.score(batch) == pytest.approx(pruned, rel=0.05)
+
+
+@pytest.mark.parametrize("steps", [100, 300])
+def test_a_reordered_mlp_gains_with_either_schedule(steps):
+    model, teacher = reordered_pair()
+    before = error(model, teacher)
+    recover(model, teacher, inputs(8), steps=steps, progress=False)
+    assert error(model, teacher) < 0.7 * before
+    assert not model[0].weight[~model[0].sparsity.mask].any()
+
+
+def classifier():
+    layers = nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 1), nn.Flatten()
+    return nn.Sequential(*layers, nn.Linear(32 * 6, 50))
+
+
+def test_pictures_are_varied_unless_that_is_turned_off(device):
+    teacher, pictures, seen = classifier().to(device), torch.randn(6, 3, 8, 12), []
+    sparsify(model := copy.deepcopy(teacher), "2:4")
+    teacher.register_forward_pre_hook(lambda _, x: seen.append(torch.equal(x[0].cpu(), pictures)))
+    recover(model, teacher, [pictures], steps=5, augment=False, progress=False)
+    assert all(seen)
+    result = recover(model, teacher, [pictures], steps=300, progress=False)
+    assert seen.count(False) > 300
+    assert result.loss_after < result.loss_before
+
+
+def test_steering_reaches_classes_that_the_pictures_lack():
+    teacher, pictures = classifier(), torch.randn(1, 3, 8, 12).expand(64, -1, -1, -1)
+    teacher[-1].weight.data *= 30
+    steered = Steering(teacher)(pictures)
+    assert len(teacher(steered).argmax(1).unique()) > 3
+    assert (steered - pictures).std() < 0.3 * pictures.std()

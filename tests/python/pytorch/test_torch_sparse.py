@@ -7,7 +7,7 @@ import torch
 import transformers
 from torch import nn
 
-from sateen.torch import optimize, report, sparsify
+from sateen.torch import build, optimize, report, restore_sparsity, sparsify
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -127,3 +127,41 @@ def test_product_along_the_other_axis_runs_dense():
     sparsify(model, {"a": "2:4"})
     assert_agrees((fast := optimize(model, (x,)))(x), model(x))
     assert patterns(fast)[:2] == ["2:4", None]
+
+
+def test_pointwise_convolutions_are_pruned_and_run_sparse(device, dtype):
+    pointwise = [nn.Conv2d(64, 64, 1) for _ in range(2)]
+    others = nn.Conv2d(64, 64, 1, stride=2), nn.Conv2d(64, 64, 3)
+    model = nn.Sequential(pointwise[0], nn.BatchNorm2d(64), nn.ReLU(), pointwise[1], *others)
+    x = torch.randn(2, 64, 7, 9, device=device, dtype=dtype)
+    pruned = sparsify(model.to(x).eval(), "64:2:16", calibration=[x])
+    assert [(each.name, each.calibrated) for each in pruned.layers] == [("0", True), ("3", True)]
+    assert all(each.weight.count_nonzero() == 64 * 8 for each in pointwise)
+    assert_agrees((fast := optimize(model, (x,)))(x), model(x))
+    assert patterns(fast) == ["64:2:16", "64:2:16", None, None]
+
+
+def test_zeros_that_others_made_are_found(model, x):
+    theirs = nn.Sequential(nn.Linear(64, 128), nn.GELU(), nn.Linear(128, 64)).to(x).eval()
+    theirs.load_state_dict(model.state_dict(), strict=False)
+    assert_agrees((fast := optimize(theirs, (x,)))(x), theirs(x))
+    assert patterns(fast) == ["64:2:8"] * 2
+    theirs[0].weight.normal_(std=0.1)
+    assert_agrees(fast(x), theirs(x))
+    assert patterns(fast) == [None, "64:2:8"]
+    restore_sparsity(theirs)
+    assert torch.equal(theirs[2].sparsity.mask, model[2].sparsity.mask)
+    assert not hasattr(theirs[0], "sparsity")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("pattern", ["2:4", "64:2:5", "64:2:8", "128:2:16"])
+def test_a_block_with_many_tokens(pattern):
+    config = transformers.BertConfig(
+        vocab_size=50, hidden_size=512, num_hidden_layers=2, num_attention_heads=8
+    )
+    model = transformers.BertModel(config, add_pooling_layer=False).to("cuda", torch.half).eval()
+    sparsify(model, pattern)
+    for shape in ((24, 256), (30, 197)):
+        ids = torch.randint(50, shape, device="cuda")
+        assert_agrees(build(model, ids)(ids), model(ids).last_hidden_state)

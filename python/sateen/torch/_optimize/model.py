@@ -77,7 +77,7 @@ def optimize(
     fast = OptimizedModel(plain, cuda_graphs, conv_algorithm)
     if recorded_patterns(fast.model) and not held_patterns(fast.model):
         warnings.warn(
-            "optimize: this model was saved pruned, but runs dense until restore_sparsity(model)",
+            "optimize: the model was saved pruned, but may run dense until restore_sparsity(model)",
             stacklevel=2,
         )
     if fast.is_training():

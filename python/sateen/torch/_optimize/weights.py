@@ -19,6 +19,7 @@ from typing import ClassVar
 import torch
 
 from sateen import _core
+from sateen._found_pattern import found_pattern
 from sateen.torch import _masks
 from sateen.torch import _private as private
 from sateen.torch._importer.operands import UnsupportedError, type_name
@@ -58,6 +59,9 @@ class Weight:
         order = memory_order(tensor)
         if pattern:
             _check_pattern(tensor, *pattern)
+        elif not live:
+            pattern = found_pattern(tensor.detach())
+        if pattern:
             order = list(range(tensor.ndim))
         view = _core.from_address(
             (),

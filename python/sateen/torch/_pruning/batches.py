@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+
+from sateen.torch import _private as private
 
 Batch = torch.Tensor | tuple[Any, ...] | list[Any] | Mapping[str, Any]
 
@@ -34,6 +36,39 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
             undo.callback(setattr, module, "training", module.training)
         model.eval()
         yield
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note("Sateen: the model raised this on a batch of the calibration data")
+        raise
+
+
+def fitted(model: torch.nn.Module, batch: Batch) -> Batch:
+    """A copy on the model's device, with floats in its type."""
+    weight = next(model.parameters())
+
+    def moved(x: torch.Tensor) -> torch.Tensor:
+        return x.to(weight.device, weight.dtype if x.is_floating_point() else x.dtype, copy=True)
+
+    return mapped(moved, batch)
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    found = private.leaves(_plain(tree))
+    return [x for _, x in found if isinstance(x, torch.Tensor)]
+
+
+def mapped(function: Callable[[torch.Tensor], torch.Tensor], batch: Batch) -> Batch:
+    return private.map_tensors(function, _plain(batch))  # type: ignore[no-any-return]
+
+
+def _plain(tree: Any) -> Any:
+    """PyTorch does not look into mappings such as a tokenizer's."""
+    return dict(tree) if isinstance(tree, Mapping) else tree
 
 
 def call(model: torch.nn.Module, batch: Batch) -> Any:

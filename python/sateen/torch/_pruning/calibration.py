@@ -14,7 +14,8 @@ from typing import Any
 
 import torch
 
-from sateen.torch._pruning.batches import Batch, call, evaluating, tokens_of
+from sateen.torch._pruning.batches import Batch, call, evaluating, explained, tokens_of
+from sateen.torch._pruning.selection import channels_last
 
 
 def visit_layers(
@@ -31,7 +32,7 @@ def visit_layers(
         current = threading.current_thread()
         x = (*args, *kwargs.values())[0]
         if layer in pending and isinstance(current, _Pass) and x.numel():
-            current.wait_at(layer, x)
+            current.wait_at(layer, channels_last(layer, x))
 
     with contextlib.ExitStack() as cleanup:
         cleanup.enter_context(evaluating(model))
@@ -115,12 +116,11 @@ class _Pass(threading.Thread):
 
     def run(self) -> None:
         try:
-            with torch.no_grad(), self._stream or contextlib.nullcontext():
+            with torch.no_grad(), explained(), self._stream or contextlib.nullcontext():
                 call(self._model, self._batch)
         except _Cancelled:
             pass
         except BaseException as error:
-            error.add_note("sparsify: the model raised this on a batch of the calibration data")
             self._error = error
         finally:
             self.layer, self._x = None, torch.empty(0)

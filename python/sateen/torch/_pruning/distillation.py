@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
 from sateen.torch import _private as private
-from sateen.torch._pruning.batches import Batch, call, tokens_of
+from sateen.torch._pruning.batches import Batch, call, fitted, tensors_in, tokens_of
+from sateen.torch._pruning.survey import Hidden
 
+# Of a bare matrix's error beside its divergence. If it is logits, more would cost quality.
+_FEATURES_WEIGHT = 0.1
 _CONTAINERS = (nn.ModuleList, nn.Sequential, nn.ModuleDict)
 
 
@@ -32,6 +35,16 @@ def blocks_of(model: nn.Module, pruned: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(map(block, pruned)))
 
 
+def comparable(model: nn.Module, blocks: list[str], mlps: list[Hidden]) -> list[str]:
+    """Without the blocks that end inside an MLP, whose channels `sparsify` may have reordered."""
+
+    def splits_an_mlp(block: str) -> bool:
+        own = set(model.get_submodule(block).modules())
+        return any(own.intersection(x.writers) and not own.issuperset(x.readers) for x in mlps)
+
+    return [each for each in blocks if not splits_an_mlp(each)]
+
+
 class Distillation:
     def __init__(self, student: nn.Module, teacher: nn.Module, blocks: Sequence[str]) -> None:
         self._student, self._teacher, self._blocks = student, teacher, blocks
@@ -46,12 +59,12 @@ class Distillation:
         found, found_inside = self._run(self._student, batch, apart)
         # A block that the two route differently, such as an expert, has nothing to compare.
         inside = [
-            _relative_error(tokens_of(a, batch), tokens_of(b, batch))
+            _relative_error(*(tokens_of(_as_tokens(x), batch) for x in (a, b)))
             for key, a in found_inside.items()
             if (b := wanted_inside.get(key)) is not None and a.shape == b.shape and a.numel()
         ]
         with torch.set_grad_enabled(torch.is_grad_enabled() and not apart):
-            outside = _output_loss(found, wanted, batch)
+            outside = output_loss(found, wanted, batch)
         return torch.stack(inside).mean() if inside else torch.zeros_like(outside), outside
 
     def _run(self, model: nn.Module, batch: Batch, apart: bool) -> tuple[Any, dict[Any, Any]]:
@@ -60,21 +73,25 @@ class Distillation:
 
         def keep(name: str) -> Any:
             def hook(_module: nn.Module, _inputs: Any, output: Any) -> Any:
-                for tensor in _floats(output)[:1]:
+                for tensor in floats_in(output)[:1]:
                     inside.setdefault(name, tensor.clone())  # the model may go on in place
                 return _detached(output) if apart else None
 
             return hook
 
-        with contextlib.ExitStack() as hooks, _mixed_precision(model):
+        with contextlib.ExitStack() as hooks, mixed_precision(model):
             for name in self._blocks:
                 hooks.enter_context(model.get_submodule(name).register_forward_hook(keep(name)))
-            return call(model, _for(model, batch)), inside
+            return call(model, fitted(model, batch)), inside
 
 
-def _floats(output: Any) -> list[torch.Tensor]:
-    found = (x for _, x in private.leaves(output))
-    return [x for x in found if isinstance(x, torch.Tensor) and x.is_floating_point()]
+def floats_in(output: Any) -> list[torch.Tensor]:
+    return [x for x in tensors_in(output) if x.is_floating_point()]
+
+
+def _as_tokens(x: torch.Tensor) -> torch.Tensor:
+    """A convolution's map has its channels before its two equal sides."""
+    return x.movedim(1, -1) if x.ndim == 4 and x.shape[2] == x.shape[3] else x
 
 
 def _detached(output: Any) -> Any:
@@ -82,19 +99,8 @@ def _detached(output: Any) -> Any:
     return private.map_tensors(lambda x: x.detach().clone() if x.requires_grad else x, output)
 
 
-def _for(model: nn.Module, batch: Batch) -> Batch:
-    """A copy on the model's device, with floats in its type."""
-    weight = next(model.parameters())
-
-    def moved(x: torch.Tensor) -> torch.Tensor:
-        return x.to(weight.device, weight.dtype if x.is_floating_point() else x.dtype, copy=True)
-
-    plain = dict(batch) if isinstance(batch, Mapping) else batch
-    return private.map_tensors(moved, plain)  # type: ignore[no-any-return]
-
-
 @contextlib.contextmanager
-def _mixed_precision(model: nn.Module) -> Iterator[None]:
+def mixed_precision(model: nn.Module) -> Iterator[None]:
     """bfloat16 needs no scaling of the loss. Few CPUs are faster in it."""
     device = next(model.parameters()).device
     wanted = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
@@ -102,13 +108,13 @@ def _mixed_precision(model: nn.Module) -> Iterator[None]:
         yield
 
 
-def _output_loss(found: Any, wanted: Any, batch: Batch) -> torch.Tensor:
+def output_loss(found: Any, wanted: Any, batch: Batch) -> torch.Tensor:
     """Named logits count by their divergence; a bare matrix may be logits or features."""
     named = getattr(found, "logits", None) is not None
-    ours, theirs = (_floats(each.logits if named else each) for each in (found, wanted))
+    ours, theirs = (floats_in(each.logits if named else each) for each in (found, wanted))
     if not ours or [x.shape for x in ours] != [x.shape for x in theirs]:
         raise ValueError(
-            f"recover: the model's floating-point outputs have shapes "
+            f"the model's floating-point outputs have shapes "
             f"{[list(x.shape) for x in ours]} and the teacher's {[list(x.shape) for x in theirs]}; "
             "there must be some, and the same in both"
         )
@@ -117,7 +123,8 @@ def _output_loss(found: Any, wanted: Any, batch: Batch) -> torch.Tensor:
         rows = tokens_of(a, batch), tokens_of(b, batch).to(a.device)
         has_classes = rows[0].shape[1] > 1 and (named or a.ndim == 2)
         terms += [_divergence(*rows)] if has_classes else []
-        terms += [] if has_classes and named else [_relative_error(*rows)]
+        if not (has_classes and named):
+            terms.append(_relative_error(*rows) * (_FEATURES_WEIGHT if has_classes else 1))
     return torch.stack(terms).sum()
 
 

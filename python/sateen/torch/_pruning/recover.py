@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import itertools
 import math
+import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -15,22 +15,28 @@ import torch
 from torch import nn
 
 from sateen.torch import _private as private
-from sateen.torch._masks import sparsity_of
 from sateen.torch._optimize import OptimizedModel
 from sateen.torch._progress import progress_bar
-from sateen.torch._pruning.batches import Batch, check_collection, checked, evaluating
-from sateen.torch._pruning.distillation import Distillation, blocks_of
+from sateen.torch._pruning.augment import Augmenter
+from sateen.torch._pruning.batches import Batch, check_collection, checked, evaluating, tensors_in
+from sateen.torch._pruning.distillation import blocks_of
 from sateen.torch._pruning.saving import held_patterns
+from sateen.torch._pruning.steering import Steering
+from sateen.torch._pruning.training import Phase, Training
 
 _DEFAULT_STEPS = 1000
-# The share of the budget in which blocks are fitted apart, and that of each phase which warms up.
-_BLOCKS_APART = 0.6
-_WARM_UP = 0.05
-# Trained as a whole, a model soon learns scant data by heart, so that phase goes more slowly.
-_RATE_OF_WHOLE = 0.1
-# The weight of the blocks' loss beside that of the outputs.
-_BLOCKS_WEIGHT = 30.0
+# With fewer steps than this, there is no time to prune gradually.
+_GRADUAL_STEPS = 300
+# A step takes about this many times as long as scoring its batch.
+_STEP_TIME = 3
+# The weight of the blocks' loss beside that of the outputs: at first, more for each pass, and at
+# most. The outputs soon teach a model scant data by heart.
+_FIRST_WEIGHT, _MORE_WEIGHT, _MOST_WEIGHT = 30, 10, 200
 _PROBE_BATCHES = 4
+# The share of the pictures that are changed: at first, more for each pass over them, and at most.
+_FIRST_AUGMENTED, _MORE_AUGMENTED, _MOST_AUGMENTED = 0.4, 0.05, 0.9
+# An iterator can be gone through only once, and may never end.
+_MOST_KEPT_BYTES = 1 << 32
 
 
 @dataclass(frozen=True)
@@ -56,12 +62,14 @@ def recover(
     steps: int | None = None,
     seconds: float | None = None,
     learning_rate: float = 0.01,
+    augment: bool = True,
     progress: bool = True,
 ) -> Recovery:
     """Distils `teacher` into the pruned `model`, in place and with its masks held.
 
-    It fits each block to the teacher's, and then the whole. It needs no labels. After an error the
-    model is as it was; after Ctrl-C it keeps what it has gained.
+    It fits each block to the teacher's, and then the whole; with 300 steps or more, the removed
+    weights fade out gradually. It needs no labels. After an error the model is as it was;
+    after Ctrl-C it keeps what it has gained.
 
     Args:
         model: A model that `sparsify` has pruned.
@@ -71,6 +79,8 @@ def recover(
         steps: The most batches to train on; 1000 if there is no limit on `seconds` either.
         seconds: The most time to train for.
         learning_rate: Adam's highest, as a fraction of the size of each layer's weights.
+        augment: Whether batches of pictures are cropped, flipped, tinted, mixed, and nudged
+            toward classes that they lack.
         progress: Whether to show a progress bar.
     """
     model, teacher = _plain(model, "model"), _plain(teacher, "teacher")
@@ -87,98 +97,56 @@ def recover(
 
     with torch.inference_mode(False), evaluating(teacher), _bar(progress) as show:
         stream = _endlessly(batches)
-        probe = list(itertools.islice(stream, _PROBE_BATCHES))
-        training = _Training(model, teacher, blocks, learning_rate)
-        before = training.score(probe)
+        first = list(itertools.islice(stream, _PROBE_BATCHES))
+        probe = [batch for _, batch in first]
+        training = Training(model, teacher, blocks, learning_rate, probe[0])
+        before, step_seconds = _score(training, probe)
         if not math.isfinite(before):
             raise ValueError("recover: the outputs are not finite; check the batches and the model")
-        start = time.monotonic()
+        gradual = min(steps or math.inf, (seconds or math.inf) / step_seconds) >= _GRADUAL_STEPS
+        augmenter, steering = Augmenter(), Steering(teacher)
+        start, device = time.monotonic(), next(model.parameters()).device
         try:
-            for batch in itertools.chain(probe, stream):
+            for passes, batch in itertools.chain(first, stream):
                 elapsed = (time.monotonic() - start) / (seconds or math.inf)
                 done = max((training.steps + 0.5) / (steps or math.inf), elapsed)
                 if done >= 1:
                     break
-                show(done, training.step(batch, done))
+                if augment:
+                    share = min(_FIRST_AUGMENTED + _MORE_AUGMENTED * passes, _MOST_AUGMENTED)
+                    batch = augmenter(batch, share, device)
+                    batch = steering(batch) if gradual else batch
+                weight = min(_FIRST_WEIGHT + _MORE_WEIGHT * passes, _MOST_WEIGHT)
+                show(done, training.step(batch, Phase.at(done, gradual=gradual), weight))
         except KeyboardInterrupt:
-            training.keep_if_below(before, probe)
+            _keep_if_below(training, before, probe)
             raise
-        return Recovery(training.steps, before, training.keep_if_below(before, probe))
+        return Recovery(training.steps, before, _keep_if_below(training, before, probe))
 
 
-class _Training:
-    """Works on a float32 copy of the model."""
-
-    def __init__(
-        self, model: nn.Module, teacher: nn.Module, blocks: list[str], rate: float
-    ) -> None:
-        self.steps = 0
-        self._student = copy.deepcopy(model).float().eval().requires_grad_(False)
-        self._distillation = Distillation(self._student, teacher, blocks)
-        self._originals: dict[torch.Tensor, torch.Tensor] = {}
-        groups = []
-        for block in blocks:
-            own = dict(self._student.get_submodule(block).named_parameters())
-            # Biases and norms may start at 0 or 1, which says nothing of their scale.
-            usual = min(_size(x) for x in own.values() if sparsity_of(x))
-            for name, x in own.items():
-                if x.is_floating_point() and x not in self._originals:
-                    self._originals[x] = model.get_submodule(block).get_parameter(name)
-                    peak = rate * (_size(x) if sparsity_of(x) else usual)
-                    groups.append({"params": [x.requires_grad_()], "peak": peak})
-        self._optimizer = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-
-    def step(self, batch: Batch, done: float) -> float:
-        """`done` is the share of the budget that is spent. Returns the outputs' loss."""
-        apart = done < _BLOCKS_APART
-        at = done / _BLOCKS_APART if apart else (done - _BLOCKS_APART) / (1 - _BLOCKS_APART)
-        rate = min(at / _WARM_UP, (1 - at) / (1 - _WARM_UP)) * (1 if apart else _RATE_OF_WHOLE)
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak"] * rate
-        with torch.enable_grad():
-            inside, outside = self._distillation.losses(batch, apart=apart)
-            loss = _BLOCKS_WEIGHT * inside + outside
-        if loss.requires_grad:
-            loss.backward()  # type: ignore[no-untyped-call]
-        norm = nn.utils.clip_grad_norm_(list(self._originals), 1.0)
-        if not (loss + norm).isfinite():
-            raise ValueError(
-                f"recover: the loss or its gradient is not finite at step {self.steps + 1}, so the "
-                "model is left as it was; check that batch, or lower learning_rate"
-            )
-        self._optimizer.step()
-        self._optimizer.zero_grad()
-        self.steps += 1
-        return float(outside.detach())
-
-    @torch.no_grad()
-    def score(self, batches: list[Batch]) -> float:
-        return sum(float(self._distillation.losses(each)[1]) for each in batches) / len(batches)
-
-    @torch.no_grad()
-    def keep_if_below(self, before: float, batches: list[Batch]) -> float:
-        """Writes the weights to the model, unless they score worse. Returns the model's score."""
-        for x, original in self._originals.items():
-            x.copy_(x.to(original.dtype))
-            if sparsity := sparsity_of(x):  # a step may have been cut short
-                x.masked_fill_(~sparsity.mask, 0)
-        after = self.score(batches)
-        if not after <= before:
-            warnings.warn(
-                f"recover: the loss rose from {before:.3g} to {after:.3g}, so the model is left as "
-                "it was; give it more steps, or lower learning_rate",
-                stacklevel=4,
-            )
-            return before
-        for x, original in self._originals.items():
-            with torch.inference_mode(original.is_inference()):
-                original.detach().copy_(x.detach())
-        return after
+def _score(training: Training, probe: list[Batch]) -> tuple[float, float]:
+    """The mean loss of the outputs, and the seconds that a step will take."""
+    losses, times = [], []
+    for batch in probe:
+        start = time.monotonic()
+        losses.append(training.score(batch))
+        times.append(time.monotonic() - start)
+    return statistics.fmean(losses), _STEP_TIME * max(statistics.median(times), 1e-6)
 
 
-def _size(weight: torch.Tensor) -> float:
-    """The root mean square of the weights that are kept."""
-    return float(weight.detach().norm() / weight.count_nonzero().clamp(min=1).sqrt())
+def _keep_if_below(training: Training, before: float, probe: list[Batch]) -> float:
+    """Writes the weights to the model, unless they score worse. Returns the model's score."""
+    training.round_as_model()
+    after, _ = _score(training, probe)
+    if not after <= before:
+        warnings.warn(
+            f"recover: the loss rose from {before:.3g} to {after:.3g}, so the model is left as "
+            "it was; give it more steps, or lower learning_rate",
+            stacklevel=3,
+        )
+        return before
+    training.write_to_model()
+    return after
 
 
 def _plain(model: object, name: str) -> nn.Module:
@@ -201,16 +169,19 @@ def _check_teacher(model: nn.Module, teacher: nn.Module, blocks: list[str]) -> N
                 raise ValueError(f"recover: the teacher shares '{name}' with the model; {remedy}")
 
 
-def _endlessly(batches: Iterable[Batch]) -> Iterator[Batch]:
-    # An iterator can be gone through only once, and may never end.
-    source = itertools.cycle(batches) if isinstance(batches, Iterator) else batches
-    while True:
-        is_empty = True
-        for batch in source:
+def _endlessly(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:
+    """Each batch, with the number of passes before it."""
+    for passes in itertools.count():
+        kept, size, is_empty = [], 0, True
+        for batch in batches:
             is_empty = False
-            yield checked(batch, "recover: a batch")
+            yield passes, checked(batch, "recover: a batch")
+            if isinstance(batches, Iterator) and size < _MOST_KEPT_BYTES:
+                kept.append(batch)
+                size += sum(x.nbytes for x in tensors_in(batch))
         if is_empty:
             raise ValueError("recover: batches is empty; pass typical inputs of the model")
+        batches = kept or batches
 
 
 @contextlib.contextmanager

@@ -37,16 +37,19 @@ class PruningReport:
 
     Attributes:
         layers: In the order in which they were pruned, followed by those left alone.
+        speedup: For "auto", what was measured with the patterns that it chose; else None.
     """
 
     layers: tuple[PrunedLayer, ...]
+    speedup: float | None = None
 
     def __str__(self) -> str:
         table = align(
             [("layer", "pattern", "error", "method, or why not"), *map(_row, self.layers)]
         )
         pruned = sum(layer.pattern is not None for layer in self.layers)
-        return f"{table}\n{pruned} of {len(self.layers)} linear layers pruned"
+        speed = "" if self.speedup is None else f", for a measured speedup of {self.speedup:.2f}"
+        return f"{table}\n{pruned} of {len(self.layers)} linear layers pruned{speed}"
 
 
 def _row(layer: PrunedLayer) -> tuple[str, ...]:

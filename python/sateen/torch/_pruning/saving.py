@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
+from sateen._found_pattern import found_pattern
 from sateen.torch._masks import Sparsity, hold, mask_of, spelled
-from sateen.torch._pruning.selection import checked_pattern, is_transposed, linear_layers
+from sateen.torch._pruning.selection import checked_pattern, is_transposed, linear_layers, weight_of
 
 _CONFIG_ENTRY = "sateen_patterns"
 _STATE_ENTRY = "sparsity.pattern"
@@ -20,7 +21,8 @@ def restore_sparsity(
     """Gives a reloaded model its patterns and masks back, in place.
 
     Args:
-        model: A model that `from_pretrained` read from a pruned one's folder; or, with
+        model: A model that `from_pretrained` read from a pruned one's folder, or one whose
+            zeros show that something else has pruned it; or, with
             `state_dict`, any model of the pruned one's architecture.
         state_dict: The pruned model's. It is loaded, weights included.
 
@@ -30,10 +32,12 @@ def restore_sparsity(
         RuntimeError: `load_state_dict` refuses the rest of `state_dict`.
     """
     patterns = recorded_patterns(model) if state_dict is None else _patterns_in(state_dict)
+    if not patterns and state_dict is None:
+        patterns = _found_patterns(model)
     if not patterns or not isinstance(patterns, dict):
         raise ValueError(
             "restore_sparsity: found no patterns; pass the state_dict of a pruned model, or a "
-            f"model whose config.json has '{_CONFIG_ENTRY}'"
+            f"model whose config.json has '{_CONFIG_ENTRY}' or whose weights have a pattern's zeros"
         )
     layers = linear_layers(model)
     found = []
@@ -96,6 +100,12 @@ def _find(model: Any, layers: dict[str, torch.nn.Module], name: str) -> torch.nn
     prefix = f"{getattr(model, 'base_model_prefix', '')}."
     names = (name, prefix + name, name.removeprefix(prefix))
     return next((layers[each] for each in names if each in layers), None)
+
+
+def _found_patterns(model: torch.nn.Module) -> dict[str, str]:
+    layers = linear_layers(model).items()
+    found = {name: found_pattern(weight_of(x)) for name, x in layers if "weight" in x._parameters}
+    return {name: each[0] for name, each in found.items() if each and not each[1]}
 
 
 def _patterns_in(state_dict: Mapping[str, torch.Tensor]) -> dict[str, str]:

@@ -15,27 +15,54 @@ from sateen._arrays.torch_adapter import ADAPTER
 from sateen.torch._importer.operands import type_name
 from sateen.torch._report import without_indices
 
+AUTO = "auto"
+_CONV1D_HOME = "transformers.pytorch_utils"
 _HEAD = "the output head, which is pruned only by its exact name"
 
 
 def is_transposed(layer: torch.nn.Module) -> bool:
     """Whether it is Hugging Face's Conv1D, a linear layer whose weight is [K, N]."""
-    utilities = sys.modules.get("transformers.pytorch_utils")
+    utilities = sys.modules.get(_CONV1D_HOME)
     return utilities is not None and isinstance(layer, utilities.Conv1D)
+
+
+def is_pointwise(layer: torch.nn.Module) -> bool:
+    """Whether it is a convolution that is a linear layer on each pixel."""
+    return (
+        isinstance(layer, torch.nn.Conv2d)
+        and (layer.kernel_size, layer.stride, layer.groups) == ((1, 1), (1, 1), 1)
+        and layer.padding in ((0, 0), "same", "valid")
+    )
+
+
+def is_plain_linear(layer: torch.nn.Module) -> bool:
+    """Whether it does nothing but the product along its input's last axis, and the bias."""
+    bases = (each for each in type(layer).__mro__ if "forward" in vars(each))
+    home = next(bases).__module__
+    return "forward" not in vars(layer) and home in ("torch.nn.modules.linear", _CONV1D_HOME)
 
 
 def linear_layers(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
     return {
         name: module
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) or is_transposed(module)
+        if isinstance(module, torch.nn.Linear) or is_transposed(module) or is_pointwise(module)
     }
+
+
+def as_matrix(weight: torch.Tensor, transposed: bool) -> torch.Tensor:
+    """An [N, K] view."""
+    return weight.T if transposed else weight[:, :, 0, 0] if weight.ndim == 4 else weight
 
 
 def weight_of(layer: torch.nn.Module) -> torch.Tensor:
     """The weight as an [N, K] view that needs no gradient."""
-    weight = layer.get_parameter("weight").detach()
-    return weight.T if is_transposed(layer) else weight
+    return as_matrix(layer.get_parameter("weight").detach(), is_transposed(layer))
+
+
+def channels_last(layer: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+    """The layer's input or output, with its channels as the last axis."""
+    return x.movedim(-3, -1) if is_pointwise(layer) else x
 
 
 def checked_pattern(pattern: str) -> str:
@@ -55,7 +82,9 @@ def select(
     """The pattern of each layer to prune, and the reason for each other linear layer, by name."""
     layers = linear_layers(model)
     if not layers:
-        raise ValueError("sparsify: the model has no nn.Linear or Conv1D layer to prune")
+        raise ValueError(
+            "sparsify: the model has no nn.Linear or Conv1D layer to prune, and no 1x1 convolution"
+        )
     obstacles = _obstacles(model, layers)
     chosen: dict[str, str | None] = {}
     for key, pattern in ({"*": patterns} if isinstance(patterns, str) else patterns).items():
@@ -77,7 +106,7 @@ def select(
                 f"sparsify: '{key}' matches no layer that can be pruned ('{matches[0]}' is "
                 f"{obstacles[matches[0]]}); name other layers"
             )
-        chosen |= dict.fromkeys(free, checked_pattern(pattern))
+        chosen |= dict.fromkeys(free, AUTO if pattern == AUTO else checked_pattern(pattern))
 
     pruned = {name: each for name in layers if (each := chosen.get(name))}
     if not pruned:
@@ -112,12 +141,16 @@ def _heads(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> list[s
     """The layer that the model declares as its head, and the last one unless it is repeated."""
     declared = getattr(model, "get_output_embeddings", lambda: None)()
     heads = [name for name, layer in layers.items() if layer is declared]
-    *earlier, last = ((without_indices(name), _sizes(layer)) for name, layer in layers.items())
-    if earlier and last not in earlier:
-        heads.append(next(reversed(layers)))
+    # A classifier's last linear layer may have convolutions after it in `named_modules`.
+    for kind in (layers, {name: x for name, x in layers.items() if not is_pointwise(x)}):
+        forms = [(without_indices(name), _sizes(layer)) for name, layer in kind.items()]
+        if len(forms) > 1 and forms[-1] not in forms[:-1]:
+            heads.append(next(reversed(kind)))
     return heads
 
 
 def _sizes(layer: torch.nn.Module) -> tuple[object, object]:
     """K and N, which a lazy or computed weight could not be asked for."""
+    if is_pointwise(layer):
+        return layer.in_channels, layer.out_channels
     return (layer.nx, layer.nf) if is_transposed(layer) else (layer.in_features, layer.out_features)

@@ -11,13 +11,18 @@ import torch
 import sateen as st
 from sateen.torch._masks import hold, mask_of
 from sateen.torch._optimize import OptimizedModel
+from sateen.torch._pruning.auto import Choice, choose_patterns
 from sateen.torch._pruning.batches import Batch, check_collection, checked
 from sateen.torch._pruning.calibration import visit_layers
+from sateen.torch._pruning.permutation import hidden_orders, reorder
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saliency import prune_by_saliency, relative_error
 from sateen.torch._pruning.saving import record_patterns
-from sateen.torch._pruning.selection import block_shape, is_transposed, select, weight_of
+from sateen.torch._pruning.selection import AUTO, block_shape, is_transposed, select, weight_of
+from sateen.torch._pruning.survey import Hidden
 
+DAMPING = 0.2
+USUAL_SPEEDUP = 1.3
 Progress = Callable[[PrunedLayer, int, int], object]
 
 
@@ -26,8 +31,10 @@ def sparsify(
     pattern: str | Mapping[str, str | None],
     *,
     calibration: Iterable[Batch] | None = None,
-    damping: float = 0.2,
+    speedup: float | None = None,
+    damping: float = DAMPING,
     progress: Progress | None = None,
+    permute: bool = True,
 ) -> PruningReport:
     """Prunes the linear layers of `model` in place, and returns the error of each.
 
@@ -35,16 +42,22 @@ def sparsify(
     sparse kernels. After an error or an interrupt it is as it was before the call.
 
     Args:
-        model: A module with `nn.Linear` layers, or Hugging Face's `Conv1D`.
+        model: A module with `nn.Linear` layers, Hugging Face's `Conv1D` or 1x1 `nn.Conv2d`.
         pattern: Such as "2:4" or "64:2:8", for all layers but tied ones and the output head. Or a
             mapping from layer names or globs to a pattern, or to None to leave them alone; the
-            last entry that matches decides.
+            last entry that matches decides. "auto" stands for the pattern, or none, that costs
+            least quality for `speedup`; it needs `calibration`.
         calibration: Typical inputs, on the model's device. Each batch is a tensor, a tuple of
             arguments or a dict of keywords. With them, weights are chosen by second-order saliency
             and the survivors are updated. Without them, weights are chosen by magnitude.
+        speedup: For "auto": how many times faster the model should be, on its device and in its
+            type, for inputs like the first batch; 1.3 by default. A warning says if that is out of
+            reach, and the model then gets the fastest patterns.
         damping: The fraction of its mean that is added to the diagonal of each layer's Hessian.
             More keeps the survivors nearer their old values, which suits scant or narrow data.
         progress: Called after each layer with its result, the number done and the number in all.
+        permute: Whether calibration may reorder the hidden channels of an MLP that is pruned on
+            both sides, so that the patterns keep more.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"sparsify: model is a {type(model).__name__}; pass a torch.nn.Module")
@@ -59,12 +72,22 @@ def sparsify(
         model = model.model
     patterns, reasons = select(model, pattern)
     batches = None if calibration is None else _batches(calibration)
+    reached = None
+    if AUTO in patterns.values():
+        choice = _choice(
+            model, patterns, batches, USUAL_SPEEDUP if speedup is None else speedup, damping
+        )
+        patterns, reasons, reached = choice.patterns, choice.reasons | reasons, choice.speedup
+    elif speedup is not None:
+        raise ValueError("sparsify: speedup is for the pattern 'auto'; give that, or leave it out")
 
     pruning = _Pruning(model, patterns, damping, progress)
     try:
         # Autocast would round the Hessians to 16 bits.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             if batches is not None:
+                if permute:
+                    pruning.permute(model, batches)
                 visit_layers(model, pruning.pending, batches, pruning.prune)
                 _warn_of_unreached(list(pruning.pending.values()))
                 _warn_of_few_tokens(pruning.scant)
@@ -76,7 +99,28 @@ def sparsify(
     pruning.hold_masks()
     record_patterns(model)
     others = (PrunedLayer(name, reason=reason) for name, reason in reasons.items())
-    return PruningReport((*pruning.results, *others))
+    return PruningReport((*pruning.results, *others), reached)
+
+
+def _choice(
+    model: torch.nn.Module,
+    patterns: dict[str, str],
+    batches: list[Batch] | None,
+    speedup: float,
+    damping: float,
+) -> Choice:
+    if batches is None:
+        raise ValueError("sparsify: 'auto' measures speed and damage on calibration; pass some")
+    if not 1 < speedup < math.inf:
+        raise ValueError(f"sparsify: speedup is {speedup}; it must be above 1 and finite")
+    choice = choose_patterns(model, patterns, batches, speedup, damping)
+    if choice.speedup < speedup:
+        warnings.warn(
+            f"sparsify: a speedup of {speedup:g} is out of reach for this model, device and batch; "
+            f"it gets the fastest patterns, which reach {choice.speedup:.2f}",
+            stacklevel=3,
+        )
+    return choice
 
 
 class _Pruning:
@@ -97,7 +141,14 @@ class _Pruning:
         self._damping = damping
         self._progress = progress
         self._originals: dict[torch.nn.Module, torch.Tensor] = {}
+        self._orders: dict[Hidden, torch.Tensor] = {}
         self._masks: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
+
+    def permute(self, model: torch.nn.Module, batches: list[Batch]) -> None:
+        patterns = {layer: self._patterns[name] for layer, name in self.pending.items()}
+        for hidden, order in hidden_orders(model, patterns, batches).items():
+            self._orders[hidden] = order
+            reorder(hidden, order)
 
     def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None, tokens: int = 0) -> None:
         name = self.pending.pop(layer)
@@ -125,6 +176,8 @@ class _Pruning:
     def undo(self) -> None:
         for layer, original in self._originals.items():
             _write(layer, original)
+        for hidden, order in self._orders.items():
+            reorder(hidden, order.argsort())
 
     def hold_masks(self) -> None:
         for layer, pattern, mask in self._masks:
