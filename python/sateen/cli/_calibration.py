@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,30 +19,67 @@ from sateen.cli._inputs import image_sample, max_tokens
 from sateen.cli._tasks import Sample
 
 _T = TypeVar("_T")
+Tensors = dict[str, torch.Tensor]
 
 # Attention costs the square of it, and a linear layer gains nothing from longer passages.
 _PASSAGE_TOKENS = 512
 _BATCH_SIZE = 8
+_MOST_HELD_OUT = 64
 
 
-def read_calibration(checkpoint: Checkpoint, path: Path, limit: int) -> tuple[list[Sample], str]:
-    """Batches of at most `limit` passages or images from all over the data, and a description."""
-    read = _images if checkpoint.takes_images else _passages
-    samples, description = read(checkpoint, path, limit)
-    by_shape: dict[torch.Size, list[dict[str, torch.Tensor]]] = {}
-    for each in samples:
-        by_shape.setdefault(each[checkpoint.main_input].shape, []).append(each)
-    batches = [
-        {name: torch.cat([each[name] for each in alike[i : i + _BATCH_SIZE]]) for name in alike[0]}
-        for alike in by_shape.values()
-        for i in range(0, len(alike), _BATCH_SIZE)
-    ]
-    return [Sample(description, each) for each in batches], description
+@dataclass(frozen=True)
+class Data:
+    """Images or passages, each a batch of one."""
+
+    items: list[Tensors]
+    source: str
+
+    def spread(self, limit: int) -> Data:
+        return Data(_spread(self.items, limit), self.source)
+
+    def split(self) -> tuple[Data, Data]:
+        """Into those to learn from, and about a tenth to score on."""
+        count = min(math.ceil(len(self.items) / 10), _MOST_HELD_OUT, len(self.items) - 1)
+        held = set(_spread(range(1, len(self.items)), count))
+        learn, score = (
+            [x for i, x in enumerate(self.items) if (i in held) == side] for side in (False, True)
+        )
+        return Data(learn, self.source), Data(score, f"{self.source}, which it has not seen")
+
+    def batches(self, size: int = _BATCH_SIZE) -> list[Sample]:
+        return [Sample(str(self), each) for each in _batched(self.items, size)]
+
+    def __str__(self) -> str:
+        tokens = sum(each["input_ids"].numel() for each in self.items if "input_ids" in each)
+        return f"{f'{tokens} tokens in ' if tokens else ''}{len(self.items)} {self.source}"
 
 
-def _images(
-    checkpoint: Checkpoint, folder: Path, limit: int
-) -> tuple[list[dict[str, torch.Tensor]], str]:
+class Shuffled:
+    """Other batches in each pass."""
+
+    def __init__(self, data: Data, size: int) -> None:
+        self.description = str(data)
+        self._items, self._size, self._random = data.items, size, random.Random(0)
+
+    def __iter__(self) -> Iterator[Tensors]:
+        return _batched(self._random.sample(self._items, len(self._items)), self._size)
+
+
+def _batched(items: Sequence[Tensors], size: int) -> Iterator[Tensors]:
+    by_shape: dict[object, list[Tensors]] = {}
+    for each in items:
+        by_shape.setdefault(tuple(x.shape for x in each.values()), []).append(each)
+    for alike in sorted(by_shape.values(), key=len, reverse=True):
+        for i in range(0, len(alike), size):
+            yield {name: torch.cat([x[name] for x in alike[i : i + size]]) for name in alike[0]}
+
+
+def read_data(checkpoint: Checkpoint, path: Path, limit: int) -> Data:
+    """At most `limit` passages or images, from all over the data."""
+    return (_images if checkpoint.takes_images else _passages)(checkpoint, path, limit)
+
+
+def _images(checkpoint: Checkpoint, folder: Path, limit: int) -> Data:
     paths = images_in(folder) if folder.is_dir() else []
     if not paths:
         raise CommandError(
@@ -47,12 +87,10 @@ def _images(
             "name a folder of JPEG or PNG files"
         )
     samples = [image_sample(checkpoint, str(each)).tensors for each in _spread(paths, limit)]
-    return samples, f"{len(samples)} of the {len(paths)} images in {folder}"
+    return Data(samples, f"of the {len(paths)} images in {folder}")
 
 
-def _passages(
-    checkpoint: Checkpoint, path: Path, limit: int
-) -> tuple[list[dict[str, torch.Tensor]], str]:
+def _passages(checkpoint: Checkpoint, path: Path, limit: int) -> Data:
     tokenizer = checkpoint.tokenizer()
     length = min(max_tokens(checkpoint, tokenizer), _PASSAGE_TOKENS)
     text = _read_text(path)
@@ -68,9 +106,7 @@ def _passages(
             for index, ids in enumerate(cut["input_ids"])
             if ids
         ]
-    samples = _spread(passages, limit)
-    tokens = sum(each["input_ids"].numel() for each in samples)
-    return samples, f"{tokens} tokens in {len(samples)} passages of {path}"
+    return Data(_spread(passages, limit), f"passages of {path}")
 
 
 def _read_text(path: Path) -> str:

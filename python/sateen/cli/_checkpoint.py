@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import importlib.util
 import os
 import sys
@@ -90,6 +91,7 @@ class Checkpoint:
             raise CommandError(f"{self.name} has no tokenizer; {remedy}")
         return tokenizer
 
+    @functools.cached_property
     def image_processor(self) -> Any:
         with self._reading("image processor", "save preprocessor_config.json beside the model"):
             loader: Any = transformers.AutoImageProcessor

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import sateen as st
 from sateen.cli._errors import CommandError, require
 
-_SUFFIXES = (".onnx", ".sateen", ".engine")
+ENGINE_SUFFIXES = ".sateen", ".engine"
+_SUFFIXES = ".onnx", *ENGINE_SUFFIXES
 
 
 def names_a_file(model: str) -> bool:

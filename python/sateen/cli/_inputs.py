@@ -48,7 +48,7 @@ def image_sample(checkpoint: Checkpoint, path: str | None) -> Sample:
     image = sample_image() if path is None else open_image(Path(path))
     if getattr(checkpoint.config, "num_channels", 3) == 1:
         image = image.convert("L")
-    tensors = checkpoint.image_processor()(images=image, return_tensors="pt")
+    tensors = checkpoint.image_processor(images=image, return_tensors="pt")
     return Sample(f"{path or 'a drawing of a clock'} ({image.width}x{image.height})", dict(tensors))
 
 

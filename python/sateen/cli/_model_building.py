@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,7 +22,6 @@ from sateen.torch import build
 _LARGEST_BATCH = 4096
 
 
-@torch.no_grad()
 def build_model(name: str, given: str | None, device: str, dtype_name: str | None) -> Built:
     checkpoint = Checkpoint(name)
     dtype_name = dtype_name or checkpoint.default_dtype(device)
@@ -29,7 +30,22 @@ def build_model(name: str, given: str | None, device: str, dtype_name: str | Non
     show("Model", f"{checkpoint.name} ({checkpoint.task.name}, {dtype_name} on {device})")
     print("loading and tracing the model", file=sys.stderr)
 
-    model = _with_one_output(checkpoint, dtype)
+    precise = partial(checkpoint.load, torch.float32)
+    return engine_of(checkpoint, checkpoint.load(dtype), precise, sample, device)
+
+
+@torch.no_grad()
+def engine_of(
+    checkpoint: Checkpoint,
+    model: torch.nn.Module,
+    precise: Callable[[], torch.nn.Module],
+    sample: Sample,
+    device: str,
+) -> Built:
+    """It uses up `model`. `precise()` gives the same one in float32 on the CPU."""
+    dtype, name = next(model.parameters()).dtype, checkpoint.task.output
+    # A hook, where a wrapper would change the names of the weights.
+    model.register_forward_hook(lambda _module, _inputs, outputs: {name: outputs[name]})
     # torch.export takes a size of 1 for a constant.
     example = resized(checkpoint, sample, 2, None if checkpoint.takes_images else 8)
     with checkpoint.running():
@@ -50,15 +66,8 @@ def build_model(name: str, given: str | None, device: str, dtype_name: str | Non
         ) from None
 
     samples = sample, _varied(checkpoint, sample)
-    checks = [_check(checkpoint, model, engine, each, device, dtype) for each in samples]
+    checks = [_check(checkpoint, model, precise, engine, each, device, dtype) for each in samples]
     return Built(engine, sample.on(device, dtype), checks)
-
-
-def _with_one_output(checkpoint: Checkpoint, dtype: torch.dtype) -> torch.nn.Module:
-    """A hook, where a wrapper would change the names of the weights."""
-    model, name = checkpoint.load(dtype), checkpoint.task.output
-    model.register_forward_hook(lambda _module, _inputs, outputs: {name: outputs[name]})
-    return model
 
 
 def _varied(checkpoint: Checkpoint, sample: Sample) -> Sample:
@@ -74,6 +83,7 @@ def _varied(checkpoint: Checkpoint, sample: Sample) -> Sample:
 def _check(
     checkpoint: Checkpoint,
     model: torch.nn.Module,
+    precise: Callable[[], torch.nn.Module],
     engine: st.Engine,
     sample: Sample,
     device: str,
@@ -87,9 +97,7 @@ def _check(
         expected = output_of(model, inputs)
     if not expected.isfinite().all():
         raise CommandError("PyTorch's own output is not finite; try another --dtype")
-    allowed = model_tolerance(
-        expected, dtype, lambda: output_of(checkpoint.load(torch.float32), sample.tensors)
-    )
+    allowed = model_tolerance(expected, dtype, lambda: output_of(precise(), sample.tensors))
     with explained():
         output = engine(**inputs).float().cpu()
     return Check("PyTorch", sample.description, float((output - expected).abs().max()), allowed)

@@ -25,6 +25,10 @@ def add_model_arguments(
         "any of [NAME=]FILE.npy and SIZE=NUMBER (default: random values)",
     )
     add_device_option(parser)
+    add_dtype_option(parser)
+
+
+def add_dtype_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype",
         choices=("float32", "float16", "bfloat16"),

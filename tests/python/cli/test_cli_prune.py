@@ -8,6 +8,7 @@ import pytest
 import transformers
 from PIL import Image
 
+import sateen as st
 from checkpoints import save_model
 from sateen.cli import main
 from sateen.cli._calibration import _read_text
@@ -92,3 +93,39 @@ def test_failed_save_leaves_nothing(prune, tmp_path, monkeypatch):
     monkeypatch.setattr(transformers.BertTokenizer, "save_pretrained", full)
     assert "No space left" in prune(model, status=2)
     assert [each.name for each in tmp_path.iterdir()] == ["model"]
+
+
+def save_photos(folder, count):
+    folder.mkdir()
+    for i, pixels in enumerate(np.random.default_rng(0).integers(256, size=(count, 40, 50, 3))):
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{i}.png")
+    return folder
+
+
+def test_pictures_to_an_engine_file(prune, tmp_path):
+    model = save_model(tmp_path / "model", "ViTForImageClassification")
+    photos, output = save_photos(tmp_path / "photos", 12), tmp_path / "vit.sateen"
+    options = "--calibration", photos, "--recover", 1, "-o", output
+    (photos / "cut.png").write_bytes((photos / "0.png").read_bytes()[:200])
+    assert "cut.png as an image" in prune(model, *options, status=2)
+    assert not output.exists()
+    (photos / "cut.png").unlink()
+    shown = prune(model, *options)
+    for fact in ("steps on 10 of the 12", "on 2 of the 12", "top-1", "the dense engine's", " MB"):
+        assert fact in shown
+    assert output.stat().st_size < 0.5 * (tmp_path / "model" / "model.safetensors").stat().st_size
+    assert st.Engine.load(output)(np.zeros((3, 3, 32, 32), np.float32)).shape == (3, 2)
+
+
+def test_text_to_an_engine_file(prune, tmp_path):
+    model, text = save_model(tmp_path / "model", "GPT2LMHeadModel"), tmp_path / "text.txt"
+    text.write_text("a warm film. the film of the film\n" * 50)
+    shown = prune(model, "--calibration", text, "--recover", 0, "-o", tmp_path / "gpt.sateen")
+    assert "perplexity" in shown
+    assert "Recovery" not in shown
+
+
+def test_options_that_need_others(prune):
+    assert "give that too" in prune("unread", "--recover", 5, status=2)
+    assert "give that too" in prune("unread", "--pattern", "auto", status=2)
+    assert "for the pattern auto" in prune("unread", "--speedup", 2, status=2)
