@@ -27,7 +27,7 @@ def compare(
     for pattern in PATTERNS:
         for method, batches in (("magnitude", None), ("calibrated", calibration)):
             pruned, start = copy.deepcopy(model), time.process_time()
-            sateen.torch.sparsify(pruned, pattern, calibration=batches)
+            sateen.torch.sparsify(pruned, pattern, calibration=batches, permute=False)
             seconds = time.process_time() - start
             print(f"{pattern:<8}{method:<12}{score(pruned)}  ({seconds:.0f} CPU s)", flush=True)
 

@@ -25,7 +25,7 @@ def found_pattern(weight: Array) -> tuple[str, bool] | None:
     matrix = weight[:, :, 0, 0] if is_filter else weight
     if matrix.ndim != 2 or min(matrix.shape) < _SHORTEST_SIDE or "float" not in str(matrix.dtype):
         return None
-    if matrix.dtype.itemsize > 4 or _nonzeros(matrix[:8, :32]).mean() > 0.75:
+    if matrix.dtype.itemsize not in (2, 4) or _nonzeros(matrix[:8, :32]).mean() > 0.75:
         return None
     kept = _nonzeros(matrix)
     for transposed in (False,) if is_filter else (False, True):
