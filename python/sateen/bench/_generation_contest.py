@@ -8,11 +8,10 @@ from typing import Any
 import torch
 import transformers
 
-from sateen._timing import interleave
 from sateen.bench._contest import Run
 from sateen.bench._model_suites import Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
-from sateen.bench._timing import CpuTimer, GpuWallTimer
+from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
 from sateen.torch import build, optimize
 
 _SATEEN = "Sateen"

@@ -9,14 +9,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import sateen as st
-from sateen._timing import interleave
 from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_inputs
 from sateen.bench._model_peers import Alone, cpu_runtimes, frozen_inductor, inductor_replayed
 from sateen.bench._model_profile import top_kernels
 from sateen.bench._model_suites import DENSE, Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
-from sateen.bench._timing import CpuTimer, GpuWallTimer
+from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
 from sateen.torch import build as build_engine
 from sateen.torch import optimize, report, sparsify
 

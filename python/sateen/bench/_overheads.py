@@ -15,8 +15,8 @@ import torch
 import torch.nn.functional as F
 
 import sateen as st
-from sateen._timing import interleave
 from sateen.bench._results import Overhead
+from sateen.bench._timing import interleave
 
 
 def measure_overheads(device: str) -> list[Overhead]:

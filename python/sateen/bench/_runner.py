@@ -12,7 +12,6 @@ import torch
 from tqdm import tqdm
 
 import sateen as st
-from sateen._timing import interleave
 from sateen.bench._attention import attention_contest
 from sateen.bench._contest import Configs, Contest, Setting
 from sateen.bench._conv import conv_contest
@@ -24,7 +23,7 @@ from sateen.bench._model_suites import ModelSuite
 from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
-from sateen.bench._timing import CpuTimer, GpuTimer, rounds_within
+from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
 
 _SATEEN = "Sateen"
 _UNTUNED = "Sateen untuned"

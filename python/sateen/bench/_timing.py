@@ -9,7 +9,9 @@ from functools import partial
 
 import torch
 
-from sateen._timing import Timer, median_seconds
+from sateen._timing import Timer as Timer
+from sateen._timing import interleave as interleave
+from sateen._timing import median_seconds as median_seconds
 from sateen.bench._contest import Converted, Run
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -65,8 +66,11 @@ def distil(
     batches: Shuffled,
     seconds: int,
 ) -> str:
-    with _refusals(checkpoint):
-        found = recover(model, teacher, batches, seconds=seconds)
+    try:
+        with _refusals(checkpoint):
+            found = recover(model, teacher, batches, seconds=seconds)
+    except KeyboardInterrupt:
+        return "interrupted; going on with what it has gained, unless you press Ctrl-C again"
     return (
         f"{found.steps} steps on {batches.description}: "
         f"loss {found.loss_before:.3g} to {found.loss_after:.3g}"
@@ -85,12 +89,20 @@ def save_folder(checkpoint: Checkpoint, model: Any, preprocessor: Any, output: P
 
 @contextlib.contextmanager
 def _refusals(checkpoint: Checkpoint) -> Iterator[None]:
-    with checkpoint.running():
+    with checkpoint.running(), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: print(
+            f"\nsateen prune: {_plain(message)}", file=sys.stderr
+        )
         try:
             yield
         except ValueError as error:
-            message = str(error).removeprefix("sparsify: ").removeprefix("recover: ")
-            raise CommandError(message) from None
+            raise CommandError(_plain(error)) from None
+
+
+def _plain(message: object) -> str:
+    """Without the words that are for callers from Python."""
+    text = str(message).removeprefix("sparsify: ").removeprefix("recover: ")
+    return text.removesuffix(", or lower learning_rate")
 
 
 def _show(layer: PrunedLayer, done: int, total: int) -> None:

@@ -99,7 +99,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     preprocessor = checkpoint.image_processor if checkpoint.takes_images else checkpoint.tokenizer()
     dtype = getattr(torch, arguments.dtype or checkpoint.default_dtype(device))
 
-    data = held_out = Data([], "inputs: pruning by magnitude, which loses far more")
+    data = held_out = Data([], "samples: pruning by magnitude, which loses far more")
     if arguments.calibration is not None:
         limit = max(arguments.samples, _MOST_SAMPLES if is_engine or seconds else 0)
         data = read_data(checkpoint, arguments.calibration, limit)
@@ -144,7 +144,9 @@ def _seconds_to_recover(arguments: argparse.Namespace, is_engine: bool) -> int:
 
 
 def _seconds(text: str) -> int:
-    return 0 if text == "0" else positive(text)
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of seconds")
+    return int(text)
 
 
 def _speedup(text: str) -> float:

@@ -20,10 +20,11 @@ class Mlp(nn.Module):
     def __init__(self, body=lambda m, x: m.down(functional.gelu(m.up(x)))):
         super().__init__()
         self.up, self.gate, self.down = nn.Linear(16, 64), nn.Linear(16, 64), nn.Linear(64, 16)
-        self.scale, self.body = nn.Parameter(torch.rand(64)), body
+        self.scale, self.body = torch.rand(64), body
         self.down.weight.data[:, :16] *= 10
 
     def forward(self, x):
+        self.gate(x)  # an unused weight would keep the order
         return self.body(self, x)
 
 
@@ -71,10 +72,18 @@ def test_the_function_stays_the_same(body):
         lambda m, x: m.down(m.up(x)) + m.down(m.gate(x)),
         lambda m, x: m.down(m.up(x)) @ m.down.weight,
         lambda m, x: m.down(m.up(x)) + m.up.bias[0],
+        lambda m, x: m.down(h := m.up(x)) + float(h.detach().numpy()[0, 0]),
     ],
 )
 def test_channels_that_anything_else_sees_keep_their_order(body):
     assert not orders(Mlp(body), torch.randn(64, 16))
+
+
+def test_a_reader_on_a_path_not_taken_keeps_the_order():
+    model, x = Mlp(lambda m, x: (m.down if len(x) > 1 else m.other)(m.up(x))), torch.randn(9, 16)
+    assert orders(model, x)
+    model.other = nn.Linear(64, 3)
+    assert not orders(model, x)
 
 
 def test_a_layer_that_is_left_alone_is_not_reordered():

@@ -113,6 +113,7 @@ def test_bad_input_is_named():
         ((model, model, inputs(1)), {}, ValueError, "shares '0.weight'"),
         ((model, teacher[:2], inputs(1)), {}, ValueError, r"no '2.weight' of shape \[64, 64\]"),
         ((model, other_head, inputs(1)), {}, ValueError, r"the teacher's \[\[64, 6\]\]"),
+        ((model, pruned_pair()[1], inputs(1)), {}, ValueError, "weights are unrelated"),
         ((model, "dense", inputs(1)), {}, TypeError, "teacher is a str"),
         ((model, teacher, []), {}, ValueError, "batches is empty"),
         ((model, teacher, inputs(1)[0]), {}, TypeError, "pass a list of batches"),

@@ -43,7 +43,10 @@ def explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        error.add_note("Sateen: the model raised this on a batch of the calibration data")
+        error.add_note(
+            "The model raised this on a batch of the calibration data. A tuple or a list is "
+            "passed as its arguments, so leave any labels out."
+        )
         raise
 
 

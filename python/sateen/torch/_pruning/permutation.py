@@ -26,11 +26,15 @@ def hidden_orders(
     if survey is None:
         return {}
     owners = Counter(id(x) for module in model.modules() for x in module.parameters(False))
+    # A weight that these batches did not reach may read the channels on another path.
+    unused = (x for x in (*model.parameters(), *model.buffers()) if id(x) not in survey.used)
+    doubtful = {size for x in unused if not nn.parameter.is_lazy(x) for size in x.shape}
 
     def is_free(hidden: Hidden) -> bool:
         layers = *hidden.writers, *hidden.readers
         return (
             len(set(layers)) == len(layers)
+            and len(weight_of(hidden.writers[0])) not in doubtful
             and all(x.bias is None or owners[id(x.bias)] == 1 for x in hidden.writers)
             and not any(hasattr(x, "sparsity") or found_pattern(weight_of(x)) for x in layers)
             and len({patterns[x] for x in hidden.readers}) == 1

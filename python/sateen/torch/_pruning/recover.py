@@ -18,7 +18,14 @@ from sateen.torch import _private as private
 from sateen.torch._optimize import OptimizedModel
 from sateen.torch._progress import progress_bar
 from sateen.torch._pruning.augment import Augmenter
-from sateen.torch._pruning.batches import Batch, check_collection, checked, evaluating, tensors_in
+from sateen.torch._pruning.batches import (
+    Batch,
+    check_collection,
+    checked,
+    evaluating,
+    explained,
+    tensors_in,
+)
 from sateen.torch._pruning.distillation import blocks_of
 from sateen.torch._pruning.saving import held_patterns
 from sateen.torch._pruning.steering import Steering
@@ -129,7 +136,8 @@ def _score(training: Training, probe: list[Batch]) -> tuple[float, float]:
     losses, times = [], []
     for batch in probe:
         start = time.monotonic()
-        losses.append(training.score(batch))
+        with explained():
+            losses.append(training.score(batch))
         times.append(time.monotonic() - start)
     return statistics.fmean(losses), _STEP_TIME * max(statistics.median(times), 1e-6)
 

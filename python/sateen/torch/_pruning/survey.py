@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from sateen.torch import _private as private
@@ -27,6 +28,7 @@ from sateen.torch._pruning.selection import channels_last, is_plain_linear, weig
 _aten = torch.ops.aten
 # With the last axis unchanged, these leave each channel where it is.
 _COPIES = (_aten.view, _aten._unsafe_view, _aten._to_copy, _aten.detach, _aten.alias, _aten.clone)
+_EXPORTS = "numpy", "tolist", "data_ptr", "untyped_storage", "__array__", "__dlpack__"
 # Channels between narrower layers may be a model's embeddings, which users keep.
 _LEAST_WIDENING = 2
 
@@ -54,12 +56,27 @@ def _widens(layer: nn.Module) -> bool:
     return outputs >= _LEAST_WIDENING * inputs
 
 
+class _Exports(TorchFunctionMode):
+    """Calls `see` on each tensor whose elements leave PyTorch, which takes no operator."""
+
+    def __init__(self, see: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._see = see
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in _EXPORTS:
+            self._see(args)
+        return func(*args, **kwargs or {})
+
+
 class Survey:
     def __init__(self, model: nn.Module, layers: Iterable[nn.Module], batches: Sequence[Batch]):
         self.squares: dict[nn.Module, torch.Tensor] = {}
         """The sum of the squares of each input channel."""
         self.first_readers: dict[nn.Module, nn.Module] = {}
         """The first layer that read the same tensor, which may be the layer itself."""
+        self.used: set[int] = set()
+        """The ids of the tensors that any operator read."""
         self._layers = list(layers)
         self._owners = {id(x): each for each in self._layers for x in each.parameters(False)}
         # A tensor's channels are the outputs of a layer. Layers whose outputs meet are joined.
@@ -76,7 +93,12 @@ class Survey:
                 hooks.enter_context(layer.register_forward_hook(self._leave, prepend=True))
             for batch in batches:
                 self._batch = mapped(torch.clone, batch)  # the model may write to it
-                with torch.no_grad(), explained(), private.Watcher(self._follow):
+                with (
+                    torch.no_grad(),
+                    explained(),
+                    private.Watcher(self._follow),
+                    _Exports(self._fix),
+                ):
                     self._fix(call(model, self._batch))
 
     def mlps(self) -> list[Hidden]:
@@ -113,9 +135,10 @@ class Survey:
             self._writers[output] = layer
 
     def _follow(self, operator: Any, arguments: Any, result: Any) -> None:
+        tensors = tensors_in(arguments)
+        self.used.update(map(id, tensors))
         if self._is_inside:
             return
-        tensors = tensors_in(arguments)
         for owner in (self._owners[id(x)] for x in tensors if id(x) in self._owners):
             self._fixed.add(owner)
             self._sources[owner].add(None)

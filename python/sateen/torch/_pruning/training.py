@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
+import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,10 @@ from sateen.torch._pruning.selection import as_matrix, is_transposed, weight_of
 from sateen.torch._pruning.survey import Hidden, survey_of_mlps
 
 _WARM_UP = 0.05
+# A cosine. Pruning leaves about 0.9, and matching the channels of unrelated layers up to 0.3.
+_LEAST_LIKENESS = 0.4
+Twins = dict[nn.Module, nn.Module]
+"""The teacher's layer for each pruned one."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Training:
         survey = survey_of_mlps(student, self._twins, [fitted(student, example)])
         self._mlps = survey.mlps() if survey else []
         self._distillation = Distillation(student, teacher, comparable(student, blocks, self._mlps))
+        _check_likeness(self._twins, self._mlps)
         self._gaps: dict[torch.Tensor, torch.Tensor] = {}
         self._originals: dict[torch.Tensor, torch.Tensor] = {}
         # A group costs a launch, so rates are rounded to a quarter of an octave.
@@ -124,10 +130,8 @@ class Training:
                 original.detach().copy_(x.detach())
 
 
-def _gaps(
-    twins: dict[nn.Module, nn.Module], mlps: list[Hidden]
-) -> dict[torch.Tensor, torch.Tensor]:
-    """From each pruned weight to its teacher's, in the student's order of channels."""
+def _dense_weights(twins: Twins, mlps: list[Hidden]) -> dict[nn.Module, torch.Tensor]:
+    """The teacher's for each pruned layer, in the student's order of channels."""
     dense = {ours: weight_of(theirs).to(weight_of(ours)) for ours, theirs in twins.items()}
     for mlp in mlps:
         # A channel's rows, although pruned, still point most nearly the way that they did.
@@ -135,8 +139,25 @@ def _gaps(
         order = (next(rows) @ nn.functional.normalize(next(rows)).T).argmax(1)
         dense |= {x: dense[x][order] for x in mlp.writers}
         dense |= {x: dense[x][:, order] for x in mlp.readers}
+    return dense
+
+
+def _check_likeness(twins: Twins, mlps: list[Hidden]) -> None:
+    def likeness(ours: torch.Tensor, theirs: torch.Tensor) -> float:
+        return float(torch.cosine_similarity(ours.flatten(), (theirs * (ours != 0)).flatten(), 0))
+
+    found = [likeness(weight_of(x), dense) for x, dense in _dense_weights(twins, mlps).items()]
+    if statistics.fmean(found) < _LEAST_LIKENESS:
+        raise ValueError(
+            "recover: the teacher's weights are unrelated to those that the model has kept; pass a "
+            "copy.deepcopy of the model from before sparsify"
+        )
+
+
+def _gaps(twins: Twins, mlps: list[Hidden]) -> dict[torch.Tensor, torch.Tensor]:
+    """From each pruned weight to its teacher's."""
     gaps = {}
-    for layer, wanted in dense.items():
+    for layer, wanted in _dense_weights(twins, mlps).items():
         weight = layer.get_parameter("weight")
         gaps[weight] = -weight.detach()
         as_matrix(gaps[weight], is_transposed(layer)).add_(wanted)
