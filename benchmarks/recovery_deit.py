@@ -36,14 +36,15 @@ def deit(size: str, weights: Path | None, **options: Any) -> torch.nn.Module:
 
 
 def normalised(pixels: torch.Tensor) -> torch.Tensor:
-    mean, spread = torch.tensor(((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), device=DEVICE)
+    mean = torch.tensor((0.485, 0.456, 0.406), device=DEVICE)
+    spread = torch.tensor((0.229, 0.224, 0.225), device=DEVICE)
     return (pixels / 255 - mean[:, None, None]) / spread[:, None, None]
 
 
 def read_photographs(folder: Path) -> tuple[torch.Tensor, torch.Tensor]:
     """The middles of files that are all of one size, and named by their class."""
     paths = sorted(folder.glob("*.jpg"))
-    pixels = torch.from_numpy(np.stack([Image.open(each).convert("RGB") for each in paths]))
+    pixels = torch.from_numpy(np.stack([np.asarray(Image.open(x).convert("RGB")) for x in paths]))
     top, left = ((size - SIDE) // 2 for size in pixels.shape[1:3])
     middles = pixels[:, top : top + SIDE, left : left + SIDE].to(DEVICE).permute(0, 3, 1, 2)
     return normalised(middles), torch.tensor([int(each.stem) for each in paths], device=DEVICE)
@@ -57,7 +58,7 @@ class Shuffled:
 
     def __iter__(self) -> Iterator[torch.Tensor]:
         order = torch.randperm(len(self._pictures), device=DEVICE)
-        for chosen in order[: max(len(order) // BATCH, 1) * BATCH].split(BATCH):
+        for chosen in torch.split(order[: max(len(order) // BATCH, 1) * BATCH], BATCH):
             yield enlarged(self._pictures[chosen])
 
 
@@ -70,7 +71,11 @@ def enlarged(pictures: torch.Tensor) -> torch.Tensor:
 @torch.no_grad()
 def predictions(model: torch.nn.Module, pictures: torch.Tensor) -> torch.Tensor:
     with torch.autocast("cuda", torch.float16, enabled=DEVICE == "cuda"):
-        return torch.cat([model(enlarged(x)) for x in pictures.split(250)]).float().log_softmax(1)
+        return (
+            torch.cat([model(enlarged(x)) for x in torch.split(pictures, 250)])
+            .float()
+            .log_softmax(1)
+        )
 
 
 def prune_and_recover(
