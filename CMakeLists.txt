@@ -25,8 +25,8 @@ target_include_directories(sateen_objects PUBLIC include src)
 target_compile_definitions(sateen_objects PRIVATE SATEEN_VERSION="${PROJECT_VERSION}")
 target_compile_options(sateen_objects PUBLIC -Wall -Wextra $<$<BOOL:${SATEEN_WERROR}>:-Werror>)
 add_subdirectory(src)
-# Highway includes kernels.cpp repeatedly, kernel_files.cpp is generated, and the others reuse names.
-sateen_unite_folders(sateen_objects "/(kernels|kernel_files|matmul|[a-z]+_schedules)\\.cpp$" 3)
+# Highway includes the kernels repeatedly, kernel_files.cpp is generated, and the others reuse names.
+sateen_unite_folders(sateen_objects "/(kernels|code_kernels|kernel_files|matmul|[a-z]+_schedules)\\.cpp$" 3)
 
 if(NOT SKBUILD)
   include(cmake/Library.cmake)

@@ -24,8 +24,14 @@ target_sources(sateen_objects PRIVATE
   ops/precision.cpp
   ops/prepared.cpp
   ops/prune.cpp
+  ops/quantized_tensor.cpp
   ops/sparse_tensor.cpp
   ops/system_info.cpp
+  ops/weight_file.cpp
+  quant/codes.cpp
+  quant/file.cpp
+  quant/parts.cpp
+  quant/rounding.cpp
   sparse/compress.cpp
   sparse/file.cpp
   sparse/pattern.cpp

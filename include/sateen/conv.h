@@ -73,6 +73,7 @@ struct ConvTranspose2d {
 /// out = epilogue(x * weight + bias), for x [N, C, H, W] or [C, H, W], weight [K, C / groups, R,
 /// S], raw or packed, bias [K] and out [N, K, OH, OW] or [K, OH, OW].
 ///
+/// A quantised weight is a filter with one tap, and takes no padding and no groups.
 /// Types, overlap and the epilogue are as for `linear`, but `chunk` and `sparsify` are refused.
 SATEEN_API void conv2d(const TensorView& x, const Weight& weight,
                        const std::optional<TensorView>& bias, Outputs out, const Conv2d& conv = {},

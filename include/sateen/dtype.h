@@ -9,7 +9,7 @@
 namespace sateen {
 
 /// `boolean` (one byte, zero is false) is for epilogue operands and masks, `int32` for key lengths.
-/// Only engines take `int64` and `uint8`.
+/// Only engines take `int64`; they and quantised weights take `uint8`.
 enum class DType : std::uint8_t { float32, float16, bfloat16, boolean, int32, int64, uint8 };
 
 namespace detail {

@@ -11,9 +11,10 @@ namespace sateen {
 
 /// out = epilogue(x @ weight.T + bias), for x [..., K], weight [N, K], bias [N] and out [..., N].
 ///
-/// x and weight share one floating-point type; bias, operands and out may each have any. Sums and
-/// the epilogue are computed in float32 and rounded once. `out` may be the very same view as an
-/// epilogue operand, and overlaps no other input. GPU work is queued and not waited for.
+/// x and weight share one floating-point type, unless the weight is quantised; bias, operands and
+/// out may each have any. Sums and the epilogue are computed in float32 and rounded once. `out` may
+/// be the very same view as an epilogue operand, and overlaps no other input. GPU work is queued
+/// and not waited for.
 SATEEN_API void linear(const TensorView& x, const Weight& weight,
                        const std::optional<TensorView>& bias, Outputs out,
                        const Options& options = {});

@@ -11,6 +11,7 @@
 #include "sateen/matmul.h"
 #include "sateen/norm.h"
 #include "sateen/options.h"
+#include "sateen/quantized.h"
 #include "sateen/runtime.h"
 #include "sateen/sparse.h"
 #include "sateen/tensor.h"

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "sateen/context.h"
+#include "sateen/quantized.h"
 #include "sateen/sparse.h"
 #include "sateen/tensor.h"
 
@@ -43,6 +44,6 @@ class SATEEN_API PackedWeight {
 /// algorithm needs is then made by the first call that uses it, and kept with the copy.
 SATEEN_API PackedWeight pack(const TensorView& weight, const Context& context = {});
 
-using Weight = std::variant<TensorView, PackedWeight, SparseTensor>;
+using Weight = std::variant<TensorView, PackedWeight, SparseTensor, QuantizedTensor>;
 
 }  // namespace sateen

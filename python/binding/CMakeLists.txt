@@ -10,6 +10,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   epilogue.cpp
   module.cpp
   operations.cpp
+  quantized.cpp
   snapshot.cpp
   sparse.cpp
   tuning.cpp

@@ -17,6 +17,12 @@ struct View {
   nb::object owner;
 };
 
+inline const TensorView& to_tensor(nb::handle view) { return nb::cast<const View&>(view).tensor; }
+
+inline std::optional<TensorView> to_optional_tensor(nb::handle view) {
+  return view.is_none() ? std::nullopt : std::optional(to_tensor(view));
+}
+
 /// Python names a device by its GPU's index, and the CPU by None.
 inline Device to_device(std::optional<int> gpu) { return gpu ? Device::cuda(*gpu) : Device::cpu(); }
 inline std::optional<int> gpu_of(Device device) {
@@ -29,6 +35,7 @@ nb::tuple to_tuple(const Dims& dims);
 void bind_view(nb::module_& module);
 void bind_epilogue(nb::module_& module);
 void bind_sparse(nb::module_& module);
+void bind_quantized(nb::module_& module);
 void bind_conv_parameters(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_engine(nb::module_& module);

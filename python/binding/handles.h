@@ -1,14 +1,19 @@
 // Objects whose storage comes from a framework's allocator.
 #pragma once
 
+#include <nanobind/stl/string.h>
+
 #include <cstdint>
 #include <memory>
 
 #include "allocator.h"
-#include "sateen/sparse.h"
+#include "ops/quantized_tensor.h"
+#include "ops/sparse_array.h"
 #include "sateen/weight.h"
 
 namespace sateen::python {
+
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 inline Context make_context(std::uintptr_t stream, Allocator* allocator = nullptr) {
   return {reinterpret_cast<void*>(stream), allocator};
@@ -34,9 +39,25 @@ struct Handle {
         .def_prop_ro("nbytes", [](const Handle& self) { return self.value.nbytes(); })
         .def_prop_ro("storage", [](const Handle& self) { return self.allocator->owners(); });
   }
+
+  /// With what sparse and quantised tensors share.
+  static nb::class_<Handle> bind_compressed(nb::module_& module, const char* name) {
+    const auto to_dense = [](const Handle& self, const View& out, std::uintptr_t stream) {
+      self.value.to_dense(out.tensor, make_context(stream));
+    };
+    const auto read_back = [](const Handle& self, std::uintptr_t stream) {
+      return detail::read_back(self.value, make_context(stream));
+    };
+    return bind(module, name)
+        .def_prop_ro("dtype", [](const Handle& self) { return self.value.dtype(); })
+        .def_prop_ro("pattern", [](const Handle& self) { return self.value.pattern(); })
+        .def("to_dense", to_dense, Unlocked())
+        .def("read_back", read_back, Unlocked());
+  }
 };
 
 using PackedHandle = Handle<PackedWeight>;
 using SparseHandle = Handle<SparseTensor>;
+using QuantizedHandle = Handle<QuantizedTensor>;
 
 }  // namespace sateen::python

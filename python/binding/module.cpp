@@ -80,6 +80,7 @@ NB_MODULE(_core, module) {
   bind_view(module);
   bind_epilogue(module);
   bind_sparse(module);
+  bind_quantized(module);
   bind_conv_parameters(module);
   bind_operations(module);
   bind_engine(module);

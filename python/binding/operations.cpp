@@ -19,12 +19,6 @@
 namespace sateen::python {
 namespace {
 
-const TensorView& to_tensor(nb::handle view) { return nb::cast<const View&>(view).tensor; }
-
-std::optional<TensorView> to_optional_tensor(nb::handle view) {
-  return view.is_none() ? std::nullopt : std::optional(to_tensor(view));
-}
-
 const SparseTensor& to_sparse(nb::handle tensor) {
   return nb::cast<const SparseHandle&>(tensor).value;
 }
@@ -32,14 +26,16 @@ const SparseTensor& to_sparse(nb::handle tensor) {
 Weight to_weight(nb::handle weight) {
   if (nb::isinstance<View>(weight)) return to_tensor(weight);
   if (nb::isinstance<PackedHandle>(weight)) return nb::cast<const PackedHandle&>(weight).value;
-  return to_sparse(weight);
+  if (nb::isinstance<SparseHandle>(weight)) return to_sparse(weight);
+  return nb::cast<const QuantizedHandle&>(weight).value;
 }
 
 Dims shape_of(nb::handle array) {
   if (nb::isinstance<View>(array)) return to_tensor(array).shape;
   if (nb::isinstance<PackedHandle>(array))
     return nb::cast<const PackedHandle&>(array).value.shape();
-  return to_sparse(array).shape();
+  if (nb::isinstance<SparseHandle>(array)) return to_sparse(array).shape();
+  return nb::cast<const QuantizedHandle&>(array).value.shape();
 }
 
 Device device_of(const TensorView& view) { return view.device; }

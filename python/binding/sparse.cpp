@@ -4,16 +4,15 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 
 #include "handles.h"
-#include "ops/sparse_array.h"
-#include "sparse/file.h"
+#include "ops/weight_file.h"
 
 namespace sateen::python {
 namespace {
 
 using detail::PortableTensor;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 SparseHandle prune(nb::handle adapter, std::uintptr_t stream, const View& dense,
                    const std::string& pattern, const View* scores) {
@@ -45,10 +44,8 @@ SparseHandle lay_out(nb::handle adapter, std::uintptr_t stream, const PortableTe
   });
 }
 
-auto expanding(void (SparseTensor::*method)(const TensorView&, const Context&) const) {
-  return [method](const SparseHandle& self, const View& out, std::uintptr_t stream) {
-    (self.value.*method)(out.tensor, make_context(stream));
-  };
+void write_mask(const SparseHandle& self, const View& out, std::uintptr_t stream) {
+  self.value.mask(out.tensor, make_context(stream));
 }
 
 }  // namespace
@@ -58,21 +55,12 @@ void bind_sparse(nb::module_& module) {
   module.def("write_tensors", &detail::write_tensors, Unlocked());
   module.def("read_tensors", &detail::read_tensors, Unlocked());
 
-  SparseHandle::bind(module, "Sparse")
-      .def_prop_ro("dtype", [](const SparseHandle& self) { return self.value.dtype(); })
-      .def_prop_ro("pattern", [](const SparseHandle& self) { return self.value.pattern(); })
+  SparseHandle::bind_compressed(module, "Sparse")
       .def_prop_ro("constant",
                    [](const SparseHandle& self) {
                      return detail::SparseArray::of(self.value).matrix.form.constant;
                    })
-      .def("to_dense", expanding(&SparseTensor::to_dense), Unlocked())
-      .def("mask", expanding(&SparseTensor::mask), Unlocked())
-      .def(
-          "read_back",
-          [](const SparseHandle& self, std::uintptr_t stream) {
-            return detail::read_back(self.value, make_context(stream));
-          },
-          Unlocked());
+      .def("mask", &write_mask, Unlocked());
 
   const nb::arg given;
   module.def("prune", &prune, given, given, given, given, nb::arg().none());

@@ -41,6 +41,7 @@ from sateen._functions import (
 from sateen._linear import linear
 from sateen._matmul import matmul
 from sateen._norm import layer_norm, rms_norm
+from sateen._quantized_tensor import QuantizedTensor, quantize
 from sateen._runtime import (
     GpuInfo,
     KernelCounts,
@@ -69,6 +70,7 @@ __all__ = [
     "GpuInfo",
     "KernelCounts",
     "PackedWeight",
+    "QuantizedTensor",
     "SparseTensor",
     "SystemInfo",
     "abs",
@@ -99,6 +101,7 @@ __all__ = [
     "minimum",
     "pack",
     "pow",
+    "quantize",
     "relu",
     "rms_norm",
     "rsqrt",

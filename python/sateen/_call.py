@@ -1,5 +1,7 @@
 """The path from Python's arguments to the C++ core, which every operation shares."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
@@ -8,14 +10,15 @@ from sateen import _core
 from sateen._arrays import Array, adapter_for, dtype_name
 from sateen._epilogue import Epilogue, Trace
 from sateen._expr import Expr, Reduced, Sparsified
-from sateen._sparse_tensor import SparseTensor, make_sparse
+from sateen._quantized_tensor import QuantizedTensor
+from sateen._sparse_tensor import SparseTensor
 from sateen._weight import PackedWeight
 
 ArrayT = TypeVar("ArrayT")
 DTypeLike: TypeAlias = Any
 _Target: TypeAlias = _core.View | _core.Sparse
 
-_LAID_OUT = (PackedWeight, SparseTensor)
+_LAID_OUT = (PackedWeight, SparseTensor, QuantizedTensor)
 _NO_EPILOGUE = Trace(lambda y: y, "")
 
 
@@ -71,7 +74,7 @@ class Call:
             raise TypeError(f"{self._operation}: {name} is {value!r}; pass a number")
         return float(value)
 
-    def weight(self, name: str, weight: Array) -> _core.View | _core.Packed | _core.Sparse:
+    def weight(self, name: str, weight: Array) -> _core.Weight:
         """Describes a weight in any of its forms."""
         if isinstance(weight, _LAID_OUT):
             return weight._borrow(self._operation, self._adapter, self._gpu, self._stream)
@@ -178,7 +181,7 @@ class Call:
         adapter, gpu = self._adapter, self._gpu
         if out is None and isinstance(result, Sparsified):
             element = self.first.dtype if dtype is None else _core.DType[dtype]
-            tensor = make_sparse(_core.empty_sparse, adapter, gpu, shape, element, gpu)
+            tensor = SparseTensor._make(_core.empty_sparse, adapter, gpu, shape, element, gpu)
             return tensor, tensor._handle
         if out is None:
             default = "float32" if isinstance(result, Reduced) else None

@@ -7,9 +7,10 @@ from sateen import _core
 from sateen._arrays import Array
 from sateen._call import Call, DTypeLike
 from sateen._epilogue import Epilogue
+from sateen._quantized_tensor import QuantizedTensor
 from sateen._weight import PackedWeight
 
-Filter: TypeAlias = Array | PackedWeight
+Filter: TypeAlias = Array | PackedWeight | QuantizedTensor
 
 
 class Kind(NamedTuple):
@@ -43,7 +44,7 @@ class Kind(NamedTuple):
         last = _core.is_channels_last(image, spatial_axes)
         if last is None and isinstance(weight, _core.View):
             last = _core.is_channels_last(weight, spatial_axes)
-        elif last is None:
+        elif last is None and isinstance(w, PackedWeight):
             last = w._channels_last
         inputs = (image, weight, None if bias is None else call.view("bias", bias), conv)
         innermost = -1 - spatial_axes if last else -1

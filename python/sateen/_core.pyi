@@ -84,9 +84,41 @@ def from_dense(adapter: Adapter, stream: int, dense: View, pattern: str, /) -> S
 def empty_sparse(
     adapter: Adapter, stream: int, shape: tuple[int, ...], dtype: DType, gpu: int | None, /
 ) -> Sparse: ...
-def lay_out(adapter: Adapter, stream: int, tensor: Portable, gpu: int | None, /) -> Sparse: ...
-def write_tensors(path: str, tensors: dict[str, Portable], /) -> None: ...
-def read_tensors(path: str, /) -> dict[str, Portable]: ...
+
+class Codes:
+    def arrays(self) -> tuple[bytearray, bytearray, bytearray | None, bytearray | None]: ...
+
+Scheme: TypeAlias = tuple[str, int | None, bool, float | None]
+
+class Quantized:
+    shape: tuple[int, ...]
+    dtype: DType
+    pattern: str
+    scheme: Scheme
+    nbytes: int
+    storage: list[object]
+    def to_dense(self, out: View, stream: int, /) -> None: ...
+    def read_back(self, stream: int, /) -> Codes: ...
+
+def quantize(adapter: Adapter, stream: int, w: View | Sparse, scheme: Scheme, /) -> Quantized: ...
+def from_parts(
+    adapter: Adapter,
+    stream: int,
+    shape: tuple[int, ...],
+    dtype: DType,
+    views: tuple[View | None, ...],
+    block_rows: int,
+    two_of_four: bool,
+    scheme: Scheme,
+    /,
+) -> Quantized: ...
+def lay_out(
+    adapter: Adapter, stream: int, tensor: Portable | Codes, gpu: int | None, /
+) -> Sparse | Quantized: ...
+def write_tensors(path: str, tensors: dict[str, Portable | Codes], /) -> None: ...
+def read_tensors(path: str, /) -> dict[str, Portable | Codes]: ...
+
+Weight: TypeAlias = View | Packed | Sparse | Quantized
 
 class Explanation:
     kernel: str
@@ -98,7 +130,7 @@ class Explanation:
     workspace_bytes: int
     microseconds: float
 
-_LinearInputs: TypeAlias = tuple[View | Sparse, View | Packed | Sparse, View | None]
+_LinearInputs: TypeAlias = tuple[View | Sparse, Weight, View | None]
 
 def linear(
     inputs: _LinearInputs,
@@ -118,7 +150,7 @@ def explain_linear(
     stream: int,
     /,
 ) -> Explanation: ...
-def linear_shape(x: View | Sparse, weight: View | Packed | Sparse, /) -> tuple[int, ...]: ...
+def linear_shape(x: View | Sparse, weight: Weight, /) -> tuple[int, ...]: ...
 def matmul(
     inputs: tuple[View, View],
     out: View | tuple[View | Sparse, ...],
@@ -147,7 +179,7 @@ _Parameters = TypeVar("_Parameters")
 _Result = TypeVar("_Result")
 _Convolution: TypeAlias = Callable[
     [
-        tuple[View, View | Packed, View | None, _Parameters],
+        tuple[View, Weight, View | None, _Parameters],
         View | tuple[View, ...],
         Epilogue,
         str,
@@ -165,12 +197,12 @@ conv_transpose2d: _Convolution[ConvTranspose2d, None]
 explain_conv_transpose2d: _Convolution[ConvTranspose2d, Explanation]
 
 def conv2d_parameters(values: tuple[object, ...], /) -> Conv2d: ...
-def conv2d_shape(x: View, weight: View | Packed, conv: Conv2d, /) -> tuple[int, ...]: ...
+def conv2d_shape(x: View, weight: Weight, conv: Conv2d, /) -> tuple[int, ...]: ...
 def conv1d_parameters(values: tuple[object, ...], /) -> Conv1d: ...
-def conv1d_shape(x: View, weight: View | Packed, conv: Conv1d, /) -> tuple[int, ...]: ...
+def conv1d_shape(x: View, weight: Weight, conv: Conv1d, /) -> tuple[int, ...]: ...
 def conv_transpose2d_parameters(values: tuple[object, ...], /) -> ConvTranspose2d: ...
 def conv_transpose2d_shape(
-    x: View, weight: View | Packed, conv: ConvTranspose2d, /
+    x: View, weight: Weight, conv: ConvTranspose2d, /
 ) -> tuple[int, ...]: ...
 def is_channels_last(view: View, spatial_axes: int, /) -> bool | None: ...
 

@@ -6,10 +6,11 @@ from sateen import _core
 from sateen._arrays import Array
 from sateen._call import ArrayT, Call, DTypeLike
 from sateen._epilogue import Epilogue, OneResult, SeveralResults, SparseResult
+from sateen._quantized_tensor import QuantizedTensor
 from sateen._sparse_tensor import SparseTensor
 from sateen._weight import PackedWeight
 
-Weight: TypeAlias = Array | PackedWeight | SparseTensor
+Weight: TypeAlias = Array | PackedWeight | SparseTensor | QuantizedTensor
 
 
 @overload
@@ -70,8 +71,8 @@ def linear(
 
     Args:
         x: A NumPy, PyTorch or CuPy array of shape [..., K], with any strides, or a `SparseTensor`.
-        w: An array of shape [N, K] and of x's type, the result of `pack`, or a `SparseTensor`
-            if x is not one.
+        w: An array of shape [N, K] and of x's type, or the result of `pack`. If x is dense, also
+            a `SparseTensor` of its type, or any `QuantizedTensor`.
         bias: An array of shape [N].
         epilogue: Work that runs inside the kernel: `lambda y: st.gelu(y) * c`. It may return a
             tuple of results.

@@ -3,7 +3,7 @@
 from sateen import _core
 from sateen._arrays import Array, adapter_for
 from sateen._expr import pattern_text
-from sateen._sparse_tensor import SparseTensor, make_sparse
+from sateen._sparse_tensor import SparseTensor
 
 
 def prune(dense: Array, pattern: str, scores: Array | None = None) -> SparseTensor:
@@ -21,7 +21,9 @@ def prune(dense: Array, pattern: str, scores: Array | None = None) -> SparseTens
     view = adapter.view(dense, "prune", "dense")
     if scores is not None:
         scores = adapter_for(scores, "prune", "scores").view(scores, "prune", "scores")
-    return make_sparse(_core.prune, adapter, view.gpu, view, pattern_text(pattern, "prune"), scores)
+    return SparseTensor._make(
+        _core.prune, adapter, view.gpu, view, pattern_text(pattern, "prune"), scores
+    )
 
 
 def from_dense(dense: Array, pattern: str) -> SparseTensor:
@@ -33,4 +35,4 @@ def from_dense(dense: Array, pattern: str) -> SparseTensor:
     adapter = adapter_for(dense, "from_dense", "dense")
     view = adapter.view(dense, "from_dense", "dense")
     text = pattern_text(pattern, "from_dense")
-    return make_sparse(_core.from_dense, adapter, view.gpu, view, text)
+    return SparseTensor._make(_core.from_dense, adapter, view.gpu, view, text)

@@ -5,11 +5,11 @@ from typing import ClassVar, Generic, Self, TypeVar
 from sateen import _core
 from sateen._arrays import Adapter
 
-HandleT = TypeVar("HandleT", _core.Packed, _core.Sparse)
+HandleT = TypeVar("HandleT", _core.Packed, _core.Sparse, _core.Quantized)
 
 
 class Resident(Generic[HandleT]):
-    """What packed weights and sparse tensors share: their memory follows the streams using it."""
+    """What packed and compressed tensors share: their memory follows the streams using it."""
 
     __slots__ = ("__weakref__", "_adapter", "_gpu", "_handle", "_streams")
 

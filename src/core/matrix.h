@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/convolution.h"
+#include "core/quantized.h"
 #include "core/sparse.h"
 #include "sateen/tensor.h"
 #include "sateen/weight.h"

@@ -50,6 +50,9 @@ struct Product : ProblemBase {
   bool packed = false;
   /// Whether float32 inputs may be rounded to tf32.
   bool tf32 = false;
+  /// Set if b.data is the storage of a Quantized. Then a is dense, b has row stride 1 and no other,
+  /// and k is not 0.
+  std::optional<QuantizedForm> quantized;
   /// If set, it says what the members above mean.
   std::optional<Convolution> conv;
 

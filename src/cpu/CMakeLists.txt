@@ -29,6 +29,10 @@ target_sources(sateen_objects PRIVATE
   product/cost.cpp
   product/tiny.cpp
   product/weights.cpp
+  quant/candidates.cpp
+  quant/code_worker.cpp
+  quant/storage.cpp
+  quant/tokens.cpp
   rowwise/candidates.cpp
   rowwise/norm_worker.cpp
   rowwise/pool_worker.cpp
@@ -37,6 +41,7 @@ target_sources(sateen_objects PRIVATE
   runtime/meter.cpp
   runtime/partition.cpp
   runtime/threads.cpp
+  simd/code_kernels.cpp
   simd/kernels.cpp
   sparse/prune.cpp
   sparse/storage.cpp

@@ -9,6 +9,7 @@ namespace sateen::detail::cpu {
 
 const Backend& backend();
 const SparseBackend& sparse_backend();
+const QuantizedBackend& quantized_backend();
 
 /// The Highway target that the kernels run on.
 std::string instruction_set();

@@ -47,6 +47,8 @@ target_sources(sateen_objects PRIVATE
   product/schedule.cpp
   product/source.cpp
   product/wgmma_schedules.cpp
+  quant/code_storage.cpp
+  quant/decoding.cpp
   rowwise/candidates.cpp
   rowwise/norm.cpp
   rowwise/pool.cpp

@@ -8,6 +8,7 @@
 #include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
 #include "cuda/product/product_plan.h"
+#include "cuda/quant/decoding.h"
 #include "cuda/rowwise/candidates.h"
 #include "cuda/runtime/layout.h"
 #include "cuda/runtime/memory.h"
@@ -41,6 +42,7 @@ std::vector<Candidate> convolutions(const Gpu& device, const Product& problem) {
 
 std::vector<Candidate> candidates_for(const Gpu& device, const Product& problem) {
   if (problem.conv) return convolutions(device, problem);
+  if (problem.quantized) return decoded_candidates(device, problem);
   std::vector<Candidate> candidates = one_pass(device, problem);
   std::ranges::move(recoded_candidates(device, problem), std::back_inserter(candidates));
   if (!(problem.a.sparse || problem.b.sparse) || fits_sparse_cores(problem)) return candidates;

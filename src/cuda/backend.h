@@ -9,6 +9,7 @@ namespace sateen::detail::cuda {
 const Backend& backend();
 
 const SparseBackend& sparse_backend();
+const QuantizedBackend& quantized_backend();
 
 /// Fills in the GPUs, driver, compiler and kernel cache.
 void describe(SystemInfo& info);

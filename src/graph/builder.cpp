@@ -58,7 +58,7 @@ Value Builder::add(Node node) {
   const bool known =
       node.elements() <= kLargestFolded &&
       std::ranges::all_of(node.inputs, [this](Id id) { return graph_[id].is<op::Literal>(); });
-  if (!known || node.is_layer()) return insert(std::move(node));
+  if (!known || node.is_layer() || node.is<op::Quantized>()) return insert(std::move(node));
   if (const auto* weight = node.as<op::Weight>()) return literal(weight->stored->read());
   if (node.is<op::Reshape>()) {
     return literal(

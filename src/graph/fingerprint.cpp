@@ -18,6 +18,10 @@ class Digest {
   void operator()(const op::Literal& x) {
     for (const char byte : x.array.bytes()) add(byte);
   }
+  void operator()(const op::Quantized& x) {
+    add(x.form.format, x.form.group_size, x.form.activations, x.form.activation_scale,
+        x.form.two_of_four, x.form.has_zero_points, x.form.has_order);
+  }
   void operator()(const op::Permute& x) { add(x.axes); }
   void operator()(const op::Slice& x) { add(x.axis, x.start, x.step); }
   void operator()(const op::Floating& x) { add(x.op); }

@@ -20,10 +20,10 @@ std::optional<double> Node::scalar() const {
 
 std::string_view Node::name() const {
   static constexpr std::array<std::string_view, std::variant_size_v<Operation>> kNames = {
-      "input",  "state",          "weight",    "literal", "range",   "reshape",
-      "expand", "permute",        "slice",     "cast",    "",        "",
-      "concat", "gather",         "scatter",   "",        "linear",  "matmul",
-      "conv",   "conv_transpose", "attention", "",        "max_pool"};
+      "input",  "state",          "weight",    "literal", "range",    "reshape",
+      "expand", "permute",        "slice",     "cast",    "",         "",
+      "concat", "gather",         "scatter",   "",        "linear",   "matmul",
+      "conv",   "conv_transpose", "attention", "",        "max_pool", "quantized"};
   if (const auto* floating = as<op::Floating>()) return info(floating->op).name;
   if (const auto* integral = as<op::Integral>()) return info(integral->op).name;
   if (const auto* norm = as<op::Normalize>()) return norm->norm.centred ? "layer_norm" : "rms_norm";

@@ -34,6 +34,12 @@ struct Weight {
 struct Literal {
   Array array;
 };
+/// A constant [N, K] that only a Linear reads, as its weight. Its inputs are the codes and the
+/// scales, and then the zero points and the order if it has them. All but the order have N rows.
+struct Quantized {
+  /// Its `rows` are 0, so weights that can be stacked have equal forms.
+  QuantizedForm form;
+};
 /// 0, 1, 2 and so on.
 struct Iota {};
 
@@ -106,7 +112,7 @@ using Operation =
     std::variant<op::Input, op::State, op::Weight, op::Literal, op::Iota, op::Reshape, op::Expand,
                  op::Permute, op::Slice, op::Cast, op::Floating, op::Integral, op::Concat,
                  op::Gather, op::Scatter, op::Reduce, op::Linear, op::Matmul, op::Conv,
-                 op::ConvTranspose, op::Attention, op::Normalize, op::MaxPool>;
+                 op::ConvTranspose, op::Attention, op::Normalize, op::MaxPool, op::Quantized>;
 
 /// A layer's epilogue. Its operands are the node's last inputs, and its result is the last step.
 struct Fused {

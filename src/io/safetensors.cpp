@@ -129,6 +129,13 @@ Header parse_header(std::string_view text, std::uint64_t file_bytes) {
 
 }  // namespace
 
+std::string_view Contents::take_bytes(const std::string& name, DType dtype, const Dims& shape) {
+  const auto entry = arrays.extract(name);
+  if (entry.empty() || entry.mapped().dtype != type_name(dtype) || entry.mapped().shape != shape)
+    refuse("it needs an array \"", name, "\" of ", type_name(dtype), " with shape ", shape);
+  return entry.mapped().bytes;
+}
+
 std::string type_name(DType dtype) { return std::string(kTypeNames[static_cast<int>(dtype)]); }
 
 Layout lay_out(const Contents& contents) {

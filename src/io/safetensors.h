@@ -19,12 +19,29 @@ struct Array {
   std::string_view bytes;
 };
 
+std::string type_name(DType dtype);
+
 struct Contents {
   std::map<std::string, std::string> metadata;
   std::map<std::string, Array> arrays;
-};
 
-std::string type_name(DType dtype);
+  /// The array refers to `values`.
+  template <class T>
+  void add(const std::string& name, DType dtype, const Dims& shape, const std::vector<T>& values) {
+    const auto* bytes = reinterpret_cast<const char*>(values.data());
+    arrays[name] = {type_name(dtype), shape, {bytes, values.size() * sizeof(T)}};
+  }
+
+  /// Removes the array, so that any left over can be seen. Throws ValueError if there is none such.
+  template <class T>
+  std::vector<T> take(const std::string& name, DType dtype, const Dims& shape) {
+    const std::string_view bytes = take_bytes(name, dtype, shape);
+    std::vector<T> values(bytes.size() / sizeof(T));
+    bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
+    return values;
+  }
+  std::string_view take_bytes(const std::string& name, DType dtype, const Dims& shape);
+};
 
 /// A file is its header, and then the bytes of the arrays in this order.
 struct Layout {

@@ -70,6 +70,17 @@ void check_writable(std::string_view operation, std::string_view name, const Ten
   }
 }
 
+void check_expansion(std::string_view operation, const TensorView& out, const Dims& shape,
+                     DType dtype, Device device) {
+  check_view(operation, "out", out);
+  check_same_device(operation, "out", out.device, "the tensor", device);
+  if (out.dtype != dtype) {
+    refuse<TypeError>(operation, "out is ", out.dtype, "; pass an array of ", dtype);
+  }
+  check_result_shape(operation, "out", out.shape, shape);
+  check_writable(operation, "out", out);
+}
+
 void check_bias(std::string_view operation, const TensorView& bias, const Dims& weight,
                 std::int64_t features) {
   check_floating(operation, "bias", bias);

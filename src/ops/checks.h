@@ -33,6 +33,10 @@ void check_result_shape(std::string_view operation, std::string_view name, const
 /// Each element of a checked view can be given a value of its own.
 void check_writable(std::string_view operation, std::string_view name, const TensorView& view);
 
+/// `out` can take the elements of a compressed tensor with this shape, type and device.
+void check_expansion(std::string_view operation, const TensorView& out, const Dims& shape,
+                     DType dtype, Device device);
+
 /// `bias` is a floating-point vector with one entry for each of the weight's `features`.
 void check_bias(std::string_view operation, const TensorView& bias, const Dims& weight,
                 std::int64_t features);

@@ -17,7 +17,8 @@ Draft draft_contraction(const Contraction& c, Call call) {
   const Lowered& epilogue = call.epilogue();
   std::vector<Dims> strides = {c.a.strides, c.b.strides};
   call.append_strides(strides);
-  const bool fixed_weight = c.b.packed || c.b.sparse != nullptr || epilogue.parts > 1;
+  const bool fixed_weight =
+      c.b.packed || c.b.sparse != nullptr || c.b.quantized != nullptr || epilogue.parts > 1;
   const bool fixed_columns =
       fixed_weight || std::ranges::any_of(epilogue.outputs, &Lowered::Output::sparse);
   const Axes axes(epilogue.shape, std::move(strides), {.fixed_columns = fixed_columns});
@@ -34,6 +35,7 @@ Draft draft_contraction(const Contraction& c, Call call) {
   problem.b.column_stride = c.k > 1 || problem.packed ? c.b.k_stride : 0;
   if (c.a.sparse != nullptr) problem.a.sparse = *c.a.sparse;
   if (c.b.sparse != nullptr) problem.b.sparse = *c.b.sparse;
+  if (c.b.quantized != nullptr && c.k > 0) problem.quantized = *c.b.quantized;
   return call.draft(std::move(problem));
 }
 

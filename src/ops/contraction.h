@@ -8,14 +8,15 @@ namespace sateen::detail {
 /// One side of the product.
 struct Factor {
   void* data = nullptr;
-  /// Its place among the call's inputs; Matrix::kConstant for a packed or sparse weight.
+  /// Its place among the call's inputs; Matrix::kConstant for a weight that is laid out.
   int value = Matrix::kConstant;
   /// One for each axis of the result, zero where this side does not vary.
   Dims strides = {};
   std::int64_t k_stride = 0;
   bool packed = false;
-  /// If set, the strides count its rows.
+  /// If either is set, the strides count its rows.
   const SparseForm* sparse = nullptr;
+  const QuantizedForm* quantized = nullptr;
 };
 
 /// result[i...] = sum over k of a[i..., k] * b[i..., k]. `a` does not vary along the last axis.

@@ -8,6 +8,7 @@
 #include "ops/conv_parts.h"
 #include "ops/drafts.h"
 #include "ops/prepared.h"
+#include "ops/quantized_tensor.h"
 
 namespace sateen {
 namespace detail {
@@ -27,9 +28,15 @@ class ConvCall {
                         "weight is sparse, which only linear takes; pass its to_dense()");
     }
     if (raw != nullptr) check_floating(operation, "weight", *raw);
-    if (raw == nullptr) packed_ = &Packed::of(std::get<PackedWeight>(weight));
+    if (const auto* packed = std::get_if<PackedWeight>(&weight)) packed_ = &Packed::of(*packed);
+    if (const auto* codes = std::get_if<QuantizedTensor>(&weight)) {
+      quantized_ = &Quantized::of(*codes);
+      stand_in_ = view_beside(*quantized_, x);
+      raw = &*stand_in_;
+    }
     g_ = conv_geometry(x.shape, raw != nullptr ? raw->shape : packed_->shape(), parameters);
     weight_ = raw != nullptr ? raw : &*packed_->filter;
+    if (quantized_ != nullptr) check_pointwise();
     check_same_device(operation, "weight", weight_->device, "x", x.device);
     check_same_type(operation, "weight", weight_->dtype, "x", x.dtype);
     if (bias) take_bias(*bias);
@@ -38,11 +45,12 @@ class ConvCall {
   [[nodiscard]] Draft draft(const Outputs& outputs, const Epilogue& epilogue) const {
     Call call(g_.operation, x_.device, g_.shape,
               {{"x", &x_},
-               {"weight", packed_ == nullptr ? weight_ : nullptr},
+               {"weight", packed_ == nullptr && quantized_ == nullptr ? weight_ : nullptr},
                {"bias", bias_, Input::Role::bias}},
               outputs, epilogue);
     call.check_channels_can_be_columns();
     if (call.empty()) return call.empty_draft();
+    if (quantized_ != nullptr) return call.draft(pointwise_product(problem(call)));
     const bool has_matrix =
         packed_ != nullptr && packed_->n > 0 && g_.groups == 1 && !g_.transposed;
     std::vector<Product> parts = conv_parts(problem(call), has_matrix ? packed_ : nullptr);
@@ -50,6 +58,28 @@ class ConvCall {
   }
 
  private:
+  void check_pointwise() const {
+    bool plain = g_.groups == 1 && !g_.transposed && g_.algorithm != ConvAlgorithm::winograd;
+    for (int i = 0; i < 2; ++i)
+      plain = plain && reads_only_x(g_.axes[i], g_.in_four_axes(g_.shape, 1)[2 + i]);
+    if (plain) return;
+    refuse(g_.operation,
+           "a quantised weight takes no padding, groups, input dilation or transposition; pass its "
+           "to_dense()");
+  }
+
+  [[nodiscard]] Product pointwise_product(Product p) const {
+    std::int64_t& down = p.a.batch_strides[Convolution::kHeight];
+    down = p.batch[Convolution::kHeight] > 1 ? down * p.conv->height.stride : 0;
+    p.a.row_stride = p.m > 1 ? p.a.row_stride * p.conv->width.stride : 0;
+    p.b.value = Matrix::kConstant;
+    p.b.row_stride = 1;
+    if (p.k > 0) p.quantized = quantized_->form;
+    p.conv.reset();
+    refold(p);
+    return p;
+  }
+
   void take_bias(const TensorView& bias) {
     check_bias(g_.operation, bias, weight_->shape, g_.groups * g_.filters);
     bias_ = bias;
@@ -113,6 +143,8 @@ class ConvCall {
   const TensorView& x_;
   ConvGeometry g_;
   const Packed* packed_ = nullptr;
+  const Quantized* quantized_ = nullptr;
+  OptionalView stand_in_;
   const TensorView* weight_ = nullptr;
   OptionalView bias_;
 };

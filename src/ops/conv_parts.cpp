@@ -78,11 +78,6 @@ bool has_separable_epilogue(const Product& p) {
          });
 }
 
-bool reads_only_x(const ConvAxis& axis, std::int64_t results) {
-  const std::int64_t last = (results - 1) * axis.stride + (axis.taps - 1) * axis.dilation;
-  return axis.input_dilation == 1 && axis.before == 0 && last < axis.input;
-}
-
 /// The strides in x and in the weight of one axis that runs over all channels and taps.
 std::optional<std::array<std::int64_t, 2>> strides_along_k(const Product& p) {
   struct Run {
@@ -145,6 +140,11 @@ void drop_product(Product& p) {
 }
 
 }  // namespace
+
+bool reads_only_x(const ConvAxis& axis, std::int64_t results) {
+  const std::int64_t last = (results - 1) * axis.stride + (axis.taps - 1) * axis.dilation;
+  return axis.input_dilation == 1 && axis.before == 0 && last < axis.input;
+}
 
 std::vector<Product> conv_parts(Product whole, const Packed* matrix) {
   if (whole.conv->height.input == 0 || whole.conv->width.input == 0) whole.k = 0;

@@ -4,6 +4,7 @@
 #include "ops/contraction.h"
 #include "ops/drafts.h"
 #include "ops/prepared.h"
+#include "ops/quantized_tensor.h"
 #include "ops/sparse_array.h"
 
 namespace sateen {
@@ -15,7 +16,9 @@ using detail::SparseArray;
 constexpr std::string_view kName = "linear";
 
 /// Any form of weight as a view, for its shape, type, device and strides.
-TensorView view_of(const Weight& weight) {
+TensorView view_of(const Weight& weight, const TensorView& x) {
+  if (const auto* codes = std::get_if<QuantizedTensor>(&weight))
+    return view_beside(detail::Quantized::of(*codes), x);
   if (const auto* raw = std::get_if<TensorView>(&weight)) return *raw;
   if (const auto* sparse = std::get_if<SparseTensor>(&weight)) return SparseArray::of(*sparse).view;
   const detail::Packed& packed = detail::Packed::of(std::get<PackedWeight>(weight));
@@ -35,7 +38,7 @@ detail::Draft describe(const TensorView& x, const detail::SparseForm* sparse_x,
   if (sparse_x == nullptr) detail::check_floating(kName, "x", x);
   const auto* raw = std::get_if<TensorView>(&weight);
   if (raw != nullptr) detail::check_floating(kName, "weight", *raw);
-  const TensorView w = view_of(weight);
+  const TensorView w = view_of(weight, x);
   const Dims shape = linear_shape(x.shape, w.shape);
   detail::check_same_device(kName, "weight", w.device, "x", x.device);
   detail::check_same_type(kName, "weight", w.dtype, "x", x.dtype);
@@ -53,6 +56,9 @@ detail::Draft describe(const TensorView& x, const detail::SparseForm* sparse_x,
   c.b.packed = std::holds_alternative<PackedWeight>(weight);
   if (const auto* sparse = std::get_if<SparseTensor>(&weight)) {
     c.b.sparse = &SparseArray::of(*sparse).matrix.form;
+  }
+  if (const auto* codes = std::get_if<QuantizedTensor>(&weight)) {
+    c.b.quantized = &detail::Quantized::of(*codes).form;
   }
 
   std::vector<detail::Input> inputs = {
@@ -78,6 +84,9 @@ detail::Draft detail::draft_linear(const SparseTensor& x, const Weight& weight,
     refuse<TypeError>(kName,
                       "x and weight are both sparse, and only one of them can be; pass the "
                       "to_dense() of the other");
+  }
+  if (std::holds_alternative<QuantizedTensor>(weight)) {
+    refuse<TypeError>(kName, "x is sparse and weight is quantised; pass the to_dense() of either");
   }
   const auto& [matrix, view] = SparseArray::of(x);
   return describe(view, &matrix.form, weight, bias, out, epilogue);

@@ -1,29 +1,13 @@
 #include <vector>
 
 #include "ops/checks.h"
-#include "ops/overlap.h"
+#include "ops/on_host.h"
 #include "ops/sparse_array.h"
 #include "plan/devices.h"
 #include "sparse/compress.h"
 #include "sparse/pattern.h"
 
 namespace sateen::sparse {
-namespace {
-
-/// The view itself, or the same view of a copy in `buffer` of the memory that it spans.
-TensorView on_host(TensorView view, std::vector<std::byte>& buffer, const Context& context) {
-  if (view.device.kind == Device::Kind::cpu || view.shape.product() == 0) return view;
-  const detail::Span span(view);
-  const std::int64_t before = reinterpret_cast<std::intptr_t>(view.data) - span.first;
-  buffer.resize(span.last + 1 - span.first);
-  detail::copy_from_gpu(view.device.index, static_cast<const std::byte*>(view.data) - before,
-                        buffer, context);
-  view.data = buffer.data() + before;
-  view.device = Device::cpu();
-  return view;
-}
-
-}  // namespace
 
 SparseTensor prune(const TensorView& dense, std::string_view pattern,
                    const std::optional<TensorView>& scores, const Context& context) {
@@ -49,8 +33,8 @@ SparseTensor from_dense(const TensorView& dense, std::string_view pattern, const
   detail::check_has_last_axis(kName, "dense", dense);
   std::vector<std::byte> buffer;
   return detail::lay_out(
-      {dense.shape, detail::compress(kName, on_host(dense, buffer, context), parsed)}, dense.device,
-      context);
+      {dense.shape, detail::compress(kName, detail::on_host(dense, buffer, context), parsed)},
+      dense.device, context);
 }
 
 }  // namespace sateen::sparse

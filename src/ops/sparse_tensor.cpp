@@ -1,7 +1,6 @@
 #include "ops/checks.h"
 #include "ops/sparse_array.h"
 #include "plan/devices.h"
-#include "sparse/file.h"
 #include "sparse/pattern.h"
 
 namespace sateen {
@@ -10,13 +9,7 @@ namespace {
 
 void expand(std::string_view operation, const SparseArray& array, const TensorView& out,
             DType dtype, const Context& context) {
-  check_view(operation, "out", out);
-  check_same_device(operation, "out", out.device, "the tensor", array.view.device);
-  if (out.dtype != dtype) {
-    refuse<TypeError>(operation, "out is ", out.dtype, "; pass an array of ", dtype);
-  }
-  check_result_shape(operation, "out", out.shape, array.view.shape);
-  check_writable(operation, "out", out);
+  check_expansion(operation, out, array.view.shape, dtype, array.view.device);
   if (out.shape.product() > 0) sparse_backend_for(out.device).expand(array.matrix, out, context);
 }
 
@@ -74,22 +67,6 @@ SparseTensor SparseTensor::to(Device device, const Context& context) const {
   if (device == this->device()) return *this;
   const Context source = device.kind == Device::Kind::cpu ? context : Context{};
   return detail::lay_out(detail::read_back(*this, source), device, context);
-}
-
-void save(const std::filesystem::path& path, const std::map<std::string, SparseTensor>& tensors,
-          const Context& context) {
-  detail::PortableTensors portable;
-  for (const auto& [name, tensor] : tensors) portable[name] = detail::read_back(tensor, context);
-  detail::write_tensors(path, portable);
-}
-
-std::map<std::string, SparseTensor> load(const std::filesystem::path& path, Device device,
-                                         const Context& context) {
-  std::map<std::string, SparseTensor> tensors;
-  for (const auto& [name, portable] : detail::read_tensors(path)) {
-    tensors.emplace(name, detail::lay_out(portable, device, context));
-  }
-  return tensors;
 }
 
 }  // namespace sateen

@@ -28,6 +28,10 @@ const SparseBackend& sparse_backend_for(Device device) {
   return is_cpu(device) ? cpu::sparse_backend() : cuda::sparse_backend();
 }
 
+const QuantizedBackend& quantized_backend_for(Device device) {
+  return is_cpu(device) ? cpu::quantized_backend() : cuda::quantized_backend();
+}
+
 void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> host,
                    const Context& context) {
   const cuda::ContextScope scope(gpu_index);

@@ -13,6 +13,7 @@ namespace sateen::detail {
 
 const Backend& backend_for(Device device);
 const SparseBackend& sparse_backend_for(Device device);
+const QuantizedBackend& quantized_backend_for(Device device);
 
 /// Fills `host` from the GPU's memory after the work on the context's stream, and waits for that.
 void copy_from_gpu(int gpu_index, const std::byte* from, std::span<std::byte> host,

@@ -38,7 +38,11 @@ class Key {
   }
 
   void add_settings(const Product& p) {
-    add(p.k, p.packed, p.tf32, p.conv.has_value());
+    add(p.k, p.packed, p.tf32, p.conv.has_value(), p.quantized.has_value());
+    if (const auto& q = p.quantized) {
+      add(q->format, q->group_size, q->activations, q->two_of_four, q->has_zero_points,
+          q->has_order);
+    }
     if (p.conv) add(p.conv->height, p.conv->width, p.conv->algorithm);
   }
   void add_settings(const Attention& p) {

@@ -74,7 +74,10 @@ std::vector<Problem> rotating_calls(const Problem& problem, int count, Meter& me
   if (cache == 0 || product == nullptr || product->k == 0 || product->conv) return calls;
 
   const Matrix& b = product->b;
-  const Extent extent = extent_of(b, product->parts * product->n, product->k, product->batch);
+  const Extent extent =
+      product->quantized
+          ? Extent{0, static_cast<std::int64_t>(product->quantized->bytes / size_of(b.dtype))}
+          : extent_of(b, product->parts * product->n, product->k, product->batch);
   const std::int64_t offset = extent.first * size_of(b.dtype);
   const std::int64_t bytes = extent.count * size_of(b.dtype);
   // Twice the cache, since it does not always evict the oldest line.

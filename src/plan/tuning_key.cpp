@@ -66,12 +66,20 @@ std::string describe_convolution(const Product& p) {
                 kAlgorithms[static_cast<int>(conv.algorithm)]);
 }
 
+std::string describe_weight(const Product& p) {
+  if (!p.quantized) return p.packed ? "packed" : layout(p.b);
+  const QuantizedForm& q = *p.quantized;
+  return concat(q.type().name, "-group", q.group_size, q.activations ? "-activations" : "",
+                q.two_of_four ? "-2:4" : "", q.has_zero_points ? "-zeros" : "",
+                q.has_order ? "-ordered" : "");
+}
+
 /// A new kind of problem adds a word here that others lack, so that stored keys keep their meaning.
 std::string describe(const Product& p) {
   if (p.conv) return describe_convolution(p);
   std::string text =
       concat(p.a.dtype, " m<=", bucket(p.m), " n=", p.n, " k=", p.k, describe_batch(p));
-  text += concat(" a=", layout(p.a), " b=", p.packed ? "packed" : layout(p.b));
+  text += concat(" a=", layout(p.a), " b=", describe_weight(p));
   text += describe_parts(p);
   if (p.tf32) text += " tf32";
   return text;

@@ -1,16 +1,12 @@
-// Sparse tensors in a safetensors file. docs/sparsity.md specifies the format.
+// A sparse tensor in a safetensors file. docs/sparsity.md specifies the format.
 #pragma once
 
-#include <filesystem>
-#include <map>
 #include <string>
 
 #include "io/safetensors.h"
 #include "sparse/portable.h"
 
 namespace sateen::detail {
-
-using PortableTensors = std::map<std::string, PortableTensor>;
 
 /// After a tensor's name, in the key of its metadata.
 inline constexpr std::string_view kPatternSuffix = ".pattern";
@@ -21,10 +17,5 @@ void add_tensor(safetensors::Contents& contents, const std::string& name,
 /// Removes its arrays, and checks them. Throws ValueError with the cause alone.
 PortableTensor take_tensor(safetensors::Contents& contents, const std::string& name,
                            std::string_view pattern);
-
-void write_tensors(const std::filesystem::path& path, const PortableTensors& tensors);
-
-/// Checks every size, offset and index.
-PortableTensors read_tensors(const std::filesystem::path& path);
 
 }  // namespace sateen::detail

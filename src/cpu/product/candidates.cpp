@@ -9,6 +9,7 @@
 #include "cpu/product/blocking.h"
 #include "cpu/product/contraction.h"
 #include "cpu/product/cost.h"
+#include "cpu/quant/candidates.h"
 #include "cpu/simd/kernels.h"
 #include "sateen/runtime.h"
 
@@ -51,6 +52,7 @@ class ProductPlan final : public PlanFor<Product> {
 
 std::vector<Candidate> candidates_for(const Kernels& target, const Product& problem) {
   if (problem.conv) return conv_candidates(target, problem);
+  if (problem.quantized) return quantized_candidates(target, problem);
   std::vector<Candidate> result;
   for (const Blocking& blocking : blockings(target, problem)) {
     const Product shape = blocking.transposed ? transpose(problem) : problem;

@@ -26,6 +26,11 @@ using Words = hn::RebindToUnsigned<Floats>;
 using Integers = hn::RebindToSigned<Floats>;
 using Vector = hn::Vec<Floats>;
 inline constexpr int kLanes = HWY_LANES(float);
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+// 6 x 4 sums, 4 vectors of b and one of a take 29 of 32 registers; 6 x 2 take 15 of 16. Either
+// covers the 8 multiply-adds that two units with a latency of 4 cycles have in flight.
+inline constexpr int kPanelVectors = kRegisters / 8;
+inline constexpr int kPanelColumns = kPanelVectors * kLanes;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE hn::Vec<Words> word(std::uint32_t value) { return hn::Set(Words(), value); }

@@ -19,11 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace sateen::detail::cpu::HWY_NAMESPACE {
 
-inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
-// 6 x 4 sums, 4 vectors of b and one of a take 29 of 32 registers; 6 x 2 take 15 of 16. Either
-// covers the 8 multiply-adds that two units with a latency of 4 cycles have in flight.
-inline constexpr int kPanelVectors = kRegisters / 8;
-inline constexpr int kPanelColumns = kPanelVectors * kLanes;
 // Half of what a step along k reads, so that two tiles can fetch what the next two will read.
 inline constexpr int kPrefetchLines = (kPanelColumns * 2 + kCacheLine - 1) / kCacheLine;
 

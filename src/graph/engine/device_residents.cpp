@@ -64,6 +64,7 @@ Resident DeviceResidents::upload(const Array& array) {
 Resident DeviceResidents::make(const Graph& graph, Id id, Form form) {
   const Node& node = graph[id];
   const Device device = executor_.device();
+  if (node.is<op::Quantized>()) return {{}, 0, evaluate_quantized(graph, id, device, stream)};
   const auto matrix = [&] { return Dims{node.shape[0], node.elements() / node.shape[0]}; };
   if (form == Form::sparse || form == Form::two_of_four) {
     Array dense = evaluate(graph, id);
@@ -100,9 +101,10 @@ std::size_t DeviceResidents::bytes() const {
     if (!resident) continue;
     total += resident->bytes;
     if (!resident->weight) continue;
-    const auto* packed = std::get_if<PackedWeight>(&*resident->weight);
-    total +=
-        packed != nullptr ? packed->nbytes() : std::get<SparseTensor>(*resident->weight).nbytes();
+    const auto add = [&total](const auto& weight) {
+      if constexpr (requires { weight.nbytes(); }) total += weight.nbytes();
+    };
+    std::visit(add, *resident->weight);
   }
   return total;
 }

@@ -1,19 +1,61 @@
 // Products, attention and norms.
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "graph/model/operators.h"
+#include "quant/codes.h"
 #include "sateen/matmul.h"
 
 namespace sateen::detail::graph {
 namespace {
 
-Value linear_layer(const Arguments& in) {
-  const std::optional<Value> bias = in.optional(2);
-  if (bias && in[1].rank() == 2 && bias->shape() == Dims{in[1].size(0)}) {
-    return layer(op::Linear{}, {in[0], in[1], *bias});
+Value biased_product(Value x, Value weight, std::optional<Value> bias) {
+  if (bias && weight.rank() == 2 && bias->shape() == Dims{weight.size(0)}) {
+    return layer(op::Linear{}, {x, weight, *bias});
   }
-  const Value product = layer(op::Linear{}, {in[0], in[1]});
+  const Value product = layer(op::Linear{}, {x, weight});
   return bias ? product + *bias : product;
+}
+
+Value linear_layer(const Arguments& in) { return biased_product(in[0], in[1], in.optional(2)); }
+
+QuantizedForm quantized_form(const Arguments& in, const Dims& shape) {
+  Quantization quantization{parse_format(in.text("format")), {}, in.flag("activations")};
+  if (in.has("group_size")) quantization.group_size = in.integer("group_size");
+  if (in.has("activation_scale"))
+    quantization.activation_scale = std::clamp<double>(in.number("activation_scale"), -1, FLT_MAX);
+  QuantizedForm form = form_for(shape, quantization);
+  form.has_zero_points = in.optional(3).has_value();
+  form.has_order = in.optional(4).has_value();
+  return form;
+}
+
+/// Its inputs are x, the codes, the scales, and optionally the zero points, the order and a bias.
+Value quantized_linear(const Arguments& in) {
+  if (in[0].rank() == 0 || in[1].rank() != 2) reject("x needs an axis, and the codes two");
+  const Dims shape = {in[1].size(0), in[0].shape().back()};
+  QuantizedForm form = quantized_form(in, shape);
+  const Dims bytes = {form.rows, form.row_bytes()};
+  if (in[1].dtype() != DType::uint8 || in[1].shape() != bytes) {
+    reject("the codes are ", in[1].dtype(), " of shape ", in[1].shape(), ", and x of shape ",
+           in[0].shape(), " needs uint8 of shape ", bytes);
+  }
+  const auto table = [&](std::string_view name, Value given) {
+    const Dims whole = {form.rows, form.groups()};
+    if (!broadcasts_to(given.shape(), whole))
+      reject("the ", name, " have shape ", given.shape(), ", which does not broadcast to ", whole);
+    return expand(cast(given, DType::float32), whole);
+  };
+  Values parts = {in[1], table("scales", in[2])};
+  if (form.has_zero_points) parts.push_back(table("zero points", in[3]));
+  if (form.has_order) parts.push_back(cast(in[4], DType::int32));
+  if (!std::ranges::all_of(parts, [](Value part) { return part->constant; }))
+    reject("a quantised weight must be constant");
+  form.two_of_four = in.flag("two_of_four");
+  form.rows = 0;
+  const Value weight = in.builder().add(op::Quantized{form}, in[0].dtype(), shape, parts);
+  return biased_product(in[0], weight, in.optional(5));
 }
 
 Value multiplied(Value a, Value b) {
@@ -143,6 +185,7 @@ Value batch_norm(const Arguments& in) {
 OperatorTable layer_operators() {
   return {
       {"linear", linear_layer},
+      {"quantized_linear", quantized_linear},
       {"matmul", [](const Arguments& in) { return multiplied(in[0], in[1]); }},
       {"attention", attention_layer},
       {"layer_norm", norm_layer(true)},

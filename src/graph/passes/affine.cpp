@@ -22,9 +22,9 @@ std::optional<Value> folded(Value product, Op op, Value vector) {
                              bias ? apply(op, {*bias, vector}, DType::float32) : vector});
   }
   // In float16 the scaled weights could leave the type's range, and `optimize` promises to round
-  // no weight twice. A pruned weight stays as it is.
+  // no weight twice. A pruned or quantised weight stays as it is.
   if (weight.dtype() == DType::float16 || product->is<op::ConvTranspose>() ||
-      (weight.dtype() == DType::bfloat16 && is_borrowed(weight)) ||
+      weight->is<op::Quantized>() || (weight.dtype() == DType::bfloat16 && is_borrowed(weight)) ||
       product.builder->graph().pattern(weight.id)) {
     return std::nullopt;
   }

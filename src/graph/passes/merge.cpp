@@ -11,6 +11,25 @@ constexpr std::size_t kMostMerged = 4;
 /// So that every part starts at a multiple of 16 bytes.
 constexpr std::int64_t kFeatureMultiple = 8;
 
+bool can_stack(const Graph& graph, Id first, Id second) {
+  const auto* a = graph[first].as<op::Quantized>();
+  const auto* b = graph[second].as<op::Quantized>();
+  if (a == nullptr || b == nullptr) return a == b && graph.pattern(first) == graph.pattern(second);
+  return a->form == b->form && !a->form.has_order;
+}
+
+Value stacked(const Values& weights) {
+  if (!weights[0]->is<op::Quantized>()) return concatenate(weights, 0);
+  Values parts;
+  for (int i = 0; i < std::ssize(weights[0]->inputs); ++i) {
+    Values pieces;
+    for (const Value weight : weights) pieces.push_back(weight.input(i));
+    parts.push_back(concatenate(pieces, 0));
+  }
+  return weights[0].builder->add(weights[0]->operation, weights[0].dtype(),
+                                 {parts[0].size(0), weights[0].size(1)}, parts);
+}
+
 /// For each linear layer that has any to merge with: the whole group.
 std::map<Id, std::vector<Id>> linear_groups(const Rewriter& pass) {
   const Graph& graph = pass.old;
@@ -34,7 +53,7 @@ std::map<Id, std::vector<Id>> linear_groups(const Rewriter& pass) {
         continue;
       }
       if (!group.empty() &&
-          (group.size() == kMostMerged || graph.pattern(graph[group[0]].inputs[1]) != pattern))
+          (group.size() == kMostMerged || !can_stack(graph, graph[group[0]].inputs[1], inputs[1])))
         close();
       group.push_back(user);
     }
@@ -59,7 +78,7 @@ Value merged_linear(Rewriter& pass, const std::vector<Id>& group) {
     const Value bias = inputs.size() > 2 ? pass(inputs[2]) : pass.builder.number(0);
     if (bias_type) biases.push_back(expand(cast(bias, *bias_type), {graph[id].shape.back()}));
   }
-  Values inputs = {pass(graph[group[0]].inputs[0]), concatenate(weights, 0)};
+  Values inputs = {pass(graph[group[0]].inputs[0]), stacked(weights)};
   if (bias_type) inputs.push_back(concatenate(biases, 0));
   const Value merged = layer(op::Linear{}, inputs);
   for (const Id id : group) pass.builder.absorb(merged, graph[id]);

@@ -4,6 +4,7 @@
 #include "graph/schedule/executable.h"
 #include "graph/schedule/map_writer.h"
 #include "plan/devices.h"
+#include "quant/codes.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -17,6 +18,10 @@ class Leaves final : public Residents {
  public:
   [[nodiscard]] bool folds() const override { return false; }
   std::shared_ptr<const Resident> get(const Graph& graph, Id id, Form /*form*/) override {
+    if (graph[id].is<op::Quantized>()) {
+      return std::make_shared<const Resident>(
+          Resident{{}, 0, evaluate_quantized(graph, id, Device::cpu(), nullptr)});
+    }
     return std::make_shared<const Resident>(Resident{leaf_array(graph[id]).storage});
   }
 };
@@ -48,6 +53,18 @@ Array evaluate(const Graph& graph, Id id) {
   Array result = Array::empty(node.dtype, node.shape);
   transfer(result.view(), executable.view(schedule.outputs[0]), *cpu, nullptr);
   return result;
+}
+
+QuantizedTensor evaluate_quantized(const Graph& graph, Id id, Device device, void* stream) {
+  const Node& node = graph[id];
+  const QuantizedForm& form = node.as<op::Quantized>()->form;
+  std::vector<Array> arrays;
+  for (const Id input : node.inputs) arrays.push_back(evaluate(graph, input));
+  QuantizedParts parts{node.shape, node.dtype, arrays[0].view(), arrays[1].view()};
+  if (form.has_zero_points) parts.zero_points = arrays[2].view();
+  if (form.has_order) parts.order = arrays.back().view();
+  parts.two_of_four = form.two_of_four;
+  return from_parts(parts, quantization_of(form), device, {stream});
 }
 
 void transfer(const TensorView& to, const TensorView& from, Executor& executor, void* stream) {

@@ -52,7 +52,7 @@ class Scheduler {
  private:
   [[nodiscard]] bool is_given(Id id) const {
     const Node& node = graph_[id];
-    return node.is<op::Input, op::State, op::Weight, op::Literal>() ||
+    return node.is<op::Input, op::State, op::Weight, op::Literal, op::Quantized>() ||
            (node.constant && residents_.folds());
   }
   [[nodiscard]] bool is_state(const Place& place) const {
@@ -215,7 +215,7 @@ class Scheduler {
     const Node& node = graph_[id];
     const bool packs = node.is<op::Linear, op::Conv, op::ConvTranspose>() &&
                        graph_.input(id, 1).constant && graph_.input(id, 1).elements() > 0 &&
-                       residents_.folds();
+                       (residents_.folds() || graph_.input(id, 1).is<op::Quantized>());
     Step step;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Id input = node.inputs[i];

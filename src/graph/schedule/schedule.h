@@ -13,7 +13,7 @@ namespace sateen::detail::graph {
 struct Resident {
   std::shared_ptr<void> storage;
   std::size_t bytes = 0;
-  /// Set for a packed or sparse weight.
+  /// Set for a packed, sparse or quantised weight.
   std::optional<Weight> weight = {};
 };
 
@@ -64,6 +64,7 @@ class Residents {
  public:
   /// A `matrix` is packed with all but its first axis as one, and so are the sparse forms. A
   /// V:2:M weight whose M is a multiple of 4 can also be `two_of_four`, which needs no gather.
+  /// A quantised weight has only its own form.
   enum class Form : std::uint8_t { plain, packed, matrix, sparse, two_of_four };
 
   virtual ~Residents() = default;
