@@ -1,4 +1,4 @@
-"""Prunes PyTorch models, and runs them in Sateen's engine."""
+"""Prunes and quantises PyTorch models, and runs them in Sateen's engine."""
 
 from sateen.torch import _operators  # noqa: F401 (defines torch.ops.sateen)
 from sateen.torch._importer import build
@@ -7,6 +7,7 @@ from sateen.torch._pruning.recover import Recovery, recover
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saving import restore_sparsity
 from sateen.torch._pruning.sparsify import sparsify
+from sateen.torch._quantization.layers import QuantizedLinear
 from sateen.torch._registration import register as _register
 from sateen.torch._report import LayerReport, Report
 
@@ -14,6 +15,7 @@ __all__ = [
     "LayerReport",
     "PrunedLayer",
     "PruningReport",
+    "QuantizedLinear",
     "Recovery",
     "Report",
     "build",

@@ -25,6 +25,8 @@ class LayerReport:
             the store does not say.
         pattern: The pattern of a layer that ran on a sparse kernel; else None.
         microseconds: Its time in the call, if `report` was asked to measure.
+        format: That of a quantised layer's weight, such as "int4"; else None.
+        activations: Whether a quantised layer rounds its input too.
     """
 
     name: str
@@ -36,6 +38,8 @@ class LayerReport:
     gain: float | None = None
     pattern: str | None = None
     microseconds: float | None = None
+    format: str | None = None
+    activations: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,12 @@ class Report:
     steps: tuple[LayerReport, ...] = ()
 
     def __str__(self) -> str:
-        headings = ("kernel", "fused, or why not")
-        rows = (*self.layers, *self.steps)
-        if any(layer.pattern for layer in self.layers):
-            table = tabulate(rows, ("pattern", *headings), _sparse_outcome)
-        else:
-            table = tabulate(rows, headings, _outcome)
+        shown = [name for name in _OPTIONAL if any(getattr(x, name) for x in self.layers)]
+        table = tabulate(
+            (*self.layers, *self.steps),
+            (*shown, "kernel", "fused, or why not"),
+            lambda layer: (*(_OPTIONAL[name](layer) for name in shown), *_outcome(layer)),
+        )
         taken = sum(layer.kernel is not None for layer in self.layers)
         total = f"{taken} of {len(self.layers)} layers run in Sateen"
         if self.share is not None:
@@ -78,8 +82,15 @@ def _outcome(layer: LayerReport) -> tuple[str, str]:
     return kernel, layer.reason or ", ".join(layer.fused)
 
 
-def _sparse_outcome(layer: LayerReport) -> tuple[str, ...]:
-    return layer.pattern or "dense", *_outcome(layer)
+def format_cell(format: str, activations: bool) -> str:
+    return f"{format} x {'fp8' if format == 'fp8' else 'int8'}" if activations else format
+
+
+# The columns that are shown only if some layer has a value.
+_OPTIONAL: dict[str, Callable[[LayerReport], str]] = {
+    "format": lambda layer: format_cell(layer.format or "", layer.activations),
+    "pattern": lambda layer: layer.pattern or "dense",
+}
 
 
 def without_indices(name: str) -> str:

@@ -14,6 +14,7 @@ from sateen._engine.description import Description, Value
 from sateen.torch import _private as private
 from sateen.torch._importer.conversion import convert, result_of
 from sateen.torch._importer.converters import converter_for
+from sateen.torch._importer.converters.quantized import multiply_by_codes
 from sateen.torch._importer.examples import Example
 from sateen.torch._importer.nodes import (
     is_symbolic,
@@ -36,6 +37,7 @@ _LACKING = Value(-1)
 
 
 def translate(model: torch.nn.Module, trace: Trace, example: Example) -> Description:
+    multiply_by_codes(trace.program.graph)
     return _Translation(model, trace).run(example)
 
 

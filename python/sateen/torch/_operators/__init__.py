@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 
 import sateen as st
 from sateen._arrays.torch_adapter import gradient_error, needs_gradient
+from sateen.torch._operators import quantized  # noqa: F401 (defines two more)
 from sateen.torch._operators.shapes import Convolution, linear_result, matmul_result
 
 _ACTIVATIONS: dict[str, Callable[[st.Expr], st.Expr]] = {

@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 from sateen._engine.engine import is_gemm
 from sateen.torch import _private as private
 from sateen.torch._importer.converters import converter_for
+from sateen.torch._importer.converters.quantized import multiply_by_codes
 from sateen.torch._optimize import inspection
 from sateen.torch._optimize.layers import ATTENTION, is_product, weight_of
 from sateen.torch._optimize.log import CallLog, GraphUse
@@ -143,6 +144,7 @@ class Backend:
 
         def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:
             inline_numbers(aten)
+            multiply_by_codes(aten.graph)
             graph = CompiledGraph(aten, self, settings, leads)
             self._segments.update(graph.segments)
             return lambda inputs: graph.run(inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -9,11 +10,13 @@ from dataclasses import replace
 import torch
 from torch.fx import Node
 
+from sateen.torch import _private as private
 from sateen.torch._importer.nodes import is_symbolic
 from sateen.torch._importer.operands import type_name
 from sateen.torch._optimize.backend import CompiledGraph
 from sateen.torch._optimize.layers import (
     ATTENTION,
+    QUANTIZED,
     is_product,
     multiply_adds,
     operator_of,
@@ -22,10 +25,11 @@ from sateen.torch._optimize.layers import (
 )
 from sateen.torch._optimize.log import CallLog, GraphUse
 from sateen.torch._optimize.refusals import is_view
+from sateen.torch._quantization.layers import QuantizedLinear
 from sateen.torch._report import LayerReport, Report
 
 _NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
-_PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd)
+_PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd, QuantizedLinear)
 _NO_WORK = ("clone", "_unsafe_view")
 # A row, the node by which it is sorted, and whether it is among the layers.
 _Row = tuple[LayerReport, Node, bool]
@@ -38,7 +42,7 @@ def describe(model: torch.nn.Module, log: CallLog) -> Report:
         key=lambda named: isinstance(model.get_submodule(named[0].rpartition(".")[0]), _PRODUCTS),
     )
     names = {
-        id(tensor): name.removesuffix(".weight")
+        id(tensor): name.removesuffix(".weight").removesuffix(".codes")
         for name, tensor in (*model.named_buffers(), *parameters)
     }
     layers: list[LayerReport] = []
@@ -52,8 +56,8 @@ def describe(model: torch.nn.Module, log: CallLog) -> Report:
         rows = sorted(
             _rows(graph, use, known, position.__getitem__), key=lambda row: position[row[1]]
         )
-        for row, _, is_layer in rows:
-            (layers if is_layer else steps).append(row)
+        for row, node, is_layer in rows:
+            (layers if is_layer else steps).append(_with_format(row, node) if is_layer else row)
         taken = [node for row, node, is_layer in rows if is_layer and row.kernel]
         for values, count in use.sizes.copy().items():
             sizes = dict(zip(graph.symbols, values, strict=True))
@@ -62,9 +66,22 @@ def describe(model: torch.nn.Module, log: CallLog) -> Report:
         replays += use.replays
     for name, module in model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
-        if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, module.parameters())):
+        own = itertools.chain(module.parameters(), module.buffers())
+        if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, own)):
             layers.append(LayerReport(name or "weight", reason=log.fallback or _NOT_TRACED))
     return Report(tuple(layers), ours / total if total else None, replays, tuple(steps))
+
+
+def _with_format(row: LayerReport, node: Node) -> LayerReport:
+    if operator_of(node) != QUANTIZED:
+        return row
+    given = private.arguments_of(node)
+    return replace(
+        row,
+        format=given["format"],
+        activations=given["activations"],
+        pattern="2:4" if given["two_of_four"] and row.kernel else None,
+    )
 
 
 def _rows(

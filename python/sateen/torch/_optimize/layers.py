@@ -12,8 +12,10 @@ from torch.fx import Node
 from sateen.torch import _private as private
 from sateen.torch._importer.nodes import name_of, tensors_of
 
+QUANTIZED = "sateen.quantized_linear"
 # The position of each one's left factor.
 _LEFT = {
+    QUANTIZED: 0,
     **dict.fromkeys(("linear", "matmul", "mm", "bmm", "mv", "dot", "convolution"), 0),
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), 1),
 }
@@ -46,6 +48,20 @@ def _largest_weight(node: Node) -> Node | None:
             return None
     weights = filter(private.is_static, found)
     return max(weights, key=lambda x: private.example_of(x.meta["val"].numel()), default=None)
+
+
+def quantized_parts(nodes: Iterable[Node]) -> set[Node]:
+    """What the quantised weights among these nodes are made from."""
+    found: list[Node] = []
+    for node in nodes:
+        if (name := operator_of(node)) in (QUANTIZED, "sateen.dequantize"):
+            found += (x for x in node.args[name == QUANTIZED :][:4] if isinstance(x, Node))
+    parts = set(found)
+    while found:
+        new = set(found.pop().all_input_nodes) - parts
+        parts |= new
+        found += new
+    return parts
 
 
 def own_work(node: Node) -> list[str]:

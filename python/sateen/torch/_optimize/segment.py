@@ -13,7 +13,7 @@ from torch.fx import Node
 from sateen.torch._importer.operands import UnsupportedError
 from sateen.torch._optimize import head_start
 from sateen.torch._optimize.binding import Binding, Prepared, Tensors
-from sateen.torch._optimize.layers import is_product
+from sateen.torch._optimize.layers import is_product, quantized_parts
 from sateen.torch._optimize.partition import Part
 from sateen.torch._optimize.translation import Translation
 from sateen.torch._optimize.weights import Weights
@@ -49,6 +49,8 @@ class Segment:
             check,
         )
         self._exposed = {at for at, node in enumerate(part.weights) if node in exposed}
+        parts = quantized_parts(part.nodes)
+        self._constant = {at for at, node in enumerate(part.weights) if node in parts}
         self._on_gpu = part.device.type == "cuda"
         types = {x.meta["val"].dtype for x in part.nodes if is_product(x)}
         self._may_use_tf32 = self._on_gpu and torch.float32 in types
@@ -116,7 +118,8 @@ class Segment:
                 if fault := self._check(self.part.weights, weights):
                     raise _ChangedError(fault)
                 forget = partial(_forget, weakref.ref(self), key)
-                lent = Weights(weights, self.translation.written, self._exposed, forget)
+                written = self.translation.written
+                lent = Weights(weights, written, self._exposed, self._constant, forget)
                 binding = Binding(self.part, self.translation, lent, (*self._settings, *tf32))
             # Until this is done, the old binding holds the copies of the unchanged weights.
             prepared = binding.prepare(shapes, inputs, sizes)

@@ -17,8 +17,16 @@ from torch import nn
 
 from sateen.torch import _private as private
 from sateen.torch._optimize.log import CallLog
+from sateen.torch._quantization.layers import (
+    QuantizedLinear,
+    QuantizedPointwise,
+    QuantizedTransposed,
+)
 
-_PRODUCTS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.ConvTranspose1d, nn.ConvTranspose2d)
+_PRODUCTS = (
+    *(nn.Linear, nn.Conv1d, nn.Conv2d, nn.ConvTranspose1d, nn.ConvTranspose2d),
+    *(QuantizedLinear, QuantizedPointwise, QuantizedTransposed),
+)
 _serial_numbers = itertools.count()
 
 
@@ -32,7 +40,7 @@ class StrayLayers:
         # Layers that are alike share their graphs, and the limit on those.
         callers: dict[str, Callable[..., Any]] = {}
         for layer in _outermost(model):
-            if traced.isdisjoint(map(id, layer.parameters())):
+            if traced.isdisjoint(map(id, (*layer.parameters(), *layer.buffers()))):
                 caller = callers.setdefault(
                     repr(layer), with_own_code(private.call_module, "layer")
                 )

@@ -81,17 +81,21 @@ _LENT: weakref.WeakValueDictionary[Hashable, Weight] = weakref.WeakValueDictiona
 
 
 class Weights:
-    """Those of one part of a graph. `exposed` are the positions that PyTorch's operators read."""
+    """Those of one part of a graph. `exposed` are the positions that PyTorch's operators read.
+
+    `constant` are those that the engine cannot read in place: the parts of quantised weights.
+    """
 
     def __init__(
         self,
         tensors: Sequence[torch.Tensor],
         written: set[int],
         exposed: set[int],
+        constant: set[int],
         on_free: Callable[..., object],
     ) -> None:
         self._written = [at in written for at in range(len(tensors))]
-        self._exposed = exposed
+        self._exposed, self._constant = exposed, constant
         self.lent = self._lend(tensors)
         self._revision = _masks.Sparsity.revision
         # Replaced as one, since other threads are reading it.
@@ -162,12 +166,13 @@ class Weights:
             torch.cuda.current_stream(tensors[0].device).synchronize()
         with _Marks.lock:
             return [
-                _lent(x, self._written[at], at in self._exposed) for at, x in enumerate(tensors)
+                _lent(x, self._written[at], at in self._exposed, at in self._constant)
+                for at, x in enumerate(tensors)
             ]
 
 
-def _lent(tensor: torch.Tensor, written: bool, exposed: bool) -> Weight:
-    key = *_place(tensor), written, exposed
+def _lent(tensor: torch.Tensor, written: bool, exposed: bool, constant: bool) -> Weight:
+    key = *_place(tensor), written, exposed, constant
     old = _LENT.get(key)
     if old is not None and old.storage() is not tensor.untyped_storage():
         old = None
@@ -176,13 +181,13 @@ def _lent(tensor: torch.Tensor, written: bool, exposed: bool) -> Weight:
     # PyTorch's operators may take the mark off when they only read.
     live = (
         written
-        or restless
-        or (exposed and not sparsity)
+        or (not constant and (restless or (exposed and not sparsity)))
         or _address(tensor) % tensor.element_size() != 0
     )
     mark = None if live else _mark(tensor)
     # On the CPU, hashing takes less time than a filter or a pruned weight would lose unpacked.
-    live = live or (mark is None and not (tensor.is_cpu and (sparsity or not _is_matrix(tensor))))
+    hashed = constant or (tensor.is_cpu and (sparsity or not _is_matrix(tensor)))
+    live = live or (mark is None and not hashed)
     pattern = (sparsity.name, sparsity.transposed) if sparsity and not live else None
     if (
         old is None

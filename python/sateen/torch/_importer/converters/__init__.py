@@ -14,22 +14,21 @@ from sateen.torch._importer.converters import (
     indexing,
     layers,
     layout,
+    quantized,
     reductions,
     windows,
 )
 
 _CONVERTERS: dict[str, Converter] = {
     name: converter
-    for module in (creation, elementwise, indexing, layers, layout, reductions, windows)
+    for module in (creation, elementwise, indexing, layers, layout, quantized, reductions, windows)
     for name, converter in module.CONVERTERS.items()
 }
 
 
 def converter_for(schema: Any) -> Converter | None:
     """An operator that works in place has the converter of the one that returns a new tensor."""
-    if schema is None or not schema.name.startswith("aten::"):
-        return None
-    if any(argument.is_out for argument in schema.arguments):
+    if schema is None or any(argument.is_out for argument in schema.arguments):
         return None
     name = schema.name.removeprefix("aten::")
     if schema.is_mutable:

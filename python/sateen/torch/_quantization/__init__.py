@@ -1,0 +1,1 @@
+"""Quantises models."""
