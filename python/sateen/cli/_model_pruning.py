@@ -20,7 +20,7 @@ from sateen.cli._files import new_folder
 from sateen.cli._tasks import Sample
 from sateen.torch import PrunedLayer, PruningReport, recover, sparsify
 from sateen.torch._pruning.auto import choose_patterns
-from sateen.torch._pruning.selection import select
+from sateen.torch._pruning.selection import select_patterns
 from sateen.torch._pruning.sparsify import DAMPING
 
 Patterns = Mapping[str, str | None]
@@ -38,7 +38,9 @@ def chosen_patterns(
     print("measuring each pattern's speed and damage", file=sys.stderr)
     with _refusals(checkpoint):
         deployed = copy.deepcopy(model).to(dtype)
-        choice = choose_patterns(deployed, select(model, patterns)[0], batches, speedup, DAMPING)
+        choice = choose_patterns(
+            deployed, select_patterns(model, patterns)[0], batches, speedup, DAMPING
+        )
     if choice.speedup < speedup:
         raise CommandError(
             f"a speedup of {speedup:g} is out of reach for this device and batch, where the "

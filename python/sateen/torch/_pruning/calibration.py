@@ -1,6 +1,6 @@
 """Runs all calibration batches through a model in step, stopping before each layer.
 
-A layer is thus pruned on the outputs of the pruned layers before it, for the price of one forward
+A layer is thus fitted to the outputs of the changed layers before it, for the price of one forward
 pass and with no knowledge of the model's structure. Each batch has a thread to keep its place in
 `forward`. Only one thread runs at a time, so the result is deterministic.
 """
@@ -9,13 +9,53 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from sateen.torch._pruning.batches import Batch, call, evaluating, explained, tokens_of
+from sateen.torch._pruning.checks import Words, require_finite
 from sateen.torch._pruning.selection import channels_last
+
+
+def calibrate(
+    words: Words,
+    model: torch.nn.Module,
+    names: Mapping[torch.nn.Module, str],
+    batches: Sequence[Batch] | None,
+    change: Callable[[torch.nn.Module, torch.Tensor | None], None],
+) -> None:
+    """Calls `change(layer, hessian)` on each layer, with None for one that no batch reaches."""
+    pending = dict(names)
+    scant: list[tuple[str, int, int]] = []
+
+    def visit(layer: torch.nn.Module, hessian: torch.Tensor, tokens: int) -> None:
+        name = pending.pop(layer)
+        require_finite(words, hessian, f"the input of '{name}'")
+        if tokens < len(hessian):
+            scant.append((name, tokens, len(hessian)))
+        change(layer, hessian)
+
+    if batches is not None:
+        visit_layers(model, names, batches, visit)
+        if pending:
+            warnings.warn(
+                f"{words.function}: the calibration data never called {len(pending)} of the "
+                f"layers, such as '{next(iter(pending.values()))}', so they are {words.participle} "
+                f"{words.plainly}; map them to None to leave them alone",
+                stacklevel=3,
+            )
+    if scant:
+        name, tokens, inputs = min(scant, key=lambda each: each[1] / each[2])
+        warnings.warn(
+            f"{words.function}: the calibration data is too little for {len(scant)} of the layers: "
+            f"'{name}' saw {tokens} tokens, and needs at least {inputs}, better {4 * inputs}",
+            stacklevel=3,
+        )
+    for layer in pending:
+        change(layer, None)
 
 
 def visit_layers(

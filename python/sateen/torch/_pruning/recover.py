@@ -28,6 +28,7 @@ from sateen.torch._pruning.batches import (
 )
 from sateen.torch._pruning.distillation import blocks_of
 from sateen.torch._pruning.saving import held_patterns
+from sateen.torch._pruning.selection import refuse_quantized
 from sateen.torch._pruning.steering import Steering
 from sateen.torch._pruning.training import Phase, Training
 
@@ -94,6 +95,7 @@ def recover(
     for name, value in {"steps": steps, "seconds": seconds, "learning_rate": learning_rate}.items():
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"recover: {name} is {value}; it must be positive and finite")
+    refuse_quantized("recover", model)
     check_collection(batches, "recover: batches")
     blocks = blocks_of(model, held_patterns(model))
     if not blocks:

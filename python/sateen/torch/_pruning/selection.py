@@ -1,11 +1,11 @@
-"""Which layers of a model are pruned, and to which pattern."""
+"""Which layers of a model are pruned or quantised, and how."""
 
 from __future__ import annotations
 
 import difflib
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 
 import torch
@@ -13,11 +13,12 @@ import torch
 import sateen as st
 from sateen._arrays.torch_adapter import ADAPTER
 from sateen.torch._importer.operands import type_name
+from sateen.torch._pruning.checks import PRUNING, Words
+from sateen.torch._quantization.layers import QuantizedLinear, QuantizedPointwise
 from sateen.torch._report import without_indices
 
 AUTO = "auto"
 _CONV1D_HOME = "transformers.pytorch_utils"
-_HEAD = "the output head, which is pruned only by its exact name"
 
 
 def is_transposed(layer: torch.nn.Module) -> bool:
@@ -42,11 +43,13 @@ def is_plain_linear(layer: torch.nn.Module) -> bool:
     return "forward" not in vars(layer) and home in ("torch.nn.modules.linear", _CONV1D_HOME)
 
 
-def linear_layers(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
+def linear_layers(model: torch.nn.Module, *also: type) -> dict[str, torch.nn.Module]:
     return {
         name: module
         for name, module in model.named_modules()
-        if isinstance(module, torch.nn.Linear) or is_transposed(module) or is_pointwise(module)
+        if isinstance(module, (torch.nn.Linear, *also))
+        or is_transposed(module)
+        or is_pointwise(module)
     }
 
 
@@ -76,51 +79,86 @@ def block_shape(pattern: str) -> tuple[int, int]:
     return v[0] if v else 1, m
 
 
-def select(
+def refuse_quantized(function: str, model: torch.nn.Module) -> None:
+    for name, layer in model.named_modules():
+        if isinstance(layer, QuantizedLinear):
+            raise ValueError(
+                f"{function}: the model is quantised ('{name}' is {layer.format}); prune and "
+                "recover a float one, and quantise that afterwards"
+            )
+
+
+def select_patterns(
     model: torch.nn.Module, patterns: str | Mapping[str, str | None]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The pattern of each layer to prune, and the reason for each other linear layer, by name."""
-    layers = linear_layers(model)
+    refuse_quantized("sparsify", model)
+    return select(PRUNING, model, patterns, lambda x: AUTO if x == AUTO else checked_pattern(x))
+
+
+def select(
+    words: Words,
+    model: torch.nn.Module,
+    settings: str | Mapping[str, str | None],
+    checked: Callable[[str], str],
+    obstacle: Callable[[torch.nn.Module], str | None] = lambda _: None,
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The setting of each layer to change, and the reason for each other linear layer, by name.
+
+    `obstacle` gives the caller's own reason to leave a layer alone.
+    """
+    function, verb, participle, kind, example, _ = words
+    layers = linear_layers(model, QuantizedLinear)
     if not layers:
         raise ValueError(
-            "sparsify: the model has no nn.Linear or Conv1D layer to prune, and no 1x1 convolution"
+            f"{function}: the model has no nn.Linear or Conv1D layer to {verb}, and no 1x1 "
+            "convolution"
         )
-    obstacles = _obstacles(model, layers)
+    head = f"the output head, which is {participle} only by its exact name"
+    obstacles = dict.fromkeys(_heads(model, layers), head) | _obstacles(model, layers, obstacle)
     chosen: dict[str, str | None] = {}
-    for key, pattern in ({"*": patterns} if isinstance(patterns, str) else patterns).items():
+    for key, setting in ({"*": settings} if isinstance(settings, str) else settings).items():
         matches = [key] if key in layers else [name for name in layers if fnmatchcase(name, key)]
         if not matches:
             nearest = difflib.get_close_matches(key, layers, n=1, cutoff=0)[0]
             raise ValueError(
-                f"sparsify: '{key}' matches no linear layer; use a name from named_modules(), "
+                f"{function}: '{key}' matches no linear layer; use a name from named_modules(), "
                 f"such as '{nearest}', or a glob"
             )
-        if pattern is None:
+        if setting is None:
             chosen |= dict.fromkeys(matches)
             continue
-        if obstacles.get(key) == _HEAD:
+        if obstacles.get(key) == head:
             del obstacles[key]
         free = [name for name in matches if name not in obstacles]
         if not free:
             raise ValueError(
-                f"sparsify: '{key}' matches no layer that can be pruned ('{matches[0]}' is "
+                f"{function}: '{key}' matches no layer that can be {participle} ('{matches[0]}' is "
                 f"{obstacles[matches[0]]}); name other layers"
             )
-        chosen |= dict.fromkeys(free, AUTO if pattern == AUTO else checked_pattern(pattern))
+        chosen |= dict.fromkeys(free, checked(setting))
 
-    pruned = {name: each for name in layers if (each := chosen.get(name))}
-    if not pruned:
-        raise ValueError("sparsify: no layer has a pattern; give one, such as {'*': '2:4'}")
-    others = (name for name in layers if name not in pruned)
-    return pruned, {name: obstacles.get(name, "given no pattern") for name in others}
+    taken = {name: each for name in layers if (each := chosen.get(name))}
+    if not taken:
+        raise ValueError(
+            f"{function}: no layer has a {kind}; give one, such as {{'*': '{example}'}}"
+        )
+    others = (name for name in layers if name not in taken)
+    return taken, {name: obstacles.get(name, f"given no {kind}") for name in others}
 
 
-def _obstacles(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> dict[str, str]:
+def _obstacles(
+    model: torch.nn.Module,
+    layers: dict[str, torch.nn.Module],
+    own: Callable[[torch.nn.Module], str | None],
+) -> dict[str, str]:
     owners = Counter(
         id(each) for module in model.modules() for each in module.parameters(recurse=False)
     )
-    obstacles = dict.fromkeys(_heads(model, layers), _HEAD)
+    obstacles = {}
     for name, layer in layers.items():
+        if isinstance(layer, QuantizedLinear):
+            obstacles[name] = "quantised already"
+            continue
         weight = layer.weight
         if hasattr(layer, "weight_mask"):
             obstacles[name] = "masked by torch.nn.utils.prune, until its remove(layer, 'weight')"
@@ -134,6 +172,8 @@ def _obstacles(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> di
             obstacles[name] = "without values"
         elif weight.dtype not in (torch.float32, torch.float16, torch.bfloat16):
             obstacles[name] = f"{type_name(weight.dtype)}, not float32, float16 or bfloat16"
+        elif reason := own(layer):
+            obstacles[name] = reason
     return obstacles
 
 
@@ -142,7 +182,8 @@ def _heads(model: torch.nn.Module, layers: dict[str, torch.nn.Module]) -> list[s
     declared = getattr(model, "get_output_embeddings", lambda: None)()
     heads = [name for name, layer in layers.items() if layer is declared]
     # A classifier's last linear layer may have convolutions after it in `named_modules`.
-    for kind in (layers, {name: x for name, x in layers.items() if not is_pointwise(x)}):
+    convolutions = torch.nn.Conv2d, QuantizedPointwise
+    for kind in (layers, {k: x for k, x in layers.items() if not isinstance(x, convolutions)}):
         forms = [(without_indices(name), _sizes(layer)) for name, layer in kind.items()]
         if len(forms) > 1 and forms[-1] not in forms[:-1]:
             heads.append(next(reversed(kind)))

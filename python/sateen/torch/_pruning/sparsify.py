@@ -12,14 +12,22 @@ import sateen as st
 from sateen.torch._masks import hold, mask_of
 from sateen.torch._optimize import OptimizedModel
 from sateen.torch._pruning.auto import Choice, choose_patterns
-from sateen.torch._pruning.batches import Batch, check_collection, checked
-from sateen.torch._pruning.calibration import visit_layers
+from sateen.torch._pruning.batches import Batch
+from sateen.torch._pruning.calibration import calibrate
+from sateen.torch._pruning.checks import PRUNING, calibration_batches, check_damping, require_finite
 from sateen.torch._pruning.permutation import hidden_orders, reorder
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
-from sateen.torch._pruning.saliency import prune_by_saliency, relative_error
+from sateen.torch._pruning.saliency import prune_by_saliency
 from sateen.torch._pruning.saving import record_patterns
-from sateen.torch._pruning.selection import AUTO, block_shape, is_transposed, select, weight_of
+from sateen.torch._pruning.selection import (
+    AUTO,
+    block_shape,
+    is_transposed,
+    select_patterns,
+    weight_of,
+)
 from sateen.torch._pruning.survey import Hidden
+from sateen.torch._pruning.sweep import relative_error
 
 DAMPING = 0.2
 USUAL_SPEEDUP = 1.3
@@ -66,12 +74,11 @@ def sparsify(
             f"sparsify: pattern is a {type(pattern).__name__}; pass a string such as '2:4', or a "
             "mapping from layer names to such strings"
         )
-    if not 0 < damping < math.inf:
-        raise ValueError(f"sparsify: damping is {damping}; it must be positive and finite")
+    check_damping(PRUNING, damping)
     if isinstance(model, OptimizedModel):
         model = model.model
-    patterns, reasons = select(model, pattern)
-    batches = None if calibration is None else _batches(calibration)
+    patterns, reasons = select_patterns(model, pattern)
+    batches = calibration_batches(PRUNING, calibration)
     reached = None
     if AUTO in patterns.values():
         choice = _choice(
@@ -85,14 +92,9 @@ def sparsify(
     try:
         # Autocast would round the Hessians to 16 bits.
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            if batches is not None:
-                if permute:
-                    pruning.permute(model, batches)
-                visit_layers(model, pruning.pending, batches, pruning.prune)
-                _warn_of_unreached(list(pruning.pending.values()))
-                _warn_of_few_tokens(pruning.scant)
-            for layer in list(pruning.pending):
-                pruning.prune(layer, None)
+            if batches is not None and permute:
+                pruning.permute(model, batches)
+            calibrate(PRUNING, model, pruning.names, batches, pruning.prune)
     except BaseException:
         pruning.undo()
         raise
@@ -133,10 +135,8 @@ class _Pruning:
         damping: float,
         progress: Progress | None,
     ) -> None:
-        self.pending = {model.get_submodule(name): name for name in patterns}
+        self.names = {model.get_submodule(name): name for name in patterns}
         self.results: list[PrunedLayer] = []
-        self.scant: list[tuple[str, int, int]] = []
-        """The name, tokens and inputs of each layer that saw too few to tell its inputs apart."""
         self._patterns = patterns
         self._damping = damping
         self._progress = progress
@@ -145,26 +145,22 @@ class _Pruning:
         self._masks: list[tuple[torch.nn.Module, str, torch.Tensor]] = []
 
     def permute(self, model: torch.nn.Module, batches: list[Batch]) -> None:
-        patterns = {layer: self._patterns[name] for layer, name in self.pending.items()}
+        patterns = {layer: self._patterns[name] for layer, name in self.names.items()}
         for hidden, order in hidden_orders(model, patterns, batches).items():
             self._orders[hidden] = order
             reorder(hidden, order)
 
-    def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None, tokens: int = 0) -> None:
-        name = self.pending.pop(layer)
-        if hessian is not None and tokens < len(hessian):
-            self.scant.append((name, tokens, len(hessian)))
+    def prune(self, layer: torch.nn.Module, hessian: torch.Tensor | None) -> None:
+        name = self.names[layer]
         pattern, weight = self._patterns[name], weight_of(layer)
         dense = self._originals[layer] = weight.to("cpu", copy=True)
-        _require_finite(dense, f"the weight of '{name}'", "mend the model first")
+        require_finite(PRUNING, dense, f"the weight of '{name}'", "mend the model first")
         if hessian is None:
             pruned = st.sparse.prune(dense, pattern).to_dense().to(weight.device)
         else:
-            remedy = "check the calibration data, or prune in float32"
-            _require_finite(hessian, f"the input of '{name}'", remedy)
             pruned = prune_by_saliency(weight, hessian, *block_shape(pattern), self._damping)
             pruned = pruned.to(weight.dtype)
-            _require_finite(pruned, f"the updated weight of '{name}'", remedy)
+            require_finite(PRUNING, pruned, f"the updated weight of '{name}'")
         error = relative_error(weight, pruned, hessian)
         _write(layer, pruned)
         mask = mask_of(layer.get_parameter("weight"), is_transposed(layer), pattern)
@@ -187,35 +183,3 @@ class _Pruning:
 def _write(layer: torch.nn.Module, values: torch.Tensor) -> None:
     with torch.inference_mode(layer.get_parameter("weight").is_inference()):
         weight_of(layer).copy_(values)
-
-
-def _batches(calibration: Iterable[Batch]) -> list[Batch]:
-    check_collection(calibration, "sparsify: calibration")
-    batches = [checked(each, "sparsify: a calibration batch") for each in calibration]
-    if not batches:
-        raise ValueError("sparsify: calibration is empty; pass None to prune by magnitude")
-    return batches
-
-
-def _require_finite(values: torch.Tensor, what: str, remedy: str) -> None:
-    if not values.isfinite().all():
-        raise ValueError(f"sparsify: {what} is not finite; {remedy}")
-
-
-def _warn_of_unreached(names: list[str]) -> None:
-    if names:
-        warnings.warn(
-            f"sparsify: the calibration data never called {len(names)} of the layers, such as "
-            f"'{names[0]}', so they are pruned by magnitude; map them to None to leave them alone",
-            stacklevel=3,
-        )
-
-
-def _warn_of_few_tokens(scant: list[tuple[str, int, int]]) -> None:
-    if scant:
-        name, tokens, inputs = min(scant, key=lambda each: each[1] / each[2])
-        warnings.warn(
-            f"sparsify: the calibration data is too little for {len(scant)} of the layers: "
-            f"'{name}' saw {tokens} tokens, and needs at least {inputs}, better {4 * inputs}",
-            stacklevel=3,
-        )
