@@ -30,15 +30,6 @@ double tiny_cycles(const Kernels& kernels, const Product& problem) {
 
 double density(const Matrix& matrix) { return matrix.sparse ? 2.0 / matrix.sparse->pattern.m : 1; }
 
-/// With AVX-512, AMD's cores shuffle on more units than Intel's, where each takes a multiply-add's.
-bool has_fast_shuffles([[maybe_unused]] const Kernels& kernels) {
-#ifdef __x86_64__
-  return kernels.lanes == kMaxLanes && __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
-
 double sparse_weight_cycles(const Kernels& kernels, const Product& problem,
                             const Blocking& blocking) {
   const Pattern pattern = problem.b.sparse->pattern;
@@ -72,6 +63,14 @@ double sparse_weight_cycles(const Kernels& kernels, const Product& problem,
 }
 
 }  // namespace
+
+bool has_fast_shuffles([[maybe_unused]] const Kernels& kernels) {
+#ifdef __x86_64__
+  return kernels.lanes == kMaxLanes && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
 
 double scattered(const Product& problem) {
   const auto count = [](const std::vector<Matrix>& matrices) {

@@ -19,6 +19,9 @@ inline double overlapped(double work, double memory) {
   return std::max(work, memory) + std::min(work, memory) / 4;
 }
 
+/// With AVX-512, AMD's cores shuffle on more units than Intel's, where each takes a multiply-add's.
+bool has_fast_shuffles(const Kernels& kernels);
+
 /// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
 double scattered(const Product& problem);
 

@@ -16,7 +16,7 @@ constexpr std::array kLoopConfigs = {"cpu-codes:streamed", "cpu-codes:decoded", 
 
 /// The tokens that stay in the cache together.
 std::int64_t block_rows(const Product& problem, CodeLoop loop) {
-  // Decoding an element costs as much as five tokens' products, so it takes many, even from L3.
+  // Decoding an element costs as much as a dozen tokens' products, so it takes many, even from L3.
   constexpr std::int64_t kMost = 43 * kTileRows;
   const std::int64_t bytes = loop == CodeLoop::decoded ? 8 << 20 : l2_bytes() / 2;
   return std::clamp<std::int64_t>(bytes / token_bytes(loop) / problem.k, kTileRows, kMost);
@@ -32,9 +32,13 @@ double code_cycles(const Kernels& kernels, const Product& problem, CodeLoop loop
   const double blocks = std::ceil(m / real(block_rows(problem, loop)));
   const double decoding = kDecoding[static_cast<int>(form.format)];
   double vector = m / (loop == CodeLoop::dot ? 8 : loop == CodeLoop::widened ? 4 : 2);
-  if (loop == CodeLoop::streamed)
-    vector += entries * real(ceil_div(problem.m, kStreamedTokens)) * decoding;
-  if (loop == CodeLoop::decoded) vector += blocks * (decoding + 2);
+  if (loop == CodeLoop::streamed) {
+    const double strips = entries * real(ceil_div(problem.m, kStreamedTokens));
+    // FP8's decoding needs the units that multiply.
+    const bool hidden = has_fast_shuffles(kernels) && form.format != QuantizedFormat::fp8;
+    vector = hidden ? overlapped(vector, strips * decoding) : vector + strips * decoding;
+  }
+  if (loop == CodeLoop::decoded) vector += blocks * (decoding + 6);
   const double work =
       (n * vector + 4 * m) * real(problem.k) / kernels.lanes + m * n * (scattered(problem) + 0.1);
   return overlapped(work, blocks * static_cast<double>(form.bytes) / 10);

@@ -8,7 +8,7 @@ namespace {
 /// 128 KB of floats for a tile, a quarter of the smallest L2.
 constexpr std::int64_t kDecodedDepth = 256;
 /// Four bands this far ahead cover the memory's latency at its full rate.
-constexpr std::int64_t kStreamLead = 16 * kCacheLine;
+constexpr std::int64_t kStreamLead = 32 * kCacheLine;
 
 }  // namespace
 
