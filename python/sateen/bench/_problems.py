@@ -65,6 +65,17 @@ class Mlp(Linear):
 
 
 @dataclass(frozen=True)
+class Quantized(Linear):
+    """A plain layer whose weight is quantised beforehand. Rounding x is part of the work."""
+
+    format: Literal["int8", "int4"] = "int4"
+    activations: bool = False
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} {self.format}" + (", int8 x" if self.activations else "")
+
+
+@dataclass(frozen=True)
 class Matmul:
     """``a @ b`` for contiguous arrays of these shapes, which have equally many axes."""
 

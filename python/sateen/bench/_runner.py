@@ -20,7 +20,8 @@ from sateen.bench._matmul import matmul_contest
 from sateen.bench._mlp import mlp_contest
 from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite
-from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem
+from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem, Quantized
+from sateen.bench._quantized import quantized_contest
 from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
 from sateen.bench._suites import Suite
 from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
@@ -143,6 +144,8 @@ def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
     setting = Setting(suite.device, dtype, input_sets, autotune_peers=options.autotune_peers)
     if isinstance(problem, Mlp):
         return mlp_contest(problem, setting)
+    if isinstance(problem, Quantized):
+        return quantized_contest(problem, setting)
     if isinstance(problem, Linear):
         return linear_contest(problem, setting)
     if isinstance(problem, Conv):

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sateen.bench._model_suites import ModelSuite, model_suites
-from sateen.bench._problems import Attention, Conv, Crossover, Linear, Matmul, Mlp, Problem
+from sateen.bench._problems import (
+    Attention,
+    Conv,
+    Crossover,
+    Linear,
+    Matmul,
+    Mlp,
+    Problem,
+    Quantized,
+)
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,16 @@ _LAYERS = tuple(
     for k, n in ((width, 3 * width), (width, width), (width, hidden), (hidden, width))
 )
 _CPU = ((197, 192, 576), (197, 768, 3072), (3168, 192, 192), (512, 1024, 4096), (2048, 2048, 2048))
+_INT4 = tuple(
+    Quantized(1, k, n, activations=activations)
+    for activations in (False, True)
+    for k, n in ((4096, 4096), (4096, 14336), (14336, 4096))
+)
+# BERT-base's layers, and one token of a large model.
+_INT8 = tuple(
+    Quantized(*shape, format="int8", activations=True)
+    for shape in ((128, 768, 2304), (128, 768, 3072), (128, 3072, 768), (1, 4096, 14336))
+)
 _BATCHED = (
     Matmul((64, 12, 197, 64), (64, 12, 64, 197)),
     Matmul((64, 12, 197, 197), (64, 12, 197, 64)),
@@ -159,6 +178,8 @@ SUITES = (
     Suite("batched", "cpu", "float32", _CPU_BATCHED),
     Suite("sparse", "cpu", "float32", _pruned(_CPU_PATTERNS, *_CPU_SPARSE)),
     Suite("sparse-small", "cpu", "float32", _pruned(_CPU_PATTERNS, (1, 4096, 4096))),
+    Suite("int4", "cpu", "float32", _INT4, group="quantized"),
+    Suite("int8", "cpu", "float32", _INT8, group="quantized"),
     Suite("conv", "cpu", "float32", _resnet_layers(1) + _resnet_layers(32)),
     Suite("conv-crossover", "cpu", "float32", _CPU_CROSSOVER),
     Suite("attention", "cpu", "float32", _CPU_ATTENTION),
