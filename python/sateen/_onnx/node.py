@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -9,9 +10,9 @@ from typing import Any, TypeAlias
 import onnx
 
 from sateen._engine.description import Description, Value
-from sateen._onnx.tensor import Origin, Tensor, UnsupportedError, type_name
+from sateen._onnx.tensor import Deferred, Origin, Tensor, UnsupportedError, type_name
 
-Converter: TypeAlias = Callable[["Node"], Value | Sequence[Value]]
+Converter: TypeAlias = Callable[["Node"], Value | Deferred | Sequence[Value | Deferred]]
 END = 2**62
 """An end of a slice that lies beyond any axis."""
 
@@ -45,6 +46,9 @@ class Node:
         if index >= len(self.inputs) or (tensor := self.inputs[index]) is None:
             raise UnsupportedError(f"without its input {self._input_name(index)}")
         return tensor
+
+    def optional_tensor(self, index: int) -> Tensor | None:
+        return self.tensor(index) if self.has(index) else None
 
     def dtype(self, index: int = 0) -> str:
         return self.engine_type(self.tensor(index).type.tensor_type.elem_type)
@@ -86,7 +90,7 @@ class Node:
             return tensor.array.tolist()
         if tensor.origin is Origin.INPUTS:
             raise UnsupportedError(f"whose {self._input_name(index)} depends on an input's values")
-        return [] if tensor.shape == [0] else tensor.value
+        return [] if tensor.shape == [0] else tensor.emit(self.graph, "float32")
 
     def number(self, index: int) -> Any:
         """A parameter with one element."""
@@ -114,6 +118,18 @@ class Node:
             for each in inputs
         ]
         return self.graph.node(op, *values, **parameters)
+
+    def later(self, make: Callable[[], Value]) -> Callable[[], Value]:
+        """Runs `make` when a reader first asks, and names what it adds after this node."""
+        own = self.graph.place
+
+        def run() -> Value:
+            reader, self.graph.place = self.graph.place, own
+            value = make()
+            self.graph.place = reader
+            return value
+
+        return functools.cache(run)
 
     def size(self, x: Value, axis: int) -> Value:
         """As a vector of one element."""

@@ -11,11 +11,12 @@ import onnx
 from numpy.typing import NDArray
 
 from sateen._engine.description import Axis, Description, Value
-from sateen._onnx.converters import CONVERTERS
+from sateen._onnx import microsoft
+from sateen._onnx.converters import CONVERTERS, TAKE_CODES
 from sateen._onnx.functions import body_of, standard_function
 from sateen._onnx.node import Node
 from sateen._onnx.reading import domain_of, opsets_of, read_array
-from sateen._onnx.tensor import Origin, Tensor, UnsupportedError
+from sateen._onnx.tensor import Deferred, InvalidError, Origin, Tensor, UnsupportedError
 
 _PLACES_SHOWN = 3
 _DEEPEST_CALL = 64
@@ -75,6 +76,7 @@ class _Translation:
             graph.place = name
             try:
                 if not _is_unknown(tensor := self._find(name, scope)):
+                    tensor.dtype  # noqa: B018 (refuses a type that the engine lacks)
                     graph.output(name, tensor.emit(graph, self._floats))
             except UnsupportedError as error:
                 self._lack(f"an output {error}", name)
@@ -114,7 +116,7 @@ class _Translation:
             try:
                 results = self._node(proto, inputs, wanted, scope, place)
             except UnsupportedError as error:
-                what = f"{domain_of(proto)}.{proto.op_type} {error}".strip(". ")
+                what = f"{_full_name(proto)} {error}".strip()
                 self._lack(f"{scope.defines}, as it needs {what}" if scope.defines else what, place)
             for index, name in enumerate(proto.output):
                 result = results[index] if index < len(results) else None
@@ -131,6 +133,8 @@ class _Translation:
         domain, op = domain_of(proto), proto.op_type
         if function := self._functions.get((domain, op, proto.overload)):
             return self._call(function, proto, inputs, wanted, scope, place, scope.defines)
+        if domain == microsoft.DOMAIN:
+            return self._microsoft_node(proto, inputs, wanted, scope, place)
         if domain or not onnx.defs.has(op, opset := scope.opsets.get("", 0)):
             raise UnsupportedError
         schema = onnx.defs.get_schema(op, opset)
@@ -142,7 +146,8 @@ class _Translation:
             raise UnsupportedError
         if any(each and _is_unknown(each) for each in inputs):
             return self._after_refusal(proto, schema, inputs, scope, place)
-        if op == "Identity" and inputs and inputs[0] and inputs[0].array is not None:
+        first = inputs[0] if inputs else None
+        if op == "Identity" and first and (first.array is not None or first.deferred):
             return inputs  # exporters share equal constants so, and parameters may be among them
 
         refusal = UnsupportedError()
@@ -155,6 +160,21 @@ class _Translation:
         if function is None or any(each and not _has_known_type(each) for each in inputs):
             raise refusal
         return self._call(function, proto, inputs, wanted, scope, place, scope.defines or op)
+
+    def _microsoft_node(
+        self,
+        proto: onnx.NodeProto,
+        inputs: Sequence[Tensor | None],
+        wanted: Sequence[bool],
+        scope: _Scope,
+        place: str,
+    ) -> Sequence[Tensor | None]:
+        if proto.op_type != microsoft.MATMUL_NBITS.name:
+            function = microsoft.function_for(proto, inputs)
+            return self._call(function, proto, inputs, wanted, scope, place, _full_name(proto))
+        if any(each and _is_unknown(each) for each in inputs):
+            return self._after_refusal(proto, microsoft.MATMUL_NBITS, inputs, scope, place)
+        return self._convert(proto, microsoft.MATMUL_NBITS, inputs, wanted, scope, place)
 
     def _convert(
         self,
@@ -172,24 +192,33 @@ class _Translation:
             origin = Origin.SIZES
         elif proto.op_type == "CastLike":
             origin = present[0].origin
-        is_wide = self._floats != "float32" and _computes_on_sizes(proto, present, origin)
+        is_wide = self._floats != "float32" and (
+            _computes_on_sizes(proto, present, origin) or _scales_sums(proto, present)
+        )
         results = [
             Tensor(name, types.get(name, onnx.TypeProto()), origin, is_wide=is_wide)
             for name in proto.output
         ]
         for each in (*present, *(x for x, is_used in zip(results, wanted, strict=True) if is_used)):
-            each.dtype  # noqa: B018 (refuses a type that the engine lacks)
+            if not (each.code_type and proto.op_type in TAKE_CODES):
+                each.dtype  # noqa: B018 (refuses a type that the engine lacks)
 
         self._graph.place = place
         node = Node(self._graph, proto, schema, inputs, "float32" if is_wide else self._floats)
-        made = CONVERTERS[proto.op_type](node)
-        values = [made] if isinstance(made, Value) else made
+        try:
+            made = CONVERTERS[_full_name(proto)](node)
+        except InvalidError as error:
+            raise self._invalid(f"{proto.op_type} at {place}: {error}") from None
+        values = [made] if isinstance(made, Value | Deferred) else made
         node.check_all_read()
         for index in range(len(values), len(wanted)):
             if wanted[index]:
                 raise UnsupportedError(f"with the output {schema.outputs[index].name}")
         for result, value in zip(results, values, strict=False):
-            result.value = value
+            if isinstance(value, Deferred):
+                result.deferred, result.is_wide = value, is_wide or value.is_wide
+            else:
+                result.value = value
         return results
 
     def _infer(
@@ -209,11 +238,13 @@ class _Translation:
             name: onnx.numpy_helper.from_array(each.array, name)
             for name, each in named.items()
             # onnx fails on some int32 parameters that its schemas allow.
-            if each.array is not None and each.array.size <= _SMALL and each.dtype != "int32"
+            if each.array is not None and each.array.size <= _SMALL and each.array.dtype != "int32"
         }
         types = {name: each.type for name, each in named.items()} | {"": onnx.TypeProto()}
-        opsets = [onnx.helper.make_opsetid("", scope.opsets[""])]
         try:
+            if schema is microsoft.MATMUL_NBITS:
+                return microsoft.infer_matmul_nbits(proto, inputs)
+            opsets = [onnx.helper.make_opsetid("", scope.opsets[""])]
             found = onnx.shape_inference.infer_node_outputs(schema, call, types, data, None, opsets)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             reason = str(error).strip().splitlines()[0]
@@ -236,19 +267,22 @@ class _Translation:
         place: str,
     ) -> list[Tensor]:
         """Looks for more that is lacking, in a node whose inputs have no types."""
-        if proto.op_type not in CONVERTERS:
+        if _full_name(proto) not in CONVERTERS:
             return []
         guess = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
         guessed = [
-            Tensor(x.name, guess, Origin.WEIGHTS, Value(0)) if x and _is_unknown(x) else x
+            Tensor(x.name, guess, Origin.WEIGHTS, Value(0), is_guess=True)
+            if x and _is_unknown(x)
+            else x
             for x in inputs
         ]
         node = Node(Description(), proto, schema, guessed, self._floats)
         try:
-            CONVERTERS[proto.op_type](node)
+            CONVERTERS[_full_name(proto)](node)
             node.check_all_read()
         except UnsupportedError as error:
-            is_function = standard_function(schema, scope.opsets[""], proto, guessed) is not None
+            opset = scope.opsets.get("", 0)
+            is_function = standard_function(schema, opset, proto, guessed) is not None
             if not is_function and "unknown rank" not in str(error):
                 raise
         except (IndexError, KeyError, TypeError, ValueError):
@@ -322,6 +356,10 @@ def _needed(
     return kept[::-1], used
 
 
+def _full_name(proto: onnx.NodeProto) -> str:
+    return f"{domain_of(proto)}.{proto.op_type}".lstrip(".")
+
+
 def _constant(name: str, array: NDArray[Any], is_initializer: bool) -> Tensor:
     element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
     kind = onnx.helper.make_tensor_type_proto(element_type, array.shape)
@@ -334,7 +372,7 @@ def _unknown(name: str) -> Tensor:
 
 
 def _is_unknown(tensor: Tensor) -> bool:
-    return tensor.value is None and tensor.array is None
+    return tensor.value is None and tensor.array is None and tensor.deferred is None
 
 
 def _has_known_type(tensor: Tensor) -> bool:
@@ -352,6 +390,11 @@ def _computes_on_sizes(proto: onnx.NodeProto, inputs: Sequence[Tensor], origin: 
     return any(each.is_wide for each in floats) and all(
         each.is_wide or _is_plain_factor(each.array) for each in floats
     )
+
+
+def _scales_sums(proto: onnx.NodeProto, inputs: Sequence[Tensor]) -> bool:
+    """The sums of a MatMulInteger are too large for float16, and their scales too small."""
+    return proto.op_type == "Mul" and any(x.is_wide and x.origin is Origin.INPUTS for x in inputs)
 
 
 def _is_plain_factor(array: NDArray[Any] | None) -> bool:

@@ -20,6 +20,17 @@ from sateen.cli._errors import CommandError, first_line
 
 # Of the largest output. No runtime here can say what 16 bits must lose, so those allow 32 epsilons.
 _TOLERANCES = {"float32": 1e-4, "float16": 2**-5, "bfloat16": 2**-2}
+# Where a model rounds activations, a last bit moves one by a whole step, and later layers spread
+# that. Two of ONNX Runtime's own optimisation levels differ by 2**-5 on an int8 MiniLM.
+_ROUNDING_TOLERANCE = 2**-3
+_ROUNDING = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QLinearMatMul", "QuantizeLinear"}
+_QUANTIZED = {
+    "DequantizeLinear",
+    "MatMulInteger",
+    "MatMulIntegerToFloat",
+    "MatMulNBits",
+    *_ROUNDING,
+}
 
 
 def build_onnx(path: str, words: Sequence[str], device: str, dtype: str | None) -> Built:
@@ -28,9 +39,12 @@ def build_onnx(path: str, words: Sequence[str], device: str, dtype: str | None) 
     with explained():
         arrays = make_inputs(engine, parse_inputs(engine, words))
         results = results_of(engine, arrays)
-    reference, expected = _reference(path, arrays)
+    model = onnx.load(path, "protobuf", load_external_data=False)
+    reference, expected = _reference(model, path, arrays)
     types = (dtype or "float32", *(each.dtype.name for each in (*arrays.values(), *results)))
     tolerance = max(_TOLERANCES.get(each, 0) for each in types)
+    if any(map(_rounds_activations, _nodes(model))):
+        tolerance = max(tolerance, _ROUNDING_TOLERANCE)
     checks = [
         Check(reference, name, *_compare(ours, theirs, tolerance))
         for name, ours, theirs in zip(engine.outputs, results, expected, strict=True)
@@ -38,14 +52,24 @@ def build_onnx(path: str, words: Sequence[str], device: str, dtype: str | None) 
     return Built(engine, arrays, checks)
 
 
-def _reference(path: str, arrays: Arrays) -> tuple[str, list[NDArray[Any]]]:
+def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return [*model.graph.node, *(node for each in model.functions for node in each.node)]
+
+
+def _rounds_activations(node: onnx.NodeProto) -> bool:
+    """In ONNX Runtime, which takes the liberty that a MatMulNBits's accuracy_level gives."""
+    levels = (each.i for each in node.attribute if each.name == "accuracy_level")
+    return node.op_type in _ROUNDING or max(levels, default=0) > 1
+
+
+def _reference(model: onnx.ModelProto, path: str, arrays: Arrays) -> tuple[str, list[NDArray[Any]]]:
     """Its name, and the outputs in the model's own types."""
-    inputs = onnx.load(path, "protobuf", load_external_data=False).graph.input
     to_numpy = onnx.helper.tensor_dtype_to_np_dtype
-    types = {each.name: to_numpy(each.type.tensor_type.elem_type) for each in inputs}
+    types = {each.name: to_numpy(each.type.tensor_type.elem_type) for each in model.graph.input}
     feeds = {name: array.astype(types[name]) for name, array in arrays.items()}
+    is_quantized = any(node.op_type in _QUANTIZED for node in _nodes(model))
     try:
-        return "ONNX Runtime", _onnx_runtime(path).run(None, feeds)
+        return "ONNX Runtime", _onnx_runtime(path, is_quantized).run(None, feeds)
     except Exception as error:  # its errors share no type
         print(f"checking without ONNX Runtime, slowly ({first_line(error)})", file=sys.stderr)
     from onnx.reference import ReferenceEvaluator
@@ -60,13 +84,15 @@ def _reference(path: str, arrays: Arrays) -> tuple[str, list[NDArray[Any]]]:
     return "ONNX's reference", list(outputs)
 
 
-def _onnx_runtime(path: str) -> Any:
+def _onnx_runtime(path: str, is_quantized: bool) -> Any:
     if importlib.util.find_spec("onnxruntime") is None:
         raise ModuleNotFoundError("onnxruntime is not installed")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # what fails is raised as well
+    if is_quantized:  # Its fusions would round activations that the model leaves as floats.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 

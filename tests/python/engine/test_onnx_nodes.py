@@ -18,6 +18,8 @@ from sateen._onnx.converters import CONVERTERS
 
 PAGE = Page(ROOT / "docs" / "onnx.md").prose()
 TYPES = {"float32", "float16", "bfloat16", "bool", "int32", "int64", "uint8"}
+# An engine takes and gives none of these, so they are initializers, and results are cast.
+CODES = {"int8", "int4", "uint4", "float8_e4m3fn"}
 SLOW_AND_UNLISTED = {"affinegrid", "image_decoder", "lppool", "softmax_cross_entropy_loss"}
 # The inputs that a model must fix, by their names in ONNX's schemas.
 PARAMETERS = {
@@ -28,11 +30,12 @@ PARAMETERS = {
 
 def names_under(heading):
     section = PAGE.split(f"# {heading}\n")[1].split("\n#")[0]
-    return set(re.findall(r"`([A-Z]\w+)`", section))
+    return set(re.findall(r"`((?:com\.microsoft\.)?[A-Z]\w+)`", section))
 
 
 CONVERTED, EXPANDED = names_under("Translated") - {"Constant"}, names_under("Expanded")
-LISTED = CONVERTED | EXPANDED | {"Constant"}
+LISTED = {each for each in CONVERTED | EXPANDED | {"Constant"} if "." not in each}
+QUANTIZED = {each for each in LISTED if re.search("Linear|Integer", each)}
 # The refusals that the page owns up to, which are all that may keep a case from running.
 LIMITS = re.findall(r"^\| (`.+`) \| `([^`]+)`", PAGE.split("# Limits\n")[1], re.MULTILINE)
 
@@ -54,12 +57,13 @@ def as_array(value):
 def applies(case):
     nodes, values = case.model.graph.node, [x for part in case.data_sets[0] for x in part]
     precisions = [x.i for x in nodes[0].attribute if x.name == "softmax_precision"]
+    types = TYPES | CODES if nodes[0].op_type in QUANTIZED else TYPES
     return (
         len(nodes) == 1
         and onnx.TensorProto.DOUBLE not in precisions
         and nodes[0].op_type in LISTED
         and "_expanded" not in case.name
-        and all(str(getattr(as_array(each), "dtype", None)) in TYPES for each in values)
+        and all(str(getattr(as_array(each), "dtype", None)) in types for each in values)
     )
 
 
@@ -83,8 +87,13 @@ def prepared(case):
     (node,) = graph.node
     formals = onnx.defs.get_schema(node.op_type, opset.version).inputs
     for name, formal in zip(node.input, formals, strict=False):
-        if name in inputs and (formal.name in PARAMETERS or node.op_type == "ConstantOfShape"):
+        is_fixed = formal.name in PARAMETERS or node.op_type == "ConstantOfShape"
+        if name in inputs and (is_fixed or inputs[name].dtype.name in CODES):
             graph.initializer.append(onnx.numpy_helper.from_array(inputs.pop(name), name))
+    if as_array(case.data_sets[0][1][0]).dtype.name in CODES:
+        cast = onnx.helper.make_node("Cast", node.output, ["numbers"], to=onnx.TensorProto.FLOAT)
+        graph.node.append(cast)
+        graph.output[0].name = "numbers"
     if not inputs:
         graph.input.append(
             onnx.helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [1])
@@ -108,6 +117,7 @@ def check(case, path, device):
     results = results if isinstance(results, tuple) else (results,)
     for ours, wanted in zip(results, case.data_sets[0][1], strict=True):
         theirs = np.asarray(as_array(wanted))
+        theirs = theirs.astype(np.float32) if theirs.dtype.name in CODES else theirs
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if "float" not in ours.dtype.name:
             np.testing.assert_array_equal(ours, theirs)

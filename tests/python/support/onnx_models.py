@@ -5,7 +5,10 @@ import onnx
 
 def save_onnx(folder, text, opset=21, weights=None, **options):
     """`text` is a graph, and perhaps functions of the domain "local"."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "vendor": 1]>'
+    domains = f'"": {opset}, "local": 1, "vendor": 1' + ', "com.microsoft": 1' * (
+        "com.microsoft" in text
+    )
+    header = f"<ir_version: 10, opset_import: [{domains}]>"
     model = onnx.parser.parse_model(header + text)
     arrays = (weights or {}).items()
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, name) for name, x in arrays)

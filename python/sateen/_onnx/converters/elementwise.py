@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import math
 
+import onnx
+
 from sateen._engine.description import Value
+from sateen._onnx import codes
 from sateen._onnx.node import Converter, Node
-from sateen._onnx.tensor import FLOATS, UnsupportedError
+from sateen._onnx.tensor import FLOATS, Deferred, UnsupportedError
 
 _RENAMED = {
     "Abs": "abs",
@@ -30,7 +33,6 @@ _RENAMED = {
     "LessOrEqual": "less_equal",
     "Log": "log",
     "Log1p": "log1p",
-    "Mul": "multiply",
     "Neg": "negative",
     "Not": "logical_not",
     "Or": "logical_or",
@@ -58,9 +60,18 @@ def _fold(node: Node, op: str) -> Value:
     return functools.reduce(lambda a, b: node.emit(op, a, b), node)
 
 
-def _cast(node: Node) -> Value:
+def _cast(node: Node) -> Value | Deferred:
     node.ignore(*_CAST_OPTIONS)
-    return node.emit("cast", node[0], dtype=node.engine_type(node.attribute("to")))
+    x, to = node.tensor(0), node.attribute("to")
+    dtype = node.engine_type(to)
+    if x.code_type and x.type.tensor_type.elem_type != onnx.TensorProto.UINT8:
+        numbers = node.emit("add", codes.centred(node, x), float(x.code_type.offset))
+        whole = node.emit("cast", numbers, dtype="int32") if dtype == "uint8" else numbers
+        return node.emit("cast", whole, dtype=dtype)
+    if to == onnx.TensorProto.FLOAT and not x.code_type and x.deferred and x.deferred.centred:
+        sums = x.deferred.centred()
+        return Deferred(lambda: sums, is_wide=True)
+    return node.emit("cast", node[0], dtype=dtype)
 
 
 def _cast_like(node: Node) -> Value:
@@ -144,6 +155,7 @@ CONVERTERS: dict[str, Converter] = {name: _renamed(op) for name, op in _RENAMED.
     "Mean": lambda node: node.emit("divide", _fold(node, "add"), float(len(node.inputs))),
     "Min": lambda node: _fold(node, "minimum"),
     "Mod": lambda node: node.emit("fmod" if node.attribute("fmod") else "remainder", *node),
+    "Mul": lambda node: node.emit("multiply", *node, dtype=node.dtype()),
     "Pow": _power,
     "PRelu": _prelu,
     "Reciprocal": lambda node: node.emit("divide", 1.0, node[0], dtype=node.dtype()),

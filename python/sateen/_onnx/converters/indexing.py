@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sateen._engine.description import Value
+from sateen._onnx import quantized_weights
 from sateen._onnx.node import Converter, Node
 
 
@@ -19,6 +20,14 @@ def _positions(node: Node, count: Value | int, axes_after: int) -> Value:
 
 def _axes_after(node: Node, axis: int, added: int = 0) -> int:
     return -1 - axis if axis < 0 else len(node.shape()) + added - 1 - axis
+
+
+def _gather(node: Node) -> Value:
+    axis, table = node.attribute("axis"), node.tensor(0).dequantizes
+    rows = table and axis in (0, -2) and quantized_weights.rows_of(node, table, node[1])
+    if rows:
+        return node.emit("cast", rows, dtype=node.dtype())
+    return node.emit("index", *node, axis=axis)
 
 
 def _gather_nd(node: Node) -> Value:
@@ -62,7 +71,7 @@ def _one_hot(node: Node) -> Value:
 
 CONVERTERS: dict[str, Converter] = {
     "EyeLike": _eye_like,
-    "Gather": lambda node: node.emit("index", *node, axis=node.attribute("axis")),
+    "Gather": _gather,
     "GatherElements": lambda node: node.emit("gather", *node, axis=node.attribute("axis")),
     "GatherND": _gather_nd,
     "Hardmax": _hardmax,

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 from sateen._engine.description import Value
+from sateen._onnx import quantized_weights
 from sateen._onnx.node import END, Converter, Node
 from sateen._onnx.tensor import UnsupportedError
 
@@ -27,7 +28,24 @@ def _window(node: Node) -> dict[str, Any]:
 
 def _conv(node: Node) -> Value:
     window, groups = _window(node), node.attribute("group")
+    if groups == 1 and not any(window["pads"] or ()):
+        taps = len(node.tensor(1).shape or ()) - 2
+        if taps > 0 and (weight := quantized_weights.of_operand(node, summed=-1 - taps, taps=taps)):
+            return _pointwise(node, weight, window["strides"] or [1] * taps)
     return node.emit("conv", node[0], node[1], node.optional(2), groups=groups, **window)
+
+
+def _pointwise(node: Node, weight: quantized_weights.Weight, strides: list[int]) -> Value:
+    count = len(strides)
+    space = [*range(2, 2 + count)]
+
+    def pixels(x: Value) -> Value:
+        x = node.emit("slice", x, starts=[0] * count, ends=[END] * count, axes=space, steps=strides)
+        return node.emit("permute", x, axes=[0, *space, 1])
+
+    y = quantized_weights.product(node, weight, pixels)
+    y = node.emit("add", y, node[2]) if node.has(2) else y
+    return node.emit("permute", y, axes=[0, count + 1, *range(1, count + 1)])
 
 
 def _conv_transpose(node: Node) -> Value:

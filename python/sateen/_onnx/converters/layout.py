@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 
 import onnx
 
 from sateen._engine.description import Value
 from sateen._onnx.node import Converter, Node
-from sateen._onnx.tensor import Origin, Tensor
+from sateen._onnx.tensor import Deferred, Origin, Tensor
 
 
 def _constant_of_shape(node: Node) -> Value:
@@ -89,6 +90,15 @@ def _split(node: Node) -> list[Value]:
     ]
 
 
+def _transpose(node: Node) -> Value | Deferred:
+    x, axes = node.tensor(0), node.attribute("perm")
+    result = node.later(lambda: node.emit("permute", node[0], axes=axes))
+    if x.dequantizes and len(x.shape or ()) == 2 and axes in (None, [1, 0]):
+        turned = dataclasses.replace(x.dequantizes, transposed=not x.dequantizes.transposed)
+        return Deferred(result, dequantizes=turned)
+    return result()
+
+
 def _trilu(node: Node) -> Value:
     upper = bool(node.attribute("upper"))
     return node.emit("triangle", node[0], upper=upper, diagonal=node.number(1))
@@ -110,7 +120,7 @@ CONVERTERS: dict[str, Converter] = {
     "Split": _split,
     "Squeeze": lambda node: node.emit("squeeze", node[0], axes=node.parameter(1, "axes")),
     "Tile": lambda node: node.emit("tile", node[0], repeats=node.parameter(1)),
-    "Transpose": lambda node: node.emit("permute", node[0], axes=node.attribute("perm")),
+    "Transpose": _transpose,
     "Trilu": _trilu,
     "Unsqueeze": lambda node: node.emit("unsqueeze", node[0], axes=node.parameter(1, "axes")),
 }

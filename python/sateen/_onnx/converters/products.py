@@ -5,19 +5,33 @@ from __future__ import annotations
 import string
 
 from sateen._engine.description import Value
+from sateen._onnx import quantized_weights
 from sateen._onnx.node import Converter, Node
 from sateen._onnx.tensor import FLOATS, UnsupportedError
+
+
+def _matmul(node: Node) -> Value:
+    weight = quantized_weights.of_operand(node, summed=-2)
+    return quantized_weights.product(node, weight) if weight else node.emit("matmul", *node)
 
 
 def _gemm(node: Node) -> Value:
     if node.dtype() not in FLOATS:
         raise UnsupportedError("on integers")
-    x = node[0]
-    if node.attribute("transA"):
+
+    def tokens(x: Value) -> Value:
+        if not node.attribute("transA"):
+            return x
         rank = len(node.shape()) if node.schema.since_version >= 29 else 2
-        x = node.emit("permute", x, axes=[*range(rank)][:-2] + [*range(rank)][:-3:-1])
-    weight = node[1] if node.attribute("transB") else node.emit("permute", node[1])
-    y = _scaled(node, node.emit("linear", x, weight, None), "alpha")
+        return node.emit("permute", x, axes=[*range(rank)][:-2] + [*range(rank)][:-3:-1])
+
+    by_rows = node.attribute("transB")
+    if quantized := quantized_weights.of_operand(node, summed=-1 if by_rows else -2):
+        y = quantized_weights.product(node, quantized, tokens)
+    else:
+        x = tokens(node[0])
+        y = node.emit("linear", x, node[1] if by_rows else node.emit("permute", node[1]), None)
+    y = _scaled(node, y, "alpha")
     if not node.has(2) or node.attribute("beta") == 0:
         node.ignore(2, "beta")
         return y
@@ -125,5 +139,5 @@ CONVERTERS: dict[str, Converter] = {
     "Attention": _attention,
     "Einsum": _einsum,
     "Gemm": _gemm,
-    "MatMul": lambda node: node.emit("matmul", *node),
+    "MatMul": _matmul,
 }
