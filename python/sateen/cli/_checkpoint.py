@@ -20,6 +20,8 @@ from sateen.cli._errors import CommandError, first_line, require
 from sateen.cli._tasks import task_for
 from sateen.torch import restore_sparsity
 from sateen.torch._pruning.saving import recorded_patterns
+from sateen.torch._quantization.foreign import loading
+from sateen.torch._quantization.foreign.parts import LayoutError
 
 
 class Checkpoint:
@@ -61,10 +63,7 @@ class Checkpoint:
 
     def load_whole(self) -> Any:
         """The model as it was saved, with any head and its own settings, fit to be saved again."""
-        architecture = (self.config.architectures or [""])[0]
-        loader = getattr(transformers, architecture, None)
-        if not (isinstance(loader, type) and issubclass(loader, transformers.PreTrainedModel)):
-            loader = getattr(transformers, self.task.loader)
+        loader = loading.saved_class(self.config) or getattr(transformers, self.task.loader)
         return self._load(loader, self._saved_config, torch.float32)
 
     @contextlib.contextmanager
@@ -99,16 +98,9 @@ class Checkpoint:
 
     def _load(self, loader: Any, config: Any, dtype: torch.dtype) -> torch.nn.Module:
         with self._reading("weights", "they must be complete and in the safetensors format"):
-            model, found = loader.from_pretrained(
-                self.name,
-                config=config,
-                dtype=dtype,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
+            model, lacking = self._read_weights(loader, config, dtype)
         # Many encoders are saved without the pooler, whose output is not used here.
-        missing = sorted(key for key in found["missing_keys"] if not key.startswith("pooler."))
+        missing = sorted(key for key in lacking if not key.startswith("pooler."))
         if missing:
             raise CommandError(
                 f"{self.name} lacks {len(missing)} weights, such as {missing[0]}, which would be "
@@ -119,6 +111,23 @@ class Checkpoint:
             with self._reading("patterns", "or remove 'sateen_patterns' from its config.json"):
                 restore_sparsity(module)
         return module
+
+    def _read_weights(self, loader: Any, config: Any, dtype: torch.dtype) -> tuple[Any, list[str]]:
+        """The model, and the weights that the checkpoint lacks."""
+        if loading.settings_of(config):
+            try:
+                return loading.load(self.name, loader, config, dtype)
+            except LayoutError as error:
+                raise CommandError(f"cannot load {self.name}: {error}") from None
+        model, found = loader.from_pretrained(
+            self.name,
+            config=config,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+        return model, found["missing_keys"]
 
     def _read_config(self) -> Any:
         path = Path(self.name)

@@ -7,6 +7,7 @@ from sateen.torch._pruning.recover import Recovery, recover
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saving import restore_sparsity
 from sateen.torch._pruning.sparsify import sparsify
+from sateen.torch._quantization.foreign.loading import load_quantized
 from sateen.torch._quantization.layers import QuantizedLinear
 from sateen.torch._registration import register as _register
 from sateen.torch._report import LayerReport, Report
@@ -19,6 +20,7 @@ __all__ = [
     "Recovery",
     "Report",
     "build",
+    "load_quantized",
     "optimize",
     "recover",
     "report",

@@ -14,8 +14,6 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 
-from sateen._arrays.torch_adapter import ADAPTER
-
 try:
     from torch import _dynamo, _lazy_clone, _meta_registrations
     from torch._C import _storage_Use_Count
@@ -258,9 +256,7 @@ def lower(
         vars(run)["_boxed_call"] = True
         return run
 
-    # A subclass expects the operators that it would get in eager mode.
-    plain = all(ADAPTER.is_plain(type(x)) for x in example_inputs if isinstance(x, torch.Tensor))
-    names = (name if "." in name else f"{name}.default" for name in whole if plain)
+    names = (name if "." in name else f"{name}.default" for name in whole)
     kept = {
         operator.attrgetter(name)(torch.ops.aten): _special_op_to_preserve_cia for name in names
     }
@@ -276,6 +272,21 @@ def lower(
 def is_static(node: Node) -> bool:
     """Whether a source of a lowered graph is expected to be the same tensor in every call."""
     return node.op == "get_attr" or bool(node.meta.get("is_static"))
+
+
+def is_models_own(node: Node) -> bool:
+    """The same for an input of a graph of torch.compile, before it is lowered."""
+    return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+def keep_in_pytorch(node: Node, reason: str) -> None:
+    """Marks a node of a graph of torch.compile, and so all that it is lowered to."""
+    node.meta["custom"] = node.meta.get("custom", {}) | {"sateen_refusal": reason}
+
+
+def why_kept_in_pytorch(node: Node) -> str | None:
+    reason: str | None = node.meta.get("custom", {}).get("sateen_refusal")
+    return reason
 
 
 def records_gradients(module: GraphModule) -> bool:
@@ -307,6 +318,27 @@ def has_global_hooks() -> bool:
 
 def has_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def children_of(module: torch.nn.Module) -> dict[str, torch.nn.Module | None]:
+    """The module's own table of them, in which one may stand twice."""
+    return module._modules
+
+
+def forward_hooks_of(module: torch.nn.Module) -> dict[str, Any]:
+    """Its tables of them and of their settings, by the attributes' names."""
+    return {name: each for name, each in vars(module).items() if name.startswith("_forward_")}
+
+
+def members_of(module: torch.nn.Module) -> list[Any]:
+    """The tables of its tensors, children and forward hooks."""
+    hooks = module._forward_hooks, module._forward_pre_hooks
+    return [module._parameters, module._buffers, module._modules, *hooks]
+
+
+def pack_int4_for_cpu(codes: torch.Tensor) -> torch.Tensor:
+    packed: torch.Tensor = torch.ops.aten._convert_weight_to_int4pack_for_cpu(codes, 1)
+    return packed
 
 
 def redirect(module: torch.nn.Module, call: Callable[..., Any] | None) -> bool:

@@ -14,6 +14,8 @@ from sateen.torch._importer.tracing import trace
 from sateen.torch._importer.translation import translate
 from sateen.torch._optimize import OptimizedModel
 from sateen.torch._progress import progress_bar
+from sateen.torch._quantization.foreign.parts import LayoutError
+from sateen.torch._quantization.foreign.twin import is_foreign, twins
 
 
 def build(
@@ -41,6 +43,11 @@ def build(
         raise TypeError(f"build: model is a {type(model).__name__}; it must be a torch.nn.Module")
     if isinstance(model, OptimizedModel):
         model = model.model
+    if any(map(is_foreign, model.modules())):
+        try:
+            model = twins(model)[model]
+        except LayoutError as error:
+            raise ValueError(f"build: {error}") from None
     example = Example(model, example_inputs, dynamic_shapes)
     description = translate(model, trace(model, example), example)
     tensors = [each.tensor for each in example.inputs]

@@ -20,6 +20,7 @@ from sateen.torch._optimize.log import CallLog, GraphUse
 from sateen.torch._optimize.numbers import inline_numbers
 from sateen.torch._optimize.partition import Part, Partition
 from sateen.torch._optimize.segment import Segment
+from sateen.torch._optimize.subclasses import take_torchao_layers
 
 NEEDS_GRADIENTS = "the call needs gradients; call the model under torch.no_grad()"
 # The name of the function in which `optimize` calls a model, before its number.
@@ -149,7 +150,9 @@ class Backend:
             self._segments.update(graph.segments)
             return lambda inputs: graph.run(inputs)
 
-        return private.lower(module, example_inputs, for_inference, _KEPT_WHOLE, _lacks)
+        # A subclass expects the operators that it would get in eager mode.
+        whole = _KEPT_WHOLE if take_torchao_layers(module, example_inputs) else ()
+        return private.lower(module, example_inputs, for_inference, whole, _lacks)
 
     def _for_gradients(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -21,10 +20,12 @@ from sateen.torch._optimize.layers import (
     multiply_adds,
     operator_of,
     own_work,
+    tensor_ids,
     weight_of,
 )
 from sateen.torch._optimize.log import CallLog, GraphUse
 from sateen.torch._optimize.refusals import is_view
+from sateen.torch._quantization.foreign.torchao_tensors import inner_tensors, is_torchao, refusal
 from sateen.torch._quantization.layers import QuantizedLinear
 from sateen.torch._report import LayerReport, Report
 
@@ -42,8 +43,9 @@ def describe(model: torch.nn.Module, log: CallLog) -> Report:
         key=lambda named: isinstance(model.get_submodule(named[0].rpartition(".")[0]), _PRODUCTS),
     )
     names = {
-        id(tensor): name.removesuffix(".weight").removesuffix(".codes")
+        id(inner): name.removesuffix(".weight").removesuffix(".codes")
         for name, tensor in (*model.named_buffers(), *parameters)
+        for inner in inner_tensors(tensor)
     }
     layers: list[LayerReport] = []
     steps: list[LayerReport] = []
@@ -66,9 +68,10 @@ def describe(model: torch.nn.Module, log: CallLog) -> Report:
         replays += use.replays
     for name, module in model.named_modules():
         # A parametrised weight is computed, and traced from the parameters that it is made of.
-        own = itertools.chain(module.parameters(), module.buffers())
-        if isinstance(module, _PRODUCTS) and traced.isdisjoint(map(id, own)):
-            layers.append(LayerReport(name or "weight", reason=log.fallback or _NOT_TRACED))
+        if isinstance(module, _PRODUCTS) and traced.isdisjoint(tensor_ids(module)):
+            lacking = (refusal(x) for x in module.parameters() if is_torchao(x))
+            reason = log.fallback or next(filter(None, lacking), _NOT_TRACED)
+            layers.append(LayerReport(name or "weight", reason=reason))
     return Report(tuple(layers), ours / total if total else None, replays, tuple(steps))
 
 
@@ -131,6 +134,9 @@ def _rows(
         yield from ((LayerReport(name(node), "none", "none"), node, True) for node in rest)
     for node, reason in reasons.items():
         is_layer = is_product(node) or operator_of(node) == ATTENTION
+        # The operators of a layer that another library has quantised make one row.
+        if private.why_kept_in_pytorch(node) and not (is_layer and weight_of(node) in names):
+            continue
         row = LayerReport(name(node) if is_layer else operator_of(node), reason=reason)
         yield replace(row, microseconds=use.microseconds.get(node)), node, is_layer
 

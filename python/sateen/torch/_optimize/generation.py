@@ -54,9 +54,10 @@ class Caches:
             self._idle = [(key, cache)] * (cache is not None) + self._idle[: _MOST_IDLE_CACHES - 1]
 
 
-def generate(model: Any, route: Route, caches: Caches, args: Any, kwargs: Any) -> Any:
+def generate(model: Any, eager: Any, route: Route, caches: Caches, args: Any, kwargs: Any) -> Any:
+    """`eager` is the model as PyTorch may run it without changing it."""
     with contextlib.ExitStack() as borrowed:
-        borrow = partial(caches.borrowed, model)
+        borrow = partial(caches.borrowed, eager)
         twin = stand_in(
             model, route, _Generator, lambda *sizes: borrowed.enter_context(borrow(*sizes))
         )

@@ -11,6 +11,7 @@ from torch.fx import Node
 
 from sateen.torch import _private as private
 from sateen.torch._importer.nodes import name_of, tensors_of
+from sateen.torch._quantization.foreign.torchao_tensors import inner_tensors
 
 QUANTIZED = "sateen.quantized_linear"
 # The position of each one's left factor.
@@ -34,20 +35,27 @@ def is_product(node: Node) -> bool:
 def weight_of(node: Node) -> Node | None:
     """The parameter or buffer that a product or a norm reads, or that its weight is made from."""
     name = operator_of(node)
+    if name == QUANTIZED:  # any number of steps may repack its codes
+        return _largest_weight(node.args[1], math.inf)  # type: ignore[arg-type]
     factors = node.args[_LEFT[name] :][1::-1] if name in _LEFT else node.args[1:3]
     found = (_largest_weight(x) for x in factors if isinstance(x, Node) and name != ATTENTION)
     return next(filter(None, found), None)
 
 
-def _largest_weight(node: Node) -> Node | None:
+def _largest_weight(node: Node, most: float = _MOST_STEPS) -> Node | None:
     """Among those from which a few steps compute the node, if they read nothing else."""
     found = [node]
     for each in found:
         found += (x for x in each.all_input_nodes if tensors_of(x) and x not in found)
-        if len(found) > _MOST_STEPS or (each.op == "placeholder" and not private.is_static(each)):
+        if len(found) > most or (each.op == "placeholder" and not private.is_static(each)):
             return None
     weights = filter(private.is_static, found)
     return max(weights, key=lambda x: private.example_of(x.meta["val"].numel()), default=None)
+
+
+def tensor_ids(layer: torch.nn.Module) -> set[int]:
+    """Those by which the log of a call would know the layer."""
+    return {id(y) for x in (*layer.parameters(), *layer.buffers()) for y in inner_tensors(x)}
 
 
 def quantized_parts(nodes: Iterable[Node]) -> set[Node]:

@@ -21,6 +21,7 @@ from sateen._engine.engine import ConvAlgorithm, is_gemm
 from sateen._tuning import tuning
 from sateen.torch import _private as private
 from sateen.torch._optimize.backend import FIRST_FRAME, NEEDS_GRADIENTS, Backend, OutdatedError
+from sateen.torch._optimize.compressed_model import Twins, is_compressed
 from sateen.torch._optimize.describe import describe
 from sateen.torch._optimize.generation import Caches, generate
 from sateen.torch._optimize.head_start import HeadStart
@@ -84,6 +85,10 @@ def optimize(
         # Running the example would move the statistics of batch normalisation.
         fast.backend.fall_back(_TRAINING)
         return fast
+    if refusal := fast.twins_refusal():
+        # Running the example would decompress the model.
+        fast.backend.fall_back(refusal)
+        return fast
     with torch.no_grad(), _tuning_with_progress() if tune else contextlib.nullcontext():
         fast(*args, **kwargs)
     return fast
@@ -104,7 +109,7 @@ def report(fast: torch.nn.Module, *, timed_on: Inputs | None = None) -> Report:
         with torch.no_grad(), Timer().in_use():
             fast(*args, **kwargs)
     log = fast.backend.log or CallLog()
-    described = describe(fast.model, log)
+    described = describe(fast.twin_of(fast.model), log)
     for use in log.uses.copy().values():
         use.microseconds.clear()
     return described
@@ -143,6 +148,7 @@ class OptimizedModel(Wrapper):
         "_strays",
         "_caches",
         "_head_start",
+        "_twins",
     }
 
     def __init__(
@@ -193,8 +199,10 @@ class OptimizedModel(Wrapper):
     def _generate(self, *args: Any, **kwargs: Any) -> Any:
         """The model's `generate`, whose steps count as one call."""
         self.backend.log = CallLog()
+        eager = self.model if self.twins_refusal() else self.twin_of(self.model)
+        step = partial(self._step, "generate")
         with private.more_recompilations(_GENERATION_LIMIT_FACTOR):
-            return generate(self.model, partial(self._step, "generate"), self._caches, args, kwargs)
+            return generate(self.model, eager, step, self._caches, args, kwargs)
 
     def _method(self, method: types.MethodType, /, *args: Any, **kwargs: Any) -> Any:
         """Another method of the model. Its calls of the model count as one."""
@@ -236,7 +244,10 @@ class OptimizedModel(Wrapper):
             self.backend.fall_back(_GLOBAL_HOOKS)
         elif torch.is_grad_enabled() and self._needs_gradients(args, kwargs):
             self.backend.fall_back(NEEDS_GRADIENTS)
+        elif refusal := self.twins_refusal():
+            self.backend.fall_back(refusal)
         else:
+            module = self.twin_of(module)
             with contextlib.suppress(OutdatedError):
                 return self._call_compiled(method, module, args, kwargs)
             return self._call_compiled(method, module, args, kwargs)
@@ -261,6 +272,19 @@ class OptimizedModel(Wrapper):
         if strays is None:
             self._strays[method, module] = StrayLayers(module, self.backend.log or CallLog())
         return result
+
+    @cached_property
+    def _twins(self) -> Twins | None:
+        return Twins(self.model) if is_compressed(self.model) else None
+
+    def twins_refusal(self) -> str | None:
+        """Brings the twin of a compressed model up to date, and says if there can be none."""
+        if self._twins is not None and not self._twins.are_current():
+            self._twins, self.backend.is_outdated = Twins(self.model), True
+        return None if self._twins is None else self._twins.refusal
+
+    def twin_of(self, module: torch.nn.Module) -> torch.nn.Module:
+        return module if self._twins is None else self._twins.of.get(module, module)
 
     @cached_property
     def _parts(self) -> tuple[torch.nn.Module, ...]:
@@ -288,6 +312,8 @@ class OptimizedModel(Wrapper):
     def _model_changed(self) -> None:
         self._parts, self._caches = tuple(self.model.modules()), Caches()
         self._strays = {}
+        if vars(self).pop("_twins", None) is not None:
+            self.backend.is_outdated = True
         self._compiled = {
             key: each for key, each in self._compiled.items() if key[1] in self._parts
         }

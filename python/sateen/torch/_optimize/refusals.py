@@ -22,6 +22,10 @@ from sateen.torch._optimize.layers import operator_of
 def refusal(node: Node, symbols: Collection[Any]) -> str | None:
     """Why a call stays with PyTorch, if it does. `symbols` are the graph's sizes."""
     name, schema = operator_of(node), private.schema_of(node)
+    if reason := private.why_kept_in_pytorch(node):
+        return reason
+    if is_bytes_of_weight(node):
+        return None
     if schema is None or name.startswith("as_strided"):
         return f"Sateen lacks {name}"
     if schema.is_mutable and not (name == "copy_" and private.is_static(node.all_input_nodes[0])):
@@ -48,6 +52,14 @@ def refusal(node: Node, symbols: Collection[Any]) -> str | None:
 def is_view(node: Node) -> bool:
     schema = private.schema_of(node)
     return bool(schema and not schema.is_mutable and any(x.alias_info for x in schema.returns))
+
+
+def is_bytes_of_weight(node: Node) -> bool:
+    """Whether it views a weight of 8 bits as uint8, which is how the engine is lent one."""
+    if node.target is not torch.ops.aten.view.dtype or node.args[1] != torch.uint8:
+        return False
+    weight = node.all_input_nodes[0]
+    return private.is_static(weight) and weight.meta["val"].element_size() == 1
 
 
 def memory_order(tensor: torch.Tensor) -> list[int]:

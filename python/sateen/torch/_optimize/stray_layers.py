@@ -16,6 +16,7 @@ from typing import Any
 from torch import nn
 
 from sateen.torch import _private as private
+from sateen.torch._optimize.layers import tensor_ids
 from sateen.torch._optimize.log import CallLog
 from sateen.torch._quantization.layers import (
     QuantizedLinear,
@@ -40,7 +41,7 @@ class StrayLayers:
         # Layers that are alike share their graphs, and the limit on those.
         callers: dict[str, Callable[..., Any]] = {}
         for layer in _outermost(model):
-            if traced.isdisjoint(map(id, (*layer.parameters(), *layer.buffers()))):
+            if traced.isdisjoint(tensor_ids(layer)):
                 caller = callers.setdefault(
                     repr(layer), with_own_code(private.call_module, "layer")
                 )

@@ -16,7 +16,7 @@ from sateen.torch._importer.operands import Operand, type_name
 from sateen.torch._importer.sizes import Sizes
 from sateen.torch._optimize.layers import operator_of
 from sateen.torch._optimize.partition import Part
-from sateen.torch._optimize.refusals import memory_order
+from sateen.torch._optimize.refusals import is_bytes_of_weight, memory_order
 
 
 class Translation:
@@ -79,6 +79,8 @@ class Translation:
             return node.meta["val"]
         if node.target is operator.getitem:
             return results[node.all_input_nodes[0]][node.args[1]]
+        if is_bytes_of_weight(node):
+            return Operand(results[node.all_input_nodes[0]].value, node.meta["val"])
         for each in node.all_input_nodes:
             results.setdefault(each, each.meta["val"])  # a size that tracing has fixed
         value = convert(node, results, self._description, sizes)

@@ -66,7 +66,7 @@ class Weight:
         view = _core.from_address(
             (),
             _address(tensor),
-            _core.DType[type_name(tensor.dtype)],
+            _core.DType[lent_type(tensor)],
             tuple(tensor.shape[axis] for axis in order),
             tuple(tensor.stride(axis) * tensor.element_size() for axis in order),
             tensor.device.index if tensor.is_cuda else None,
@@ -226,6 +226,12 @@ def _check_pattern(weight: torch.Tensor, pattern: str, transposed: bool) -> None
             f"since lost that pattern ({error}); prune it again with sparsify, or run it dense "
             "after `del layer.sparsity`"
         ) from None
+
+
+def lent_type(tensor: torch.Tensor) -> str:
+    """int8 and float8 are lent as their bits."""
+    is_code = tensor.element_size() == 1 and tensor.dtype != torch.bool
+    return "uint8" if is_code else type_name(tensor.dtype)
 
 
 def _place(tensor: torch.Tensor) -> tuple[Hashable, ...]:

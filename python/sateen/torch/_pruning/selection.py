@@ -14,6 +14,7 @@ import sateen as st
 from sateen._arrays.torch_adapter import ADAPTER
 from sateen.torch._importer.operands import type_name
 from sateen.torch._pruning.checks import PRUNING, Words
+from sateen.torch._quantization.foreign.twin import is_foreign
 from sateen.torch._quantization.layers import QuantizedLinear, QuantizedPointwise
 from sateen.torch._report import without_indices
 
@@ -81,9 +82,10 @@ def block_shape(pattern: str) -> tuple[int, int]:
 
 def refuse_quantized(function: str, model: torch.nn.Module) -> None:
     for name, layer in model.named_modules():
-        if isinstance(layer, QuantizedLinear):
+        if isinstance(layer, QuantizedLinear) or is_foreign(layer):
+            how = layer.format if isinstance(layer, QuantizedLinear) else "another library's"
             raise ValueError(
-                f"{function}: the model is quantised ('{name}' is {layer.format}); prune and "
+                f"{function}: the model is quantised ('{name}' is {how}); prune and "
                 "recover a float one, and quantise that afterwards"
             )
 
@@ -156,7 +158,7 @@ def _obstacles(
     )
     obstacles = {}
     for name, layer in layers.items():
-        if isinstance(layer, QuantizedLinear):
+        if isinstance(layer, QuantizedLinear) or is_foreign(layer):
             obstacles[name] = "quantised already"
             continue
         weight = layer.weight
