@@ -30,7 +30,8 @@ PortableTensors take_tensors(safetensors::Contents contents) {
   for (const auto& [key, value] : contents.metadata) {
     const std::string name = key.substr(0, key.rfind('.'));
     const bool sparse = key.ends_with(kPatternSuffix);
-    if (!sparse && !key.ends_with(kQuantizedSuffix)) continue;
+    if (!sparse && !(format->second == kQuantizedFormat && key.ends_with(kQuantizedSuffix)))
+      continue;
     if (tensors.contains(name)) throw ValueError(concat('"', name, "\" is described twice"));
     if (sparse) tensors[name] = take_tensor(contents, name, value);
     if (!sparse) tensors[name] = take_codes(contents, name, value);

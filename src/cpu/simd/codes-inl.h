@@ -21,6 +21,15 @@ HWY_INLINE std::int64_t lanes_at(int vector, std::int64_t step) {
   return vector * kLanes / kBandRows * step + vector * kLanes % kBandRows;
 }
 
+/// Keeps the compiler from merging what made a vector with what uses it.
+template <class V>
+HWY_INLINE V opaque(V vector) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 /// A vector's share of one line. `value<i>()` is code i of each word, as a float.
 template <QuantizedFormat kFormat>
 struct Line {
@@ -32,7 +41,6 @@ struct Line {
       halves = reinterpret_cast<const std::uint16_t*>(line) + lane;
     } else {
       words = hn::Load(Words(), line + lane);
-      if constexpr (zero_word(kFormat) != 0 && !kLooksUp) words ^= word(zero_word(kFormat));
     }
   }
 
@@ -47,10 +55,11 @@ struct Line {
       const auto indices = hn::BitCast(Integers(), hn::ShiftRight<kShift>(words));
       return hn::TableLookupLanes(hn::Iota(Floats(), -8.0F),
                                   hn::IndicesFromVec(Floats(), masked(indices)));
+    } else if constexpr (kFormat == QuantizedFormat::fp8) {
+      return from_fp8(hn::ShiftLeft<24 - kShift>(words));
     } else {
-      const auto top = hn::BitCast(Integers(), hn::ShiftLeft<32 - kBits - kShift>(words));
-      if constexpr (kFormat == QuantizedFormat::fp8) return from_fp8(top);
-      return hn::ConvertTo(Floats(), hn::ShiftRight<32 - kBits>(top));
+      return from_integer<kShift % 16>(kShift < 16 ? words & word(0xFFFF)
+                                                   : hn::ShiftRight<16>(words));
     }
   }
 
@@ -65,9 +74,19 @@ struct Line {
     return HWY_IS_DEBUG_BUILD ? indices & hn::Set(Integers(), 15) : indices;
   }
 
+  /// The code stays where it is, in the fraction of a float whose exponent gives it unit weight. A
+  /// mask and a subtraction run on more units than two shifts and a conversion.
+  template <int kShift>
+  static HWY_INLINE Vector from_integer(hn::Vec<Words> half) {
+    // It has the bits of the exponents for shifts of 0, 4, 8 and 12.
+    constexpr std::uint32_t kAnyExponent = 0x9E << 23;
+    constexpr std::uint32_t kMask = (150 - kShift) << 23 | ((1 << kBits) - 1) << kShift;
+    return from_bits(opaque(half | word(kAnyExponent)) & word(kMask)) -
+           splat((1 << (23 - kShift)) + (1 << (kBits - 1)));
+  }
+
   /// No float32 subnormal arises, since those are slow or flushed.
-  static HWY_INLINE Vector from_fp8(hn::Vec<Integers> top) {
-    const auto bits = hn::BitCast(Words(), top);
+  static HWY_INLINE Vector from_fp8(hn::Vec<Words> bits) {
     const Vector x = from_bits((hn::ShiftRight<4>(bits) & word(0x07F00000)) + word(120 << 23));
     // A subnormal code has been given a leading 1 and half its scale.
     const Vector magnitude = hn::Min(x, hn::MulAdd(x, splat(2), splat(-0x1p-6F)));
@@ -115,17 +134,19 @@ struct StreamedProducts {
   template <int... kCode>
   static HWY_INLINE void steps(const Codes (&codes)[kVectors], const float* x, std::int64_t stride,
                                Sums& sums, std::integer_sequence<int, kCode...> /*codes*/) {
-    (step<kCode>(codes, x + kCode, stride, sums), ...);
+    // In the order of their bits, so that half a word is done with before the other is needed.
+    (step < Codes::kBits == 4 ? kCode / 2 + kCode % 2 * 4 : kCode,
+     kCode % kChains > (codes, x, stride, sums), ...);
   }
 
-  template <int kCode>
+  template <int kCode, int kChain>
   static HWY_INLINE void step(const Codes (&codes)[kVectors], const float* x, std::int64_t stride,
                               Sums& sums) {
     SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
       const Vector weight = codes[v].template value<kCode>();
       SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
-        Vector& sum = sums[row + kCode % kChains][v];
-        sum = hn::MulAdd(splat(x[row * stride]), weight, sum);
+        Vector& sum = sums[row + kChain][v];
+        sum = hn::MulAdd(splat(x[row * stride + kCode]), weight, sum);
       }
     }
   }
@@ -156,7 +177,7 @@ struct StreamedProducts {
 template <QuantizedFormat kFormat>
 void multiply_streamed(const CodeProduct& p) {
   static constexpr std::array kByRows = {
-      &StreamedProducts<kFormat, 1, 2>::run, &StreamedProducts<kFormat, 1, 1>::run,
+      &StreamedProducts<kFormat, 1, kRegisters / 16>::run, &StreamedProducts<kFormat, 1, 1>::run,
       &StreamedProducts<kFormat, 2, 1>::run, &StreamedProducts<kFormat, 3, 1>::run,
       &StreamedProducts<kFormat, 4, 1>::run};
   static_assert(kByRows.size() == kStreamedTokens + 1);

@@ -53,6 +53,10 @@ struct Widened {
   static constexpr bool kSigned = false;
 
   static HWY_INLINE auto plane(hn::Vec<Words> bytes, int plane) {
+#if HWY_TARGET != HWY_SCALAR
+    const hn::Repartition<std::uint16_t, Words> halves;
+    if (plane == 1) return hn::BitCast(Words(), hn::ShiftRight<8>(hn::BitCast(halves, bytes)));
+#endif
     return (plane == 0 ? bytes : hn::ShiftRight<8>(bytes)) & word(0x00FF00FF);
   }
 
@@ -69,6 +73,8 @@ struct Widened {
         Integers(), hn::BitCast(halves, weights), hn::BitCast(halves, x), second, second);
     sum += hn::RearrangeToOddPlusEven(first, second);
 #endif
+    // Or the compiler first adds a word's products to each other, and spills the sums to hold them.
+    sum = opaque(sum);
   }
 };
 
@@ -101,7 +107,8 @@ struct IntegerProducts {
       for (const auto* end = tokens + panel.end_of(group) / 4; x != end; line += kBandRows) {
         SATEEN_UNROLL for (int v = 0; v * kLanes < kVectors * kLanes; v += kBandRows / kLanes) {
           __builtin_prefetch(
-              reinterpret_cast<const std::byte*>(line + lanes_at(v, band_words)) + lead, 0, 2);
+              reinterpret_cast<const std::byte*>(line + lanes_at(v, band_words)) + lead,
+              /*write=*/0, /*L1 or L2=*/kRows < kTileRows / 2 ? 3 : 2);
         }
         SATEEN_UNROLL for (int half = 0; half < 8 / kBits; ++half, ++x) {
           SATEEN_UNROLL for (int plane = 0; plane < Unit::kPlanes; ++plane) {
