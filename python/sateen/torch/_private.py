@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import operator
 import sys
@@ -110,6 +111,15 @@ def declared_axes(
         inputs = type(dynamic_shapes)(inputs.values())
     _tree_map_with_path(note, inputs, dynamic_shapes, tree_name="inputs")
     return declared
+
+
+def with_absent_buffers_last(model: torch.nn.Module) -> torch.nn.Module:
+    """torch.export miscounts the outermost module's buffers after one that is None."""
+    if all(each is not None for each in model._buffers.values()):
+        return model
+    twin = copy.copy(model)
+    twin._buffers = dict(sorted(model._buffers.items(), key=lambda each: each[1] is None))
+    return twin
 
 
 def linear_form(dim: Any) -> tuple[Any, int, int]:

@@ -31,6 +31,7 @@ class Example:
     def __init__(self, model: torch.nn.Module, given: object, dynamic_shapes: Any) -> None:
         args, kwargs = _arguments(given)
         named = _named(model, args, kwargs)
+        model = private.with_absent_buffers_last(model)
         self.model = model = _with_named_keywords(model, kwargs) if dynamic_shapes else model
         kwargs = {name: kwargs[name] for name in named if name in kwargs}
         self.inputs = [
