@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import math
 import sys
@@ -21,7 +22,8 @@ from sateen.cli._errors import CommandError, first_line
 # Of the largest output. No runtime here can say what 16 bits must lose, so those allow 32 epsilons.
 _TOLERANCES = {"float32": 1e-4, "float16": 2**-5, "bfloat16": 2**-2}
 # Where a model rounds activations, a last bit moves one by a whole step, and later layers spread
-# that. Two of ONNX Runtime's own optimisation levels differ by 2**-5 on an int8 MiniLM.
+# that. ONNX Runtime with and without fusion differs by 3 to 23% on int8 MiniLMs, so twice that
+# difference is allowed too, up to a half.
 _ROUNDING_TOLERANCE = 2**-3
 _ROUNDING = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QLinearMatMul", "QuantizeLinear"}
 _QUANTIZED = {
@@ -40,14 +42,23 @@ def build_onnx(path: str, words: Sequence[str], device: str, dtype: str | None) 
         arrays = make_inputs(engine, parse_inputs(engine, words))
         results = results_of(engine, arrays)
     model = onnx.load(path, "protobuf", load_external_data=False)
-    reference, expected = _reference(model, path, arrays)
+    feeds = _in_own_types(model, arrays)
+    is_quantized = any(node.op_type in _QUANTIZED for node in _nodes(model))
+    # Fusion would round activations that a quantised model leaves as floats.
+    reference, expected = _reference(path, feeds, fuses=not is_quantized)
     types = (dtype or "float32", *(each.dtype.name for each in (*arrays.values(), *results)))
     tolerance = max(_TOLERANCES.get(each, 0) for each in types)
+    spreads = [0.0] * len(expected)
     if any(map(_rounds_activations, _nodes(model))):
         tolerance = max(tolerance, _ROUNDING_TOLERANCE)
+        with contextlib.suppress(Exception):  # the check is only the stricter without it
+            fused = _onnx_runtime(path, fuses=True).run(None, feeds)
+            spreads = [_compare(*pair, 0, 0)[0] for pair in zip(fused, expected, strict=True)]
     checks = [
-        Check(reference, name, *_compare(ours, theirs, tolerance))
-        for name, ours, theirs in zip(engine.outputs, results, expected, strict=True)
+        Check(reference, name, *_compare(ours, theirs, tolerance, spread))
+        for name, ours, theirs, spread in zip(
+            engine.outputs, results, expected, spreads, strict=True
+        )
     ]
     return Built(engine, arrays, checks)
 
@@ -62,14 +73,16 @@ def _rounds_activations(node: onnx.NodeProto) -> bool:
     return node.op_type in _ROUNDING or max(levels, default=0) > 1
 
 
-def _reference(model: onnx.ModelProto, path: str, arrays: Arrays) -> tuple[str, list[NDArray[Any]]]:
-    """Its name, and the outputs in the model's own types."""
+def _in_own_types(model: onnx.ModelProto, arrays: Arrays) -> Arrays:
     to_numpy = onnx.helper.tensor_dtype_to_np_dtype
-    types = {each.name: to_numpy(each.type.tensor_type.elem_type) for each in model.graph.input}
-    feeds = {name: array.astype(types[name]) for name, array in arrays.items()}
-    is_quantized = any(node.op_type in _QUANTIZED for node in _nodes(model))
+    types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+    return {name: array.astype(to_numpy(types[name])) for name, array in arrays.items()}
+
+
+def _reference(path: str, feeds: Arrays, *, fuses: bool) -> tuple[str, list[NDArray[Any]]]:
+    """Its name, and the outputs in the model's own types."""
     try:
-        return "ONNX Runtime", _onnx_runtime(path, is_quantized).run(None, feeds)
+        return "ONNX Runtime", _onnx_runtime(path, fuses=fuses).run(None, feeds)
     except Exception as error:  # its errors share no type
         print(f"checking without ONNX Runtime, slowly ({first_line(error)})", file=sys.stderr)
     from onnx.reference import ReferenceEvaluator
@@ -84,22 +97,25 @@ def _reference(model: onnx.ModelProto, path: str, arrays: Arrays) -> tuple[str, 
     return "ONNX's reference", list(outputs)
 
 
-def _onnx_runtime(path: str, is_quantized: bool) -> Any:
+def _onnx_runtime(path: str, *, fuses: bool) -> Any:
     if importlib.util.find_spec("onnxruntime") is None:
         raise ModuleNotFoundError("onnxruntime is not installed")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # what fails is raised as well
-    if is_quantized:  # Its fusions would round activations that the model leaves as floats.
+    if not fuses:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _compare(ours: NDArray[Any], theirs: NDArray[Any], tolerance: float) -> tuple[float, float]:
+def _compare(
+    ours: NDArray[Any], theirs: NDArray[Any], tolerance: float, spread: float
+) -> tuple[float, float]:
     """The largest difference, and what is allowed."""
     ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
-    allowed = tolerance * float(abs(theirs[np.isfinite(theirs)]).max(initial=0))
+    largest = float(abs(theirs[np.isfinite(theirs)]).max(initial=0))
+    allowed = max(tolerance * largest, min(2 * spread, largest / 2))
     if ours.shape != theirs.shape:
         return math.inf, allowed
     differs = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
