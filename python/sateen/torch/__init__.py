@@ -9,6 +9,9 @@ from sateen.torch._pruning.saving import restore_sparsity
 from sateen.torch._pruning.sparsify import sparsify
 from sateen.torch._quantization.foreign.loading import load_quantized
 from sateen.torch._quantization.layers import QuantizedLinear
+from sateen.torch._quantization.quantize import quantize
+from sateen.torch._quantization.report import QuantizationReport, QuantizedLayer
+from sateen.torch._quantization.saving import restore_quantization
 from sateen.torch._registration import register as _register
 from sateen.torch._report import LayerReport, Report
 
@@ -16,14 +19,18 @@ __all__ = [
     "LayerReport",
     "PrunedLayer",
     "PruningReport",
+    "QuantizationReport",
+    "QuantizedLayer",
     "QuantizedLinear",
     "Recovery",
     "Report",
     "build",
     "load_quantized",
     "optimize",
+    "quantize",
     "recover",
     "report",
+    "restore_quantization",
     "restore_sparsity",
     "sparsify",
 ]

@@ -45,7 +45,7 @@ def restore_sparsity(
         layer = layers.get(name) if state_dict is not None else _find(model, layers, name)
         weight = getattr(layer, "weight", None)
         if state_dict is not None:
-            weight = state_dict.get(_key(name, "weight"))
+            weight = state_dict.get(key_of(name, "weight"))
         if layer is None or weight is None:
             raise ValueError(
                 f"restore_sparsity: '{name}' has a pattern, but is no linear layer with a weight; "
@@ -64,7 +64,7 @@ def restore_sparsity(
         for layer in layers.values():
             if isinstance(getattr(layer, "sparsity", None), Sparsity):
                 del layer.sparsity
-        model.load_state_dict({k: v for k, v in state_dict.items() if not _is_pattern(k)})
+        model.load_state_dict({k: v for k, v in state_dict.items() if not is_pattern(k)})
     for layer, pattern, mask in found:
         hold(layer, pattern, mask.to(layer.get_parameter("weight").device))
     record_patterns(model)
@@ -92,7 +92,10 @@ def record_patterns(model: Any) -> None:
         patterns = held_patterns(model)
         setattr(model.config, _CONFIG_ENTRY, patterns)
         ignored = getattr(model, "_keys_to_ignore_on_save", None) or ()
-        model._keys_to_ignore_on_save = {*ignored, *(_key(name, _STATE_ENTRY) for name in patterns)}
+        model._keys_to_ignore_on_save = {
+            *ignored,
+            *(key_of(name, _STATE_ENTRY) for name in patterns),
+        }
 
 
 def _find(model: Any, layers: dict[str, torch.nn.Module], name: str) -> torch.nn.Module | None:
@@ -112,13 +115,13 @@ def _patterns_in(state_dict: Mapping[str, torch.Tensor]) -> dict[str, str]:
     return {
         key.removesuffix(_STATE_ENTRY).removesuffix("."): spelled(numbers)
         for key, numbers in state_dict.items()
-        if _is_pattern(key)
+        if is_pattern(key)
     }
 
 
-def _is_pattern(key: str) -> bool:
+def is_pattern(key: str) -> bool:
     return f".{key}".endswith(f".{_STATE_ENTRY}")
 
 
-def _key(layer: str, entry: str) -> str:
+def key_of(layer: str, entry: str) -> str:
     return f"{layer}.{entry}" if layer else entry

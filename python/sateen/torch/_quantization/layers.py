@@ -88,9 +88,10 @@ class QuantizedLinear(nn.Module):
     @property
     def weight(self) -> Tensor:
         """For code that reads it. It is dequantised anew each time, so a write to it is lost."""
-        return self._dequantized()
+        return self.matrix()
 
-    def _dequantized(self) -> Tensor:
+    def matrix(self) -> Tensor:
+        """The weight as [N, K], whichever kind of layer this stands for."""
         weight: Tensor = torch.ops.sateen.dequantize(
             *(self.codes, self.scales, self.zero_points, self.order),
             *(self.format, self.group_size, self.pattern is not None, self.in_features, self.dtype),
@@ -163,7 +164,7 @@ class QuantizedPointwise(QuantizedLinear):
 
     @property
     def weight(self) -> Tensor:
-        return self._dequantized()[:, :, None, None]
+        return self.matrix()[:, :, None, None]
 
     def forward(self, input: Tensor) -> Tensor:
         y = super().forward(input.movedim(-3, -1)).movedim(-1, -3)
@@ -184,7 +185,7 @@ class QuantizedTransposed(QuantizedLinear):
 
     @property
     def weight(self) -> Tensor:
-        return self._dequantized().T
+        return self.matrix().T
 
 
 def settings_key(format: str) -> str:
