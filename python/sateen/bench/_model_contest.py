@@ -13,11 +13,11 @@ from sateen.bench._contest import Expected, Run, model_tolerance
 from sateen.bench._model_architectures import PRUNED, build, random_inputs
 from sateen.bench._model_peers import Alone, cpu_runtimes, frozen_inductor, inductor_replayed
 from sateen.bench._model_profile import top_kernels
-from sateen.bench._model_suites import DENSE, Model, Venue
+from sateen.bench._model_suites import DENSE, DYNAMIC_INT8, Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
 from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
 from sateen.torch import build as build_engine
-from sateen.torch import optimize, report, sparsify
+from sateen.torch import optimize, quantize, report, sparsify
 
 _SATEEN = "Sateen"
 _INDUCTOR = "torch.compile"
@@ -47,6 +47,13 @@ class ModelContest:
         # cuDNN would use tf32, and would keep its untimed choices of kernels for the peer.
         with torch.backends.cudnn.flags(enabled=False):
             self._expected[_SATEEN], self._flops = _reference(plain, inputs)
+        if model.int8:
+            # Each library rounds in its own way, so the noise of eager PyTorch's sets the bound.
+            quantize(ours, "int8", activations=True)
+            value = self._expected[_SATEEN].value
+            noise = float((ours(*inputs) - value).abs().max())
+            for name, slack in ((_SATEEN, 2), (DYNAMIC_INT8, 8)):
+                self._expected[name] = Expected(value, torch.full_like(value, slack * noise))
 
         # The peer is first for the same reason: Sateen may leave a convolution to cuDNN.
         if venue.peers == (_INDUCTOR,):

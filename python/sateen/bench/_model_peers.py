@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import io
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ import torch._inductor.config
 
 import sateen as st
 from sateen.bench._contest import Run
+from sateen.bench._model_suites import DYNAMIC_INT8
 from sateen.bench._onnx import onnx_session
 
 # Keeps other workers from timing anything on the device.
@@ -70,7 +73,7 @@ def cpu_runtimes(
         # The newer exporter needs another package, and is much slower.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(model, inputs, file, input_names=list(feeds), dynamo=False)  # type: ignore[arg-type]
-    runtimes = {"ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino}
+    runtimes = {"ONNX Runtime": _onnx_runtime, "OpenVINO": _openvino, DYNAMIC_INT8: _dynamic_int8}
     return {name: runtimes[name](file.getvalue(), feeds) for name in names}
 
 
@@ -79,6 +82,16 @@ def _onnx_runtime(model: bytes, feeds: dict[str, Any]) -> Run:
 
     session = onnx_session(onnx.load_from_string(model))
     return lambda _: torch.from_numpy(session.run(None, feeds)[0])
+
+
+def _dynamic_int8(model: bytes, feeds: dict[str, Any]) -> Run:
+    from onnxruntime.quantization import quantize_dynamic
+
+    with tempfile.TemporaryDirectory(prefix="sateen-bench-") as folder:
+        given, quantized = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        given.write_bytes(model)
+        quantize_dynamic(given, quantized, op_types_to_quantize=["MatMul"], per_channel=True)
+        return _onnx_runtime(quantized.read_bytes(), feeds)
 
 
 def _openvino(model: bytes, feeds: dict[str, Any]) -> Run:

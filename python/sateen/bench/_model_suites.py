@@ -21,12 +21,13 @@ class Model:
     pattern: str | None = None
     masked: bool = False
     new_tokens: int | None = None  # for a language model that generates
+    int8: bool = False  # whether its linear layers round their weights and their tokens
 
     def __str__(self) -> str:
         size = f"{self.batch}x{self.tokens}" if self.tokens else f"{self.batch}"
         size += f"+{self.new_tokens}" if self.new_tokens else ""
-        words = f"{self.architecture},{size}", "masked" if self.masked else None, self.pattern
-        return " ".join(filter(None, words))
+        words = f"{self.architecture},{size}", "masked" * self.masked, self.pattern
+        return " ".join(filter(None, (*words, "int8" * self.int8)))
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ _GPU = Venue("cuda", "bfloat16", ("torch.compile",))
 _CPU = Venue("cpu", "float32", ("ONNX Runtime",))
 _GPU_ENGINE = replace(_GPU, engine=True)
 DENSE = "Sateen dense"
+DYNAMIC_INT8 = "ONNX Runtime dynamic int8"
 _GPU_SPARSE = replace(_GPU_ENGINE, peers=(DENSE,))
 _EAGER = ("eager PyTorch",)
 _CPU_ENGINE = Venue("cpu", "float32", ("ONNX Runtime", "OpenVINO"), engine=True)
@@ -99,6 +101,11 @@ MODEL_SUITES = (
     ModelSuite("engine-sparse", _GPU_SPARSE, _SPARSE_ENGINES),
     ModelSuite("engine-sparse-deit", _GPU_SPARSE, _SPARSE_DEIT_ENGINES),
     ModelSuite("engine", _CPU_ENGINE, _CPU_ENGINES),
+    ModelSuite(
+        "engine-int8",
+        replace(_CPU_ENGINE, peers=(DYNAMIC_INT8,)),
+        (Model("bert-base", 1, 128, int8=True), Model("bert-base", 8, 128, int8=True)),
+    ),
     ModelSuite("models-1", _GPU, _SINGLE),
     ModelSuite("models-batched", _GPU, _BATCHED),
     ModelSuite("models-sparse", _GPU, _pruned(*_at(64, *_DEITS), Model("bert-large", 8, 512))),
