@@ -23,8 +23,8 @@ from sateen.cli._errors import CommandError, first_line
 _TOLERANCES = {"float32": 1e-4, "float16": 2**-5, "bfloat16": 2**-2}
 # Where a model rounds activations, a last bit moves one by a whole step, and later layers spread
 # that. ONNX Runtime with and without fusion differs by 3 to 23% on int8 MiniLMs, so twice that
-# difference is allowed too, up to a half.
-_ROUNDING_TOLERANCE = 2**-3
+# difference is allowed too, up to a half. 16 bits move many activations at once.
+_ROUNDING_TOLERANCES = {"float32": 2**-3, "float16": 2**-1, "bfloat16": 2**-1}
 _ROUNDING = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "QLinearMatMul", "QuantizeLinear"}
 _QUANTIZED = {
     "DequantizeLinear",
@@ -50,7 +50,7 @@ def build_onnx(path: str, words: Sequence[str], device: str, dtype: str | None) 
     tolerance = max(_TOLERANCES.get(each, 0) for each in types)
     spreads = [0.0] * len(expected)
     if any(map(_rounds_activations, _nodes(model))):
-        tolerance = max(tolerance, _ROUNDING_TOLERANCE)
+        tolerance = max(_ROUNDING_TOLERANCES.get(each, 0) for each in types)
         with contextlib.suppress(Exception):  # the check is only the stricter without it
             fused = _onnx_runtime(path, fuses=True).run(None, feeds)
             spreads = [_compare(*pair, 0, 0)[0] for pair in zip(fused, expected, strict=True)]
