@@ -15,7 +15,7 @@ import torch
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._errors import CommandError
 from sateen.cli._images import images_in
-from sateen.cli._inputs import image_sample, max_tokens
+from sateen.cli._inputs import image_sample, max_tokens, resized
 from sateen.cli._tasks import Sample
 
 _T = TypeVar("_T")
@@ -25,6 +25,7 @@ Tensors = dict[str, torch.Tensor]
 _PASSAGE_TOKENS = 512
 _BATCH_SIZE = 8
 _MOST_HELD_OUT = 64
+_TIMED_BATCH = {"cpu": 1, "cuda": 32}
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,14 @@ def _batched(items: Sequence[Tensors], size: int) -> Iterator[Tensors]:
 def read_data(checkpoint: Checkpoint, path: Path, limit: int) -> Data:
     """At most `limit` passages or images, from all over the data."""
     return (_images if checkpoint.takes_images else _passages)(checkpoint, path, limit)
+
+
+def timed_sample(
+    checkpoint: Checkpoint, data: Data, otherwise: Sample, device: str, batch: int | None = None
+) -> Sample:
+    """A batch to measure speed on, of the data's first item if it has any."""
+    first = Sample("", data.items[0]) if data.items else otherwise
+    return resized(checkpoint, first, batch or _TIMED_BATCH[device], None)
 
 
 def _images(checkpoint: Checkpoint, folder: Path, limit: int) -> Data:

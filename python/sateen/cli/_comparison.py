@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import torch
 
 from sateen._timing import CallTimer, interleave
-from sateen.bench._contest import model_tolerance
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._errors import CommandError
 from sateen.cli._tasks import Sample
+from sateen.cli._tolerance import allowed_difference
 from sateen.torch import Report, optimize, report
 
 
@@ -43,8 +43,12 @@ def compare(checkpoint: Checkpoint, sample: Sample, device: str, dtype_name: str
     if not expected.isfinite().all():
         raise CommandError(f"PyTorch's own {dtype_name} output is not finite; try another --dtype")
 
-    allowed = model_tolerance(
-        expected, dtype, lambda: output_of(checkpoint.load(torch.float32), sample.tensors)
+    allowed = allowed_difference(
+        model,
+        expected,
+        dtype,
+        lambda: output_of(model, inputs),
+        lambda: output_of(checkpoint.load(torch.float32), sample.tensors),
     )
 
     fast = optimize(model, inputs)

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 import sateen as st
-from sateen.bench._contest import model_tolerance
 from sateen.cli._built import Built, Check
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._engine_files import explained, show
 from sateen.cli._errors import CommandError, first_line
 from sateen.cli._inputs import max_tokens, prepare_input, resized
 from sateen.cli._tasks import Sample
+from sateen.cli._tolerance import allowed_difference
 from sateen.torch import build
 
 _LARGEST_BATCH = 4096
@@ -97,7 +97,13 @@ def _check(
         expected = output_of(model, inputs)
     if not expected.isfinite().all():
         raise CommandError("PyTorch's own output is not finite; try another --dtype")
-    allowed = model_tolerance(expected, dtype, lambda: output_of(precise(), sample.tensors))
+    allowed = allowed_difference(
+        model,
+        expected,
+        dtype,
+        partial(output_of, model, inputs),
+        lambda: output_of(precise(), sample.tensors),
+    )
     with explained():
         output = engine(**inputs).float().cpu()
     return Check("PyTorch", sample.description, float((output - expected).abs().max()), allowed)

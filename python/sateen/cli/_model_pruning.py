@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import sys
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +13,11 @@ from safetensors import SafetensorError
 
 from sateen.cli._calibration import Shuffled
 from sateen.cli._checkpoint import Checkpoint
+from sateen.cli._compression import refusals, show_progress
 from sateen.cli._errors import CommandError, first_line
 from sateen.cli._files import new_folder
 from sateen.cli._tasks import Sample
-from sateen.torch import PrunedLayer, PruningReport, recover, sparsify
+from sateen.torch import PruningReport, recover, sparsify
 from sateen.torch._pruning.auto import choose_patterns
 from sateen.torch._pruning.selection import select_patterns
 from sateen.torch._pruning.sparsify import DAMPING
@@ -36,7 +35,7 @@ def chosen_patterns(
 ) -> Patterns:
     """Replaces "auto". The model is timed in the type in which it will run, on the first batch."""
     print("measuring each pattern's speed and damage", file=sys.stderr)
-    with _refusals(checkpoint):
+    with refusals("prune", checkpoint):
         deployed = copy.deepcopy(model).to(dtype)
         choice = choose_patterns(
             deployed, select_patterns(model, patterns)[0], batches, speedup, DAMPING
@@ -56,9 +55,9 @@ def prune(
     samples: Sequence[Sample],
     device: str,
 ) -> PruningReport:
-    with _refusals(checkpoint):
+    with refusals("prune", checkpoint):
         batches = [each.on(device, torch.float32) for each in samples] or None
-        return sparsify(model, patterns, calibration=batches, progress=_show)
+        return sparsify(model, patterns, calibration=batches, progress=show_progress)
 
 
 def distil(
@@ -69,7 +68,7 @@ def distil(
     seconds: int,
 ) -> str:
     try:
-        with _refusals(checkpoint):
+        with refusals("prune", checkpoint):
             found = recover(model, teacher, batches, seconds=seconds)
     except KeyboardInterrupt:
         return "interrupted; going on with what it has gained, unless you press Ctrl-C again"
@@ -87,25 +86,3 @@ def save_folder(checkpoint: Checkpoint, model: Any, preprocessor: Any, output: P
         except SafetensorError as error:
             raise OSError(first_line(error)) from None
         preprocessor.save_pretrained(folder)
-
-
-@contextlib.contextmanager
-def _refusals(checkpoint: Checkpoint) -> Iterator[None]:
-    with checkpoint.running(), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: print(
-            f"\nsateen prune: {_plain(message)}", file=sys.stderr
-        )
-        try:
-            yield
-        except ValueError as error:
-            raise CommandError(_plain(error)) from None
-
-
-def _plain(message: object) -> str:
-    """Without the words that are for callers from Python."""
-    text = str(message).removeprefix("sparsify: ").removeprefix("recover: ")
-    return text.removesuffix(", or lower learning_rate")
-
-
-def _show(layer: PrunedLayer, done: int, total: int) -> None:
-    print(f"[{done}/{total}] {layer.name}: error {layer.error:.1%}", file=sys.stderr)

@@ -7,6 +7,8 @@ import argparse
 from sateen.cli._device import add_device_option
 from sateen.cli._errors import CommandError
 
+USUAL_SAMPLES = 64  # to calibrate on
+
 
 def add_model_name(parser: argparse.ArgumentParser, others: str = "") -> None:
     kinds = f"a Hugging Face or timm name, or a local folder{others}"

@@ -13,12 +13,11 @@ from sateen.cli._device import add_device_option, choose_device
 from sateen.cli._engine_files import ENGINE_SUFFIXES, show
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_new_folder, check_writable
-from sateen.cli._options import add_dtype_option, add_model_name, positive
+from sateen.cli._options import USUAL_SAMPLES, add_dtype_option, add_model_name, positive
 
 _USUAL_SECONDS = 180
 # To recover on. All are held in memory, an image of 224 by 224 in 0.6 MB.
 _MOST_SAMPLES = 4096
-_TIMED_BATCH = {"cpu": 1, "cuda": 32}
 # By device, and by whether the inputs are images.
 _TRAINING_BATCH = {("cpu", True): 8, ("cpu", False): 1, ("cuda", True): 64, ("cuda", False): 8}
 
@@ -48,7 +47,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument(
         "--samples",
         type=positive,
-        default=64,
+        default=USUAL_SAMPLES,
         metavar="N",
         help="the most passages or images to calibrate on (default: %(default)s)",
     )
@@ -82,12 +81,11 @@ def _execute(arguments: argparse.Namespace) -> int:
     require("models", "torch", "transformers", "PIL")
     import torch
 
-    from sateen.cli._calibration import Data, Shuffled, read_data
+    from sateen.cli._calibration import Data, Shuffled, read_data, timed_sample
     from sateen.cli._checkpoint import Checkpoint
-    from sateen.cli._inputs import prepare_input, resized
+    from sateen.cli._compressed_engine import save_engine
+    from sateen.cli._inputs import prepare_input
     from sateen.cli._model_pruning import chosen_patterns, distil, prune, save_folder
-    from sateen.cli._pruned_engine import save_engine
-    from sateen.cli._tasks import Sample
     from sateen.torch._pruning.sparsify import USUAL_SPEEDUP
 
     output: Path = arguments.output
@@ -105,8 +103,8 @@ def _execute(arguments: argparse.Namespace) -> int:
         data = read_data(checkpoint, arguments.calibration, limit)
         data, held_out = data.split() if is_engine else (data, held_out)
     calibration = data.spread(arguments.samples).batches()
-    first = Sample("", data.items[0]) if calibration else prepare_input(checkpoint, None)
-    timed = resized(checkpoint, first, arguments.batch or _TIMED_BATCH[device], None)
+    sample = prepare_input(checkpoint, None)
+    timed = timed_sample(checkpoint, data, sample, device, arguments.batch)
     show("Model", f"{checkpoint.name} (on {device})")
     show("Calibration", str(data.spread(arguments.samples)))
 
@@ -124,12 +122,9 @@ def _execute(arguments: argparse.Namespace) -> int:
         shuffled = Shuffled(data, _TRAINING_BATCH[device, checkpoint.takes_images])
         show("Recovery", distil(checkpoint, model, dense, shuffled, seconds))
     if is_engine:
-        scored = held_out.batches(1)
-        return (
-            0
-            if save_engine(checkpoint, (dense, model), scored, timed, device, dtype, output)
-            else 1
-        )
+        samples = sample, held_out.batches(1), timed
+        built = save_engine(arguments, checkpoint, (dense, model), *samples, device, dtype)
+        return 0 if built else 1
     save_folder(checkpoint, model, preprocessor, output)
     print(f"saved to {output}")
     return 0

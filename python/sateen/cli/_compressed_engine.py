@@ -1,7 +1,8 @@
-"""A pruned model as an engine file, with what it has cost and gained."""
+"""A pruned or quantised model as an engine file, with what it has cost and gained."""
 
 from __future__ import annotations
 
+import argparse
 import copy
 import math
 import sys
@@ -13,10 +14,9 @@ import torch
 
 import sateen as st
 from sateen._timing import CallTimer, interleave
+from sateen.cli._built import Built
 from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._engine_files import explained, show
-from sateen.cli._files import writing
-from sateen.cli._inputs import prepare_input
 from sateen.cli._model_building import engine_of
 from sateen.cli._tasks import NEXT_TOKEN, Sample
 
@@ -25,29 +25,26 @@ _ROUNDS = 8
 
 @torch.no_grad()
 def save_engine(
+    arguments: argparse.Namespace,
     checkpoint: Checkpoint,
     models: tuple[torch.nn.Module, torch.nn.Module],
+    sample: Sample,
     held_out: Sequence[Sample],
     timed: Sample,
     device: str,
     dtype: torch.dtype,
-    output: Path,
-) -> bool:
-    """`models` are the dense one and the pruned one. False if the engine is wrong."""
-    print("building the dense and the pruned engine", file=sys.stderr)
-    sample = prepare_input(checkpoint, None)
-    dense, pruned = (
+) -> Built | None:
+    """`models` are the dense one and its compressed copy. None if the engine is wrong."""
+    output: Path = arguments.output
+    print("building the dense engine and the new one", file=sys.stderr)
+    dense, new = (
         engine_of(checkpoint, copy.deepcopy(x).to(dtype), partial(x.to, "cpu"), sample, device)
         for x in models
     )
-    show("Agreement", *map(str, pruned.checks))
-    if not all(check.agrees for check in pruned.checks):
-        print(f"sateen prune: the engine is wrong, so {output} was not written", file=sys.stderr)
-        return False
-    with writing(output):
-        pruned.engine.save(output)
+    if not new.save_if_right(arguments.command, output):
+        return None
 
-    engines = dense.engine, pruned.engine
+    engines = dense.engine, new.engine
     with explained():
         inputs = [each.on(device, dtype) for each in held_out]
         show("Quality", *_quality(checkpoint, engines, inputs, held_out))
@@ -55,14 +52,14 @@ def save_engine(
     size = output.stat().st_size
     whole = sum(x.numel() for x in models[0].parameters()) * dtype.itemsize
     show("Saved", f"{output} ({size / 1e6:.1f} MB, {size / whole:.0%} of the dense weights)")
-    return True
+    return new
 
 
 def _speed(engines: Sequence[st.Engine], inputs: dict[str, torch.Tensor], device: str) -> str:
     wait = torch.cuda.synchronize if device == "cuda" else None
     timers = {str(i): CallTimer(partial(x, **inputs), wait) for i, x in enumerate(engines)}
-    dense, pruned = (each / 1e3 for each in interleave(timers, _ROUNDS).values())
-    return f"{dense / pruned:.2f} times the dense engine's: {pruned:.3f} ms against {dense:.3f}"
+    dense, new = (each / 1e3 for each in interleave(timers, _ROUNDS).values())
+    return f"{dense / new:.2f} times the dense engine's: {new:.3f} ms against {dense:.3f}"
 
 
 def _quality(
@@ -75,8 +72,8 @@ def _quality(
         return ["not measured: give --calibration with two images or passages at least"]
     scores: dict[str, list[torch.Tensor]] = {}
     for each in inputs:
-        dense, pruned = (x(**each).float() for x in engines)
-        for name, values in _scores(checkpoint, dense, pruned, each).items():
+        dense, new = (x(**each).float() for x in engines)
+        for name, values in _scores(checkpoint, dense, new, each).items():
             scores.setdefault(name, []).append(values.flatten().float())
     mean = {name: float(torch.cat(values).mean()) for name, values in scores.items()}
     lines = [f"on {held_out[0].description}"]
@@ -87,7 +84,7 @@ def _quality(
     if "same" in mean:
         lines += [f"top-1 as the dense model's {mean['same']:.1%}, KL from it {mean['KL']:.3f}"]
     if "dense" in mean:
-        ours, theirs = math.exp(mean["pruned"]), math.exp(mean["dense"])
+        ours, theirs = math.exp(mean["new"]), math.exp(mean["dense"])
         lines += [f"perplexity {ours:.1f}, against the dense model's {theirs:.1f}"]
     return lines
 
@@ -95,20 +92,20 @@ def _quality(
 def _scores(
     checkpoint: Checkpoint,
     dense: torch.Tensor,
-    pruned: torch.Tensor,
+    new: torch.Tensor,
     inputs: dict[str, torch.Tensor],
 ) -> dict[str, torch.Tensor]:
     """For each input or token."""
     if checkpoint.task.output != "logits":
-        return {"cosine": torch.cosine_similarity(dense, pruned, 1 if dense.ndim == 4 else -1)}
+        return {"cosine": torch.cosine_similarity(dense, new, 1 if dense.ndim == 4 else -1)}
     if dense.shape[-1] == 1 or checkpoint.config.problem_type == "regression":
-        return {"distance": (dense - pruned).abs()}
-    dense, pruned = dense.log_softmax(-1), pruned.log_softmax(-1)
+        return {"distance": (dense - new).abs()}
+    dense, new = dense.log_softmax(-1), new.log_softmax(-1)
     scores = {
-        "same": dense.argmax(-1) == pruned.argmax(-1),
-        "KL": (dense.exp() * (dense - pruned)).sum(-1),
+        "same": dense.argmax(-1) == new.argmax(-1),
+        "KL": (dense.exp() * (dense - new)).sum(-1),
     }
     if checkpoint.task is NEXT_TOKEN:
         following = inputs["input_ids"][:, 1:, None]
-        scores |= {"dense": -dense.gather(2, following), "pruned": -pruned.gather(2, following)}
+        scores |= {"dense": -dense.gather(2, following), "new": -new.gather(2, following)}
     return scores
