@@ -313,6 +313,14 @@ def compiled_function_name() -> str:
         return ""
 
 
+def compiled_function_module() -> str:
+    """The name of that function's module."""
+    try:
+        return str(InstructionTranslator.current_tx().f_globals.get("__name__"))
+    except AttributeError:
+        return ""
+
+
 def more_recompilations(factor: int) -> Any:
     """A context in which torch.compile keeps so many times more graphs of a function."""
     return _dynamo.config.patch(recompile_limit=factor * _dynamo.config.recompile_limit)

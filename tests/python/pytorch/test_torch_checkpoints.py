@@ -261,6 +261,20 @@ def test_other_checkpoints_are_refused(tmp_path):
         load_quantized(tmp_path)
 
 
+def test_merged_experts_are_refused(tmp_path):
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "vocab_size": 50}
+    config = transformers.MixtralConfig(num_attention_heads=8, num_local_experts=2, **sizes)
+    transformers.MixtralForCausalLM(config).save_pretrained(tmp_path)
+
+    def to_fp8(state):
+        for key in [key for key in state if ".experts." in key]:
+            state |= {key: state[key].to(torch.float8_e4m3fn), f"{key}_scale": torch.ones(())}
+
+    rewrite(tmp_path, to_fp8, lambda each: each.update(quant_method="fp8"))
+    with pytest.raises(ValueError, match=r"experts\.0\.w1, Sateen lacks quantised experts"):
+        load_quantized(tmp_path)
+
+
 def test_command_line(tmp_path, device, capsys):
     folder, engine = tmp_path / "model", tmp_path / "model.sateen"
     model = transformers.BertModel.from_pretrained(save_model(folder, "BertModel"))

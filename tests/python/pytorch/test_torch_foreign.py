@@ -119,16 +119,19 @@ def test_a_torchao_layout_that_sateen_lacks(device):
         build(model, x)
 
 
-def test_compressed_tensors_as_transformers_loads_them(tmp_path, device):
+@pytest.mark.parametrize("has_run", [False, True])
+def test_compressed_tensors_as_transformers_loads_them(tmp_path, device, has_run):
     save_compressed(tmp_path, llama(), W4A16)
     model, reference = (
         transformers.AutoModelForCausalLM.from_pretrained(tmp_path).to(device) for _ in range(2)
     )
     inputs = {"input_ids": torch.arange(12, device=device).view(2, 6), "use_cache": False}
-    fast, expected = optimize(model, inputs), reference(**inputs).logits
+    expected = (model if has_run else reference)(**inputs).logits
+    fast = optimize(model, inputs)
     assert is_near(fast(**inputs).logits, expected)
     assert [format for name, format in rows(fast) if name.endswith("_proj")] == ["int4"] * LAYERS
-    assert model.model.layers[0].mlp.up_proj.weight_packed.dtype == torch.int32
+    assert all(each.kernel for each in report(fast).layers)
+    assert hasattr(model.model.layers[0].mlp.up_proj, "weight_packed") != has_run
 
 
 def compressed(device, scheme=W4A16):

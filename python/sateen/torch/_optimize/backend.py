@@ -23,6 +23,10 @@ from sateen.torch._optimize.segment import Segment
 from sateen.torch._optimize.subclasses import take_torchao_layers
 
 NEEDS_GRADIENTS = "the call needs gradients; call the model under torch.no_grad()"
+_DECOMPRESSED = (
+    "under torch.compile, a model of compressed-tensors turns its weights into floats; for the "
+    "quantised kernels, use sateen.torch.optimize or sateen.torch.load_quantized"
+)
 # The name of the function in which `optimize` calls a model, before its number.
 FIRST_FRAME = "sateen_model"
 # PyTorch would write these out in other operators, or choose a vendor's kernel for them.
@@ -113,9 +117,12 @@ class Backend:
     def fall_back(self, reason: str) -> None:
         if self.log is not None:
             self.log.fallback = reason
-        if reason not in self._warned:
-            self._warned.add(reason)
-            warnings.warn(f"Sateen leaves this model to PyTorch while {reason}", stacklevel=2)
+        self._warn_once(f"Sateen leaves this model to PyTorch while {reason}")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, stacklevel=3)
 
     def release(self) -> None:
         """Frees all that was made from the weights."""
@@ -141,6 +148,8 @@ class Backend:
             )
         if private.records_gradients(module):
             return self._for_gradients(module.forward)
+        if self.log is None and private.compiled_function_module().startswith("compressed_tensors"):
+            self._warn_once(_DECOMPRESSED)
         leads = private.compiled_function_name().startswith(FIRST_FRAME)
 
         def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:

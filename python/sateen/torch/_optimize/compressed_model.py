@@ -20,7 +20,7 @@ from sateen.torch._optimize.binding import Binding
 from sateen.torch._optimize.weights import Weight, Weights, lent_type
 from sateen.torch._quantization.foreign.parts import LayoutError
 from sateen.torch._quantization.foreign.torchao_tensors import inner_tensors
-from sateen.torch._quantization.foreign.twin import is_foreign, scheme_of, twins
+from sateen.torch._quantization.foreign.twin import is_foreign, plain_table, scheme_of, twins
 
 
 def is_compressed(model: nn.Module) -> bool:
@@ -32,7 +32,7 @@ class Twins:
         self._tables: list[Any] = []
         self._tensors: list[torch.Tensor] = []
         for module in model.modules():
-            self._tables += vars(module), *private.members_of(module)
+            self._tables += vars(module), *map(plain_table, private.members_of(module))
             if (scheme := scheme_of(module)) is not None:
                 rules = scheme, scheme.weights, scheme.input_activations
                 self._tables += (vars(each) for each in rules if each is not None)

@@ -68,7 +68,7 @@ def _plus_one(words: Tensor, bits: int, settings: Mapping[str, Any]) -> Tensor:
     # GPTQModel subtracts from whole words, so a zero point of 0 borrows from its neighbour.
     if "gptqmodel" in str((settings.get("meta") or {}).get("quantizer")).lower():
         return fields(words + (0x11111111 if bits == 4 else 0x01010101), bits)
-    return (fields(words, bits) + 1) & (2**bits - 1)
+    return (fields(words, bits) + 1) & (15 if bits == 4 else 255)
 
 
 def read_awq(settings: Mapping[str, Any], name: str, stored: Stored) -> Parts:
@@ -92,7 +92,7 @@ def read_awq(settings: Mapping[str, Any], name: str, stored: Stored) -> Parts:
 
 
 def _awq_rows(words: Tensor) -> Tensor:
-    return fields(words, 4).unflatten(1, (-1, 8))[:, :, _AWQ_FIELDS].flatten(1).T
+    return fields(words, 4).view(len(words), -1, 8)[:, :, _AWQ_FIELDS].flatten(1).T
 
 
 def _group_size(settings: Mapping[str, Any], columns: int) -> int:

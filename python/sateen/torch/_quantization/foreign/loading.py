@@ -154,7 +154,7 @@ def load(
     model.name_or_path = model.config.name_or_path = name
     if model.can_generate():
         with contextlib.suppress(OSError):
-            saved = transformers.GenerationConfig.from_pretrained(name, revision=revision)
+            saved = transformers.GenerationConfig.from_pretrained(name, revision=revision or "main")
             model.generation_config = saved
     return model.eval(), sorted(found["missing_keys"])
 

@@ -28,6 +28,12 @@ def is_foreign(module: nn.Module) -> bool:
     return scheme_of(module) is not None or any(map(torchao_tensors.is_torchao, own))
 
 
+def plain_table(table: Any) -> Any:
+    """The dict behind a table of tensors that compressed-tensors can offload; else the same."""
+    is_cache = type(table).__module__.startswith("compressed_tensors.offload.")
+    return getattr(table, "offloaded_values", table) if is_cache else table
+
+
 def twins(model: nn.Module) -> dict[nn.Module, nn.Module]:
     """Each module's twin. Raises LayoutError, which names a layer that Sateen cannot take."""
     made: dict[nn.Module, nn.Module] = {}
@@ -36,6 +42,7 @@ def twins(model: nn.Module) -> dict[nn.Module, nn.Module]:
         if module in made or isinstance(module, torch.jit.ScriptModule):
             return made.setdefault(module, module)
         try:
+            _refuse_offloading(module)
             twin = made[module] = _replaced(module) if is_foreign(module) else _copied(module)
         except ValueError as error:
             reason = str(error).removeprefix("from_parts: ")
@@ -60,15 +67,29 @@ class _ScaledInput(QuantizedLinear):
         return super().forward(input * self.input_scales).to(input.dtype)
 
 
+def _refuse_offloading(module: nn.Module) -> None:
+    for table in private.members_of(module):
+        if plain_table(table) is not table:
+            places = {
+                str(x).removesuffix(":0") for x in (table.onload_device, table.offload_device)
+            }
+            if len(places) > 1:
+                raise lacks("offloaded layers")
+
+
 def _copied(module: nn.Module) -> nn.Module:
     if vars(module).get("transform_config"):
         raise lacks("transforms (transform_config)")
-    if "forward" in vars(module) and any(map(is_foreign, module.modules())):
-        raise lacks("quantised layers beneath a replaced forward, as in an offloaded model")
     twin = object.__new__(type(module))
     for key, value in vars(module).items():
+        value = plain_table(value)
         vars(twin)[key] = copy.copy(value) if isinstance(value, dict | set) else value
     private.redirect(twin, None)
+    # As it decompresses, compressed-tensors wraps each module in order to offload it.
+    if vars(twin).pop("_original_forward_func", None) is type(module).forward:
+        vars(twin).pop("forward", None)
+    if "forward" in vars(twin) and any(map(is_foreign, module.modules())):
+        raise lacks("quantised layers beneath a replaced forward, as in an offloaded model")
     return twin
 
 
@@ -86,6 +107,8 @@ def _from_torchao(module: Any) -> QuantizedLinear:
     weight = module.weight
     if reason := torchao_tensors.refusal(weight):
         raise LayoutError(reason)
+    if "forward" in vars(module):
+        raise lacks("quantised layers with a replaced forward")
     factors = torchao_tensors.input_scales(weight)
     kind = QuantizedLinear if factors is None else _ScaledInput
     layer = torchao_tensors.parts_of(weight).layer(kind, weight.dtype, module.bias)
