@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sateen.torch._operators.quantized import nearest_codes
 from sateen.torch._pruning.sweep import inverse_factor, sweep
@@ -25,7 +26,7 @@ class Grid(NamedTuple):
     zero_points: Tensor | None
 
     def codes(self, values: Tensor) -> Tensor:
-        steps = (values / self.scales).nan_to_num_(0)  # a group of zeros has the scale 0
+        steps = values / self.scales.where(self.scales != 0, 1)  # a group of zeros has the scale 0
         return nearest_codes(
             steps if self.zero_points is None else steps.add_(self.zero_points), self.format
         )
@@ -59,7 +60,7 @@ def fit(
     grid = _best_grid(weight.float(), costs, plain, group_size)
 
     groups = [grid.part(slice(None), group) for group in range(grid.scales.shape[1])]
-    columns = order.tolist()
+    columns: list[int] = order.tolist()
     codes = weight.new_empty(weight.shape[::-1], dtype=torch.float32)
 
     def settle(j: int, values: Tensor) -> Tensor:
@@ -75,7 +76,7 @@ def fit(
 def _best_grid(weight: Tensor, costs: Tensor, plain: Grid, group_size: int) -> Grid:
     """Lowers each group's squared rounding errors, weighted by their columns' `costs`."""
     values, costs = (
-        torch.nn.functional.pad(x, (0, -x.shape[-1] % group_size)).unflatten(-1, (-1, group_size))
+        torch.unflatten(pad(x, (0, -x.shape[-1] % group_size)), -1, (-1, group_size))
         for x in (weight, costs)
     )
 

@@ -79,7 +79,8 @@ def _layer(
         raise ValueError(f"state_dict lacks its {' and '.join(sorted(lacking))}")
     parts["codes"] = parts["codes"].to(device)
     bias = layer._parameters.get("bias")
-    return class_for(layer)(format=format, shape=shape, dtype=dtype, bias=bias, **parts | settings)
+    settings |= parts | {"format": format}
+    return class_for(layer)(shape=shape, dtype=dtype, bias=bias, **settings)
 
 
 def _completed(model: nn.Module, saved: Mapping[str, Tensor]) -> dict[str, Tensor]:
