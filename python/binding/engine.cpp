@@ -122,6 +122,8 @@ void bind_graph_runtime(nb::module_& module) {
   nb::class_<BorrowedWeight>(module, "BorrowedWeight")
       .def(nb::init<const View&, const nb::tuple&, bool, const std::optional<PrunedAs>&>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("note_copy",
+           [](const BorrowedWeight& self) { unlocked([&] { self.stored->note_copy(); }); })
       .def("is_current", [](const BorrowedWeight& self) {
         return unlocked([&] { return self.stored->is_current(); });
       });

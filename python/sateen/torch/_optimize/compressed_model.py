@@ -12,12 +12,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from sateen import _core
-from sateen._engine.description import Description
 from sateen.torch import _private as private
 from sateen.torch._importer.operands import has_type
-from sateen.torch._optimize.binding import Binding
-from sateen.torch._optimize.weights import Weight, Weights, lent_type
+from sateen.torch._optimize.weights import Weights, lent_type
 from sateen.torch._quantization.foreign.parts import LayoutError
 from sateen.torch._quantization.foreign.torchao_tensors import inner_tensors
 from sateen.torch._quantization.foreign.twin import is_foreign, plain_table, scheme_of, twins
@@ -44,7 +41,8 @@ class Twins:
         self._watch = Weights(
             self._tensors, set(), set(), set(range(len(self._tensors))), lambda _: None
         )
-        _note_copies(self._watch.lent)
+        for weight in self._watch.lent:
+            weight.core.note_copy()
         self.of: dict[nn.Module, nn.Module] = {}
         self.refusal: str | None = None
         try:
@@ -64,22 +62,6 @@ class Twins:
 
     def _read(self) -> list[Any]:
         return list(chain.from_iterable([each.values() for each in self._tables]))
-
-
-def _note_copies(lent: list[Weight]) -> None:
-    """The core keeps a hash only of what an engine has read, so one reads them all."""
-    description = Description()
-    description.input("nothing", "float32", [1])
-    total = description.scalar(0, "float32")
-    for at in range(len(lent)):
-        flat = description.node("reshape", description.node("weight", name=str(at)), shape=[-1])
-        first = description.node("slice", flat, starts=[0], ends=[1])
-        total = description.node("add", total, description.node("sum", first, dtype="float32"))
-    description.output("total", total)
-    weights = {str(at): each.core for at, each in enumerate(lent)}
-    runtime = _core.Runtime(description.to_json(), weights, None, False, False, False, False)
-    x, y = (Binding.views([torch.zeros(shape, device="cpu").float()]) for shape in ([1], []))
-    runtime.run(x, y, 0)
 
 
 def _can_be_watched(tensor: torch.Tensor) -> bool:
