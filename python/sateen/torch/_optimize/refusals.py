@@ -16,7 +16,7 @@ from sateen.torch._importer.conversion import convert
 from sateen.torch._importer.nodes import is_symbolic, reads_values, symbols_of, tensors_of
 from sateen.torch._importer.operands import Operand, UnsupportedError, has_type, type_name
 from sateen.torch._importer.sizes import Sizes
-from sateen.torch._optimize.layers import operator_of
+from sateen.torch._optimize.layers import is_product, operator_of
 
 
 def refusal(node: Node, symbols: Collection[Any]) -> str | None:
@@ -39,6 +39,8 @@ def refusal(node: Node, symbols: Collection[Any]) -> str | None:
     for tensor in tensors:
         if fault := _fault(tensor, tensors[0]):
             return fault if name.count("attention") == 0 else f"{fault}, in attention"
+    if (is_product(node) or "attention" in name) and _misses_tensor_cores(tensors[0]):
+        return "Sateen has no float16 tensor-core kernels for cards before Ampere"
     if not is_view(node) and not all(map(is_dense, tensors_of(node))):
         return "its result has gaps"
     try:
@@ -76,6 +78,13 @@ def is_dense(tensor: torch.Tensor) -> bool:
             return 0 in map(private.example_of, tensor.shape)
         span *= size
     return True
+
+
+def _misses_tensor_cores(result: torch.Tensor) -> bool:
+    if result.dtype != torch.float16 or result.device.type != "cuda":
+        return False
+    major, _ = torch.cuda.get_device_capability(result.device)
+    return major == 7
 
 
 def _fault(tensor: torch.Tensor, result: torch.Tensor) -> str | None:
