@@ -8,7 +8,7 @@ namespace sateen::detail::graph {
 namespace {
 
 /// In microseconds. Where the estimates are as close as this, the smaller weight decides.
-constexpr double kEstimateNoise = 0.15;
+double estimate_noise(Device device) { return device == Device::cpu() ? 1 : 0.15; }
 /// So much of a product's time is latency, which zeros do not shorten.
 constexpr double kShortProduct = 5;
 
@@ -29,7 +29,7 @@ WeightForm fastest_form(const CallWith& call, Pattern pattern, std::span<const P
   };
   WeightForm best{Residents::Form::sparse, estimate(pretend_sparse(views[1], pattern))};
   const auto consider = [&](Residents::Form form, double microseconds) {
-    if (microseconds + kEstimateNoise < best.microseconds) best = {form, microseconds};
+    if (microseconds + estimate_noise(device) < best.microseconds) best = {form, microseconds};
   };
   // The estimates do not know that the other kernels read a feature-major x slowly.
   const Place& x = places[0];
