@@ -52,7 +52,7 @@ class Call:
         self._adapter = adapter = adapter_for(array, operation, name)
         self.first = adapter.view(array, operation, name)
         self._gpu = gpu = self.first.gpu
-        self._stream = 0 if gpu is None else adapter.stream(gpu)
+        self._stream = adapter.stream_on(gpu)
 
     def dense_first(self, name: str) -> _core.View:
         """Returns the first array's view, for an operation that takes no `SparseTensor`."""

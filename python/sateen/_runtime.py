@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sateen import _core
+from sateen._arrays.adapter import follow_pytorchs_threads
 from sateen._records import copy_record
 
 # Where NVIDIA's wheels put NVRTC, for CUDA 13 and for CUDA 12.
@@ -70,6 +71,7 @@ def set_num_threads(threads: int) -> None:
 
 def get_num_threads() -> int:
     """Returns the number of threads that a CPU call may use."""
+    follow_pytorchs_threads()
     return _core.num_threads()
 
 
@@ -90,10 +92,11 @@ def get_float32_precision() -> Literal["ieee", "tf32"]:
 
 
 def add_nvrtc_packages() -> None:
-    """Tells the library where pip has put NVRTC, without importing or loading it."""
+    """Tells the library where pip or conda has put NVRTC, without importing or loading it."""
     for folder in _NVRTC_FOLDERS:
         # An empty entry is the working directory, from which no native code should be loaded.
         for root in filter(None, sys.path):
             directory = os.path.join(root, folder)
             if os.path.isdir(directory):
                 _core.add_nvrtc_directory(directory)
+    _core.add_nvrtc_directory(os.path.join(sys.prefix, "lib"))

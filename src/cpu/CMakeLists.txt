@@ -40,6 +40,7 @@ target_sources(sateen_objects PRIVATE
   runtime/memory.cpp
   runtime/meter.cpp
   runtime/partition.cpp
+  runtime/quota.cpp
   runtime/threads.cpp
   simd/code_kernels.cpp
   simd/kernels.cpp

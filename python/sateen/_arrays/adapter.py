@@ -1,6 +1,7 @@
 """What an operation needs from the framework that owns an array."""
 
 import abc
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,8 +66,11 @@ class Adapter(abc.ABC):
         raise self._no_gpu()
 
     def stream_on(self, gpu: int | None) -> int:
-        """Returns `stream(gpu)`, or 0 for the CPU."""
-        return 0 if gpu is None else self.stream(gpu)
+        """Returns `stream(gpu)`. For the CPU it returns 0, and readies this thread for a call."""
+        if gpu is not None:
+            return self.stream(gpu)
+        follow_pytorchs_threads()
+        return 0
 
     def stream(self, gpu: int) -> int:
         """Returns the handle of the current stream of the CUDA device with this index."""
@@ -82,6 +86,12 @@ class Adapter(abc.ABC):
 
     def _no_gpu(self) -> TypeError:
         return TypeError(f"{self.framework} has no GPU arrays")
+
+
+def follow_pytorchs_threads() -> None:
+    """OpenMP's setting is one thread's, and PyTorch hands its own on only when a thread asks."""
+    if ask := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        ask()
 
 
 def dtype_name(dtype: Any, operation: str, name: str) -> str:

@@ -6,11 +6,14 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <climits>
+#include <cstdlib>
 #include <exception>
 #include <utility>
 #include <vector>
 
 #include "core/support.h"
+#include "cpu/runtime/quota.h"
 #include "sateen/runtime.h"
 
 namespace sateen {
@@ -40,7 +43,10 @@ void set_num_threads(int threads) {
 
 int num_threads() {
   const int threads = chosen_threads.load(std::memory_order_relaxed);
-  return threads > 0 ? threads : omp_get_max_threads();
+  // Threads beyond a quota use it up sooner, and then all of them wait for the next period.
+  static const std::optional<int> quota =
+      std::getenv("OMP_NUM_THREADS") != nullptr ? std::nullopt : detail::cpu::core_quota();
+  return threads > 0 ? threads : std::min(omp_get_max_threads(), quota.value_or(INT_MAX));
 }
 
 namespace detail::cpu {

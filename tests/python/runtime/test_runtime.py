@@ -1,6 +1,7 @@
 """Settings, imports, and machines that lack something."""
 
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +25,20 @@ def test_thread_count():
     with pytest.raises(ValueError, match="set_num_threads: got -1"):
         st.set_num_threads(-1)
     assert st.get_num_threads() == 3
+
+
+def test_a_new_thread_keeps_to_pytorchs_limit(run_python):
+    code = """
+import os, threading, numpy as np, torch, sateen as st
+torch.set_num_threads(1)
+x = np.ones((512, 512), np.float32)
+def call():
+    before = len(os.listdir("/proc/self/task"))
+    st.linear(x, x)
+    print(len(os.listdir("/proc/self/task")) - before, st.get_num_threads())
+threading.Thread(target=call).start()
+"""
+    assert run_python(code, OMP_NUM_THREADS="3") == "0 1"
 
 
 def test_system_info():
@@ -72,6 +87,20 @@ import sateen
 print(sateen.system_info().compiler)
 """
     assert "nvidia/cu13/lib" in run_python(code)
+
+
+def test_nvrtc_in_a_conda_environment_is_found(run_python, tmp_path):
+    (tmp_path / "lib").symlink_to(Path(pytest.importorskip("nvidia.cu13").__path__[0], "lib"))
+    code = f"""
+import os, sys, numpy
+os.environ.pop("SATEEN_NVRTC", None)
+sys.prefix = {str(tmp_path)!r}
+is_folder = os.path.isdir
+os.path.isdir = lambda path: "nvidia" not in str(path) and is_folder(path)
+import sateen
+print(sateen.system_info().compiler)
+"""
+    assert f"{tmp_path}/lib/libnvrtc.so.13" in run_python(code)
 
 
 def test_missing_nvrtc_is_reported(run_python, tmp_path):
