@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "binding.h"
+#include "plan/interruption.h"
 #include "plan/scope.h"
 #include "plan/store.h"
 
@@ -23,6 +24,11 @@ void warn_in_python(const std::string& message) {
   python_handler(to_bytes(message));
 }
 
+void run_signal_handlers() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 struct OpenScope {
   std::optional<TuningScope> scope{std::in_place};
 };
@@ -33,6 +39,7 @@ void bind_tuning(nb::module_& module) {
   using detail::store::Summary;
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
+  detail::interruption_check = run_signal_handlers;
   nb::class_<OpenScope>(module, "TuningScope")
       .def(nb::init<>(), Unlocked())
       .def("close", [](OpenScope& self) { self.scope.reset(); });

@@ -10,6 +10,12 @@
 
 namespace sateen::detail {
 
+struct Product;
+
+/// A back end's numbers for the forms that a packed filter holds, once it has room for no more.
+/// Until then they are 0.
+using HeldForms = std::array<std::uint8_t, 3>;
+
 /// The copies of a packed filter that its back end has laid out or transformed. Which are needed
 /// depends on how the filter is used, so they are made on first use, by any thread.
 class FilterLayouts {
@@ -18,6 +24,7 @@ class FilterLayouts {
   [[nodiscard]] virtual std::size_t bytes() const = 0;
   /// A keeper of the same kind that holds nothing yet, for copies that are not to last.
   [[nodiscard]] virtual std::unique_ptr<FilterLayouts> blank() const = 0;
+  [[nodiscard]] virtual HeldForms held(const Product& /*problem*/) const { return {}; }
 };
 
 /// The height or the width. Tap t of result o reads place p = o * stride + t * dilation - before,
@@ -58,6 +65,8 @@ struct Convolution {
   ConvAlgorithm algorithm = ConvAlgorithm::automatic;
   /// Set if and only if Product::packed is. Plans are shared between weights, so none may keep it.
   FilterLayouts* layouts = nullptr;
+  /// A plan that needs another form would evict one of these.
+  HeldForms held = {};
 
   [[nodiscard]] std::int64_t taps() const { return height.taps * width.taps; }
   [[nodiscard]] bool dilates_input() const {
@@ -70,8 +79,6 @@ struct Convolution {
     return suits(height) && suits(width);
   }
 };
-
-struct Product;
 
 /// For groups of one channel: the same problem with its groups as the columns of x and of the
 /// result, and a group's filters in the place of the groups.

@@ -54,6 +54,9 @@ class ConvCall {
     const bool has_matrix =
         packed_ != nullptr && packed_->n > 0 && g_.groups == 1 && !g_.transposed;
     std::vector<Product> parts = conv_parts(problem(call), has_matrix ? packed_ : nullptr);
+    for (Product& part : parts) {
+      if (part.conv && part.packed) part.conv->held = part.conv->layouts->held(part);
+    }
     return call.draft({std::move_iterator(parts.begin()), std::move_iterator(parts.end())});
   }
 

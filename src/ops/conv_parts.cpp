@@ -83,7 +83,7 @@ std::optional<std::array<std::int64_t, 2>> strides_along_k(const Product& p) {
   struct Run {
     std::int64_t size, in_x, in_weight;
   };
-  const auto& [channels, height, width, algorithm, layouts] = *p.conv;
+  const auto& [channels, height, width, algorithm, layouts, held] = *p.conv;
   std::array runs = {
       Run{channels, p.a.column_stride, p.b.column_stride},
       Run{width.taps, p.a.row_stride * width.dilation, width.tap_stride},

@@ -43,7 +43,7 @@ class Key {
       add(q->format, q->group_size, q->activations, q->two_of_four, q->has_zero_points,
           q->has_order);
     }
-    if (p.conv) add(p.conv->height, p.conv->width, p.conv->algorithm);
+    if (p.conv) add(p.conv->height, p.conv->width, p.conv->algorithm, p.conv->held);
   }
   void add_settings(const Attention& p) {
     add(p.keys, p.depth, p.causal, p.mask.has_value(), p.lengths.has_value());

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <vector>
 
+#include "plan/interruption.h"
+
 namespace sateen::detail {
 namespace {
 
@@ -55,6 +57,7 @@ RaceResult race(std::span<const Meter::Stopwatch> stopwatches) {
   for (int round = 1; round <= kMaxRounds; ++round) {
     for (std::size_t turn = 0; turn < runners.size(); ++turn) {
       Runner& runner = runners[(turn + round) % runners.size()];
+      check_for_interruption();
       runner.times.push_back(stopwatches[runner.position]());
     }
     if (round > 1) drop_stragglers(runners, round);

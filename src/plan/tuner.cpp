@@ -7,6 +7,7 @@
 
 #include "core/support.h"
 #include "plan/agreement.h"
+#include "plan/interruption.h"
 #include "plan/race.h"
 #include "plan/scratch.h"
 #include "plan/shortlist.h"
@@ -91,6 +92,7 @@ const Entrant* find_reference(const std::vector<Entrant>& entrants, const Proble
 
 void check_results(std::vector<Entrant>& entrants, const Problem& trial, Sampler sampler) {
   for (Entrant& entrant : entrants) {
+    check_for_interruption();
     entrant.attempt([&](const Plan& plan) { entrant.samples = sampler.sample(plan); });
   }
   if (entrants.size() == 1) return;
@@ -123,6 +125,7 @@ RaceResult time_entrants(const std::vector<Entrant>& entrants, const Problem& tr
   const std::vector<Problem> calls = rotating_calls(trial, count, meter);
   std::vector<Meter::Stopwatch> stopwatches;
   for (const Entrant& entrant : entrants) {
+    check_for_interruption();
     stopwatches.push_back(meter.stopwatch(*entrant.candidate.plan, calls));
   }
   return race(stopwatches);
@@ -140,6 +143,7 @@ std::optional<TuningEntry> tune(const Backend& backend, const Problem& problem, 
     if (auto* product = std::get_if<Product>(&trial); product && product->conv && product->packed) {
       layouts = product->conv->layouts->blank();
       product->conv->layouts = layouts.get();
+      product->conv->held = {};
     }
     std::vector<Entrant> entrants = choose_entrants(backend, problem, trial);
     std::size_t workspace = 0;
@@ -153,6 +157,8 @@ std::optional<TuningEntry> tune(const Backend& backend, const Problem& problem, 
     const RaceResult result = time_entrants(entrants, trial, meter);
     return TuningEntry{key, entrants[result.winner].candidate.config, result.microseconds,
                        result.favourite_microseconds};
+  } catch (const Interruption& interruption) {
+    std::rethrow_exception(interruption.cause);
   } catch (const std::exception& error) {  // The caller's allocator may throw any kind.
     warnings.push_back(
         concat("cannot tune ", key.problem, ", so the cost model chooses: ", error.what()));

@@ -18,6 +18,15 @@ double widening(const Kernels& kernels, const Product& problem) {
 
 }  // namespace
 
+double eviction_cycles(const Product& problem, int form, std::int64_t weights) {
+  // Most of it is the system's clearing of fresh pages.
+  constexpr double kCyclesPerWeight = 2;
+  const Convolution& conv = *problem.conv;
+  if (conv.held == HeldForms() || std::ranges::count(conv.held, form) > 0) return 0;
+  return kCyclesPerWeight * real(problem.batch[Convolution::kGroups] * problem.n) *
+         real(conv.channels * weights);
+}
+
 double conv_cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking) {
   return cycles(kernels, flatten(problem), blocking);
 }

@@ -15,10 +15,8 @@
 namespace sateen::detail::cpu {
 namespace {
 
-/// Winograd's forms are positive.
-constexpr int kPanelsForm = 0;
 /// Maps of each size have their own best form, of up to seven times the filter's size.
-constexpr std::size_t kMaxForms = 3;
+constexpr std::size_t kMaxForms = HeldForms().size();
 
 class FilterCache final : public FilterLayouts {
  public:
@@ -27,6 +25,15 @@ class FilterCache final : public FilterLayouts {
   [[nodiscard]] std::size_t bytes() const override { return bytes_; }
   [[nodiscard]] std::unique_ptr<FilterLayouts> blank() const override {
     return std::make_unique<FilterCache>(0);
+  }
+  [[nodiscard]] HeldForms held(const Product& problem) const override {
+    const std::scoped_lock lock(mutex_);
+    const auto found = layouts_.find(filter_view(problem));
+    HeldForms forms = {};
+    if (found == layouts_.end() || found->second.size() < kMaxForms) return forms;
+    std::ranges::transform(found->second, forms.begin(), &Kept::form);
+    std::ranges::sort(forms);
+    return forms;
   }
   [[nodiscard]] void* plain() const { return plain_.get(); }
 
@@ -57,7 +64,7 @@ class FilterCache final : public FilterLayouts {
 
   std::shared_ptr<void> plain_;
   std::atomic<std::size_t> bytes_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   /// The latest to be used is last.
   std::map<FilterView, std::vector<Kept>> layouts_;
 };

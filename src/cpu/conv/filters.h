@@ -11,6 +11,9 @@
 
 namespace sateen::detail::cpu {
 
+/// Winograd's forms have larger numbers.
+inline constexpr int kPanelsForm = 1;
+
 /// Gives `packed` a contiguous copy of the weight, and room for its layouts.
 void copy_filter(Packed& packed, const TensorView& weight);
 

@@ -126,18 +126,20 @@ class ConvPlan final : public PlanFor<Product> {
 
 std::vector<Candidate> conv_candidates(const Kernels& kernels, const Product& problem) {
   std::vector<Candidate> result;
-  const auto add = [&]<class Method>(const Method& method) {
-    const double cycles = conv_cycles(kernels, Method::view(problem), method.form);
+  const auto add = [&]<class Method>(const Method& method, double eviction) {
+    const double cycles = conv_cycles(kernels, Method::view(problem), method.form) + eviction;
     result.push_back({method.config(), cycles / kCyclesPerMicrosecond,
                       std::make_shared<ConvPlan<Method>>(kernels, method, problem)});
   };
   const Convolution& conv = *problem.conv;
   if (conv.algorithm != ConvAlgorithm::winograd) {
-    for (const Blocking& blocking : l2_blockings(kernels, problem)) add(Patches{blocking});
-    if (const auto tile = DepthwiseTile::of(problem)) add(Depthwise{*tile});
+    for (const Blocking& blocking : l2_blockings(kernels, problem))
+      add(Patches{blocking}, eviction_cycles(problem, kPanelsForm, conv.taps()));
+    if (const auto tile = DepthwiseTile::of(problem)) add(Depthwise{*tile}, 0);
   }
   if (conv.algorithm != ConvAlgorithm::gemm && conv.suits_winograd()) {
-    for (const WinogradForm& form : winograd_forms(problem)) add(Winograd{form});
+    for (const WinogradForm& form : winograd_forms(problem))
+      add(Winograd{form}, eviction_cycles(problem, form.number(), form.weights()));
   }
   return result;
 }

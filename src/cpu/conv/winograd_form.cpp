@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "core/support.h"
 #include "cpu/conv/filters.h"
@@ -82,8 +83,7 @@ void WinogradForm::transform_filters(const Kernels& kernels, const Product& prob
 
 HeldLayout WinogradForm::packed_filter(const Kernels& kernels, const Product& problem) const {
   const std::int64_t row = panel_width(kernels, problem);
-  const int form = height * (kMostWinograd + 1) + (half ? 0 : width);
-  return filter_layout(kernels, problem, form, weights() * problem.conv->channels,
+  return filter_layout(kernels, problem, number(), weights() * problem.conv->channels,
                        [&](std::int64_t group, Range filters, float* to) {
                          const Cut blocks = channels(problem);
                          for (std::int64_t block = 0; block < blocks.parts(); ++block) {
@@ -100,6 +100,12 @@ std::vector<WinogradForm> winograd_forms(const Product& problem) {
       if (is_accurate(height, width)) forms.push_back({height, width});
     }
     if (is_accurate(height, kFusedResults)) forms.push_back({height, kFusedResults, true});
+  }
+  for (const int number : problem.conv->held) {
+    if (number <= kPanelsForm || std::ranges::count(forms, number, &WinogradForm::number) > 0)
+      continue;
+    const auto [height, width] = std::div(number, kMostWinograd + 1);
+    forms.push_back({height, width > 0 ? width : kFusedResults, width == 0});
   }
   return forms;
 }

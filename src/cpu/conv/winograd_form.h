@@ -21,6 +21,8 @@ struct WinogradForm {
   bool half = false;
 
   [[nodiscard]] std::string config() const;
+  /// Tells apart the ways in which a filter is stored.
+  [[nodiscard]] int number() const { return height * (kMostWinograd + 1) + (half ? 0 : width); }
   [[nodiscard]] std::int64_t points() const { return std::int64_t{height + 2} * (width + 2); }
   /// What is stored for each filter and channel.
   [[nodiscard]] std::int64_t weights() const { return half ? (height + 2) * 3 : points(); }
@@ -45,7 +47,8 @@ struct WinogradForm {
   [[nodiscard]] HeldLayout packed_filter(const Kernels& kernels, const Product& problem) const;
 };
 
-/// The forms that are accurate enough, and that may be the fastest for some number of images.
+/// The forms that are accurate enough, and that may be the fastest for some number of images; and
+/// those that the filter holds.
 std::vector<WinogradForm> winograd_forms(const Product& problem);
 
 }  // namespace sateen::detail::cpu

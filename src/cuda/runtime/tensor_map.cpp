@@ -73,13 +73,13 @@ TensorMap make_tensor_map(const Matrix& matrix, std::int64_t rows, std::int64_t 
                              1U};
   const std::array element_strides = {1U, 1U, 1U};
 
-  TensorMap map{};
-  check(driver().encode_tensor_map(&map, kUint16, 3, matrix.data, sizes.data(), strides.data(),
-                                   extent.data(), element_strides.data(), 0, swizzle_of(box),
-                                   promotion_of(matrix), 0),
-        "describing an array to the GPU");
-  mend(map, last_entry + (rows - 1) * matrix.row_stride + columns);
-  return map;
+  return encoded_map([&](TensorMap* map) {
+    check(driver().encode_tensor_map(map, kUint16, 3, matrix.data, sizes.data(), strides.data(),
+                                     extent.data(), element_strides.data(), 0, swizzle_of(box),
+                                     promotion_of(matrix), 0),
+          "describing an array to the GPU");
+    mend(*map, last_entry + (rows - 1) * matrix.row_stride + columns);
+  });
 }
 
 bool fits_im2col(const Product& p) {
@@ -93,7 +93,9 @@ bool fits_im2col(const Product& p) {
 }
 
 TensorMap make_im2col_map(const Product& p, std::array<std::int64_t, 2> map, TmaBox box) {
-  const auto& [channels, height, width, algorithm, layouts] = *p.conv;
+  const std::int64_t channels = p.conv->channels;
+  const ConvAxis& height = p.conv->height;
+  const ConvAxis& width = p.conv->width;
   const std::int64_t groups = p.batch[Convolution::kGroups];
   const std::int64_t images = p.batch.product() / groups * p.m / (map[0] * map[1]);
   const std::array sizes = {wide(groups * channels), wide(width.input), wide(height.input),
@@ -111,13 +113,13 @@ TensorMap make_im2col_map(const Product& p, std::array<std::int64_t, 2> map, Tma
   const std::array steps = {1U, static_cast<unsigned>(width.stride),
                             static_cast<unsigned>(height.stride), 1U};
 
-  TensorMap result{};
-  check(driver().encode_im2col_map(&result, kUint16, 4, p.a.data, sizes.data(), strides.data(),
-                                   lower.data(), upper.data(), box.columns, box.rows, steps.data(),
-                                   0, swizzle_of(box), promotion_of(p.a), 0),
-        "describing an image to the GPU");
-  mend(result, static_cast<std::int64_t>(span));
-  return result;
+  return encoded_map([&](TensorMap* result) {
+    check(driver().encode_im2col_map(result, kUint16, 4, p.a.data, sizes.data(), strides.data(),
+                                     lower.data(), upper.data(), box.columns, box.rows,
+                                     steps.data(), 0, swizzle_of(box), promotion_of(p.a), 0),
+          "describing an image to the GPU");
+    mend(*result, static_cast<std::int64_t>(span));
+  });
 }
 
 }  // namespace sateen::detail::cuda

@@ -13,6 +13,15 @@ struct alignas(64) TensorMap {
   std::array<std::uint64_t, 16> words;
 };
 
+/// What `encode(address)` writes. The driver demands 64-byte alignment, which GCC 12 does not give
+/// to a value that is being returned, so it is written elsewhere and copied.
+template <class Encode>
+TensorMap encoded_map(Encode encode) {
+  TensorMap aligned{};
+  encode(&aligned);
+  return {aligned.words};
+}
+
 /// What one TMA instruction copies. Its rows are 32, 64 or 128 bytes, swizzled.
 struct TmaBox {
   int rows = 0;

@@ -106,6 +106,17 @@ def test_a_packed_filter_keeps_few_forms():
     assert packed.nbytes <= (1 + 3 * 7.2) * w.nbytes
 
 
+def test_maps_of_many_sizes_in_turn_settle_on_the_forms_that_are_held():
+    w = torch.randn(256, 256, 3, 3) / 48
+    packed, maps = st.pack(w), [torch.randn(1, 256, size, size) for size in (7, 10, 13, 16, 20, 28)]
+    sizes = []
+    for x in maps * 2:
+        y = st.conv2d(x, packed, padding=1)
+        torch.testing.assert_close(y, torch.conv2d(x, w, padding=1), atol=2e-3, rtol=0)
+        sizes.append(packed.nbytes)
+    assert len(set(sizes[len(maps) :])) == 1
+
+
 def test_a_stride_far_beyond_the_filter_is_one_convolution(device):
     x, w = torch.ones(1, 1, 2, 2, device=device), torch.ones(1, 1, 1, 1, device=device)
     assert st.explain(st.conv_transpose2d, x, w, stride=500).launches == 1

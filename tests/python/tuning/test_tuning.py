@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import signal
 import threading
 
 import pytest
@@ -184,3 +185,20 @@ def test_the_command_tunes_each_layer_at_each_size(tmp_path, store, capsys):
     store.write_text("{")
     assert main(command) == 2
     assert "not valid JSON" in capsys.readouterr().err
+
+
+def test_a_signal_stops_tuning_between_candidates(store):
+    x, w = torch.ones(4, 128, 56, 56), torch.ones(128, 128, 3, 3)
+    out = torch.zeros(4, 128, 54, 54)
+    st.conv2d(x[:1], w)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        # It counts this process's own time, of which the first candidates take more.
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
+        with pytest.raises(KeyboardInterrupt), st.tuning():
+            st.conv2d(x, w, out=out)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert not entries(store)
+    assert not out.any()
