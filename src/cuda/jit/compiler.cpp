@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "cuda/runtime/driver.h"
+#include "cuda/runtime/gpu.h"
 #include "cuda/runtime/library.h"
 #include "sateen/runtime.h"
 
@@ -69,6 +70,14 @@ std::optional<Nvrtc> try_open(const std::string& path) {
   if (api.info.version < kOldestVersion) {
     throw DeviceError(concat(path, " is NVRTC ", major, ".", minor, "; ", find.remedy));
   }
+  int (*count_architectures)(int*) = nullptr;
+  int (*list_architectures)(int*) = nullptr;
+  find(count_architectures, "nvrtcGetNumSupportedArchs");
+  find(list_architectures, "nvrtcGetSupportedArchs");
+  int count = 0;
+  count_architectures(&count);
+  api.info.architectures.resize(count);
+  list_architectures(api.info.architectures.data());
   // NVRTC opens its companion by bare name, which fails in a folder that the loader does not
   // search.
   const fs::path builtins =
@@ -84,6 +93,7 @@ std::vector<std::string> search_paths() {
     const std::lock_guard lock(added_directories().mutex);
     directories = added_directories().paths;
   }
+  if (const char* root = std::getenv("CONDA_PREFIX")) directories.push_back(fs::path(root) / "lib");
   directories.emplace_back();  // The loader's own search.
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
     if (const char* root = std::getenv(variable)) directories.push_back(fs::path(root) / "lib64");
@@ -112,9 +122,19 @@ Nvrtc open_nvrtc() {
     throw DeviceError(concat("NVRTC cannot be loaded from SATEEN_NVRTC=", forced,
                              "; set it to the path of libnvrtc.so, or unset it"));
   }
+  const std::vector<int> cards = gpu_architectures();
+  // What the driver cannot load is worse than anything else.
+  const auto merit = [&](const Nvrtc& api) {
+    const bool loads = cards.empty() || api.info.version / 1000 <= driver().version / 1000;
+    return loads ? fitness(api.info, cards) : -1;
+  };
+  std::optional<Nvrtc> best;
   for (const std::string& path : search_paths()) {
-    if (auto api = try_open(path)) return *api;
+    const std::optional<Nvrtc> api = try_open(path);
+    if (api && (!best || merit(*api) > merit(*best))) best = api;
+    if (best && merit(*best) == 1) break;
   }
+  if (best) return *best;
   throw DeviceError(concat("NVRTC, which compiles the GPU kernels, was not found; ", kRemedy));
 }
 
@@ -136,6 +156,29 @@ void check_compatible(const CompilerInfo& compiler, int driver_version) {
                            driver_version / 1000, ".x and set SATEEN_NVRTC to its libnvrtc.so"));
 }
 
+void check_knows(const CompilerInfo& compiler, int architecture) {
+  const std::vector<int>& known = compiler.architectures;
+  if (std::ranges::count(known, architecture) > 0) return;
+  const bool too_old = !known.empty() && architecture < std::ranges::min(known);
+  throw DeviceError(
+      concat("NVRTC ", version_string(compiler.version), " (", compiler.path,
+             ") cannot compile for sm_", architecture, "; install ",
+             too_old ? "an older one with `pip install nvidia-cuda-nvrtc-cu12`"
+                     : "a newer one with `pip install --upgrade nvidia-cuda-nvrtc` (for CUDA 12, "
+                       "nvidia-cuda-nvrtc-cu12)",
+             ", or set SATEEN_NVRTC to the path of such a libnvrtc.so"));
+}
+
+double fitness(const CompilerInfo& compiler, std::span<const int> architectures) {
+  if (architectures.empty()) return 1;
+  double sum = 0;
+  for (const int architecture : architectures) {
+    if (std::ranges::count(compiler.architectures, architecture) == 0) continue;
+    sum += architecture == 90 && compiler.version < kFirstCompilerForHopper ? 0.5 : 1;
+  }
+  return sum / static_cast<double>(architectures.size());
+}
+
 std::vector<std::string> compiler_options(int architecture) {
   return {concat("--gpu-architecture=sm_", architecture, architecture == 90 ? "a" : ""),
           "--std=c++20", "--device-as-default-execution-space", "--ptxas-options=-v"};
@@ -143,6 +186,7 @@ std::vector<std::string> compiler_options(int architecture) {
 
 Compiled compile(const std::string& source, int architecture) {
   const Nvrtc& api = nvrtc();
+  check_knows(api.info, architecture);
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const KernelFile& file : kernel_files()) {

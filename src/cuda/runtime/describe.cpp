@@ -24,6 +24,8 @@ void describe(SystemInfo& info) {
     info.compiler =
         concat("NVRTC ", version_string(compiler().version), " (", compiler().path, ")");
     if (!info.gpus.empty()) check_compatible(compiler(), driver().version);
+    if (fitness(compiler(), gpu_architectures()) == 0)
+      check_knows(compiler(), gpu_architectures().front());
     info.gpu_usable = !info.gpus.empty();
   } catch (const DeviceError& error) {
     info.compiler = error.what();

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/support.h"
+#include "cuda/jit/compiler.h"
 #include "cuda/runtime/driver.h"
 
 namespace sateen::detail::cuda {
@@ -52,10 +53,23 @@ void* primary_context(int index) {
 
 }  // namespace
 
+std::vector<int> gpu_architectures() {
+  std::vector<int> architectures;
+  try {
+    for (int i = 0; i < driver().device_count; ++i) architectures.push_back(query(i).architecture);
+  } catch (const DeviceError&) {  // Any compiler then serves.
+  }
+  return architectures;
+}
+
 const Gpu& gpu(int index) {
   static const std::vector<Gpu> all = [] {
     std::vector<Gpu> found(driver().device_count);
     for (int i = 0; i < driver().device_count; ++i) found[i] = query(i);
+    try {
+      for (Gpu& each : found) each.compiler_version = compiler().version;
+    } catch (const DeviceError&) {  // Planning needs no compiler, and compiling will say why.
+    }
     return found;
   }();
   if (index < 0 || index >= std::ssize(all)) {

@@ -3,8 +3,12 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 namespace sateen::detail::cuda {
+
+/// Earlier versions lack the sparse wgmma, and 12.0 also the stores within a cluster.
+inline constexpr int kFirstCompilerForHopper = 12020;
 
 /// Plain data, so that kernels can be planned and compiled for a card that is not there.
 struct Gpu {
@@ -16,14 +20,21 @@ struct Gpu {
   /// The most shared memory that one block may ask for.
   int shared_bytes = 0;
   std::size_t memory_bytes = 0;
+  /// That of the NVRTC which compiles for it.
+  int compiler_version = kFirstCompilerForHopper;
 
-  [[nodiscard]] bool has_wgmma() const { return architecture == 90; }
-  [[nodiscard]] bool has_clusters() const { return architecture == 90; }
+  [[nodiscard]] bool has_wgmma() const {
+    return architecture == 90 && compiler_version >= kFirstCompilerForHopper;
+  }
+  [[nodiscard]] bool has_clusters() const { return has_wgmma(); }
   [[nodiscard]] bool has_dependent_launch() const { return architecture >= 90; }
 };
 
 /// Throws ValueError if there is no such GPU. It creates no context.
 const Gpu& gpu(int index);
+
+/// Those of all GPUs. It needs no compiler, and is empty without a driver.
+std::vector<int> gpu_architectures();
 
 /// Makes a GPU's primary context, which the CUDA runtime uses too, current for a scope.
 class ContextScope {

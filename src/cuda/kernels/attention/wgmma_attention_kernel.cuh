@@ -153,6 +153,7 @@ class WgmmaAttentionKernel {
       Scores<Config> scores;
       Weights weights;
       Accumulators<Config> sums;
+      declare(scores);
 
       queries_.wait_until_full();
       keys_.wait_until_full();
@@ -166,6 +167,7 @@ class WgmmaAttentionKernel {
       softmax.add(scores, unit.first_key);
       pack(weights, scores);
       if (unit.blocks > 1) keys_.wait_until_full();
+      declare(sums[0]);
 
 #pragma unroll 1
       for (int block = 1; block < unit.blocks; ++block) {

@@ -24,6 +24,17 @@ SATEEN_INLINE void pin(u32 (&operand)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(operand[i])::"memory");
 }
 
+/// For accumulators that their first wgmma overwrites. NVRTC 12 serialises every wgmma of a kernel
+/// unless they have a value.
+template <int kCount>
+SATEEN_INLINE void declare(float (&accumulators)[kCount]) {
+#if __CUDACC_VER_MAJOR__ < 13
+#pragma unroll
+  for (float& sum : accumulators) sum = 0;
+  pin(accumulators);
+#endif
+}
+
 /// Describes a tile of swizzled rows of 128 or 64 bytes. In a transposed tile, such a row's worth
 /// of elements is kRunBytes from the next. Add bytes / 16 to move within it.
 template <int kRowBytes = 128, int kRunBytes = 8192>

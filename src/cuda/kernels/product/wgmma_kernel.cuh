@@ -200,6 +200,7 @@ class WgmmaKernel {
       if (finishes) epilogue.begin(corner);
 
       Sums sums;
+      for (auto& fragment : sums) declare(fragment);
       InFlight in_flight;
       if (Config::kPingPong && unit != first_unit_) named_barrier_sync(kTurnBarrier + group, 256);
       const int last_stage = multiply(sums, in_flight, group_row);

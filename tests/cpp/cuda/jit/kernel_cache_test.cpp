@@ -100,6 +100,24 @@ TEST_F(KernelCache, WorksWhereItCannotWrite) {
   EXPECT_THAT(cubin(), testing::StartsWith("\177ELF"));
 }
 
+TEST(Compiler, AnUnknownCardIsNamedWithTheRemedy) {
+  const CompilerInfo compiler{12040, "libnvrtc.so.12", {70, 80, 90}};
+  const auto says = [](const char* text) {
+    return testing::ThrowsMessage<DeviceError>(testing::HasSubstr(text));
+  };
+  EXPECT_NO_THROW(check_knows(compiler, 80));
+  EXPECT_THAT([&] { check_knows(compiler, 120); }, says("for sm_120; install a newer one"));
+  EXPECT_THAT([&] { check_knows(compiler, 61); }, says("for sm_61; install an older one"));
+}
+
+TEST(Compiler, OneThatKnowsTheCardsAndTheirInstructionsIsPreferred) {
+  const CompilerInfo oldest{12010, "", {70, 90}};
+  const CompilerInfo newest{13000, "", {90, 120}};
+  EXPECT_GT(fitness(oldest, std::array{70}), fitness(newest, std::array{70}));
+  EXPECT_GT(fitness(newest, std::array{90}), fitness(oldest, std::array{90}));
+  EXPECT_GT(fitness(oldest, std::array{90}), fitness(oldest, std::array{120}));
+}
+
 TEST(Compiler, TooNewForTheDriverNamesBothAndTheRemedy) {
   EXPECT_NO_THROW(check_compatible({13050, "libnvrtc.so.13"}, 13000));
   EXPECT_THAT(

@@ -17,6 +17,15 @@ Schedule choice(const detail::Product& problem) {
                           [](const Schedule& s) { return std::pair(s.reserve, s.microseconds); });
 }
 
+TEST(Choice, AnNvrtcWithoutAllOfHoppersInstructionsGetsAnotherFamily) {
+  Gpu gpu = kHopper;
+  gpu.compiler_version = 12010;
+  const auto schedules = all_schedules(gpu, linear_problem(fake(DType::bfloat16, {512, 512}),
+                                                           fake(DType::bfloat16, {512, 512}), {}));
+  EXPECT_EQ(std::ranges::min(schedules, {}, &Schedule::microseconds).family, "mma");
+  EXPECT_EQ(std::ranges::count(schedules, "wgmma", &Schedule::family), 0);
+}
+
 TEST(Fold, LeadingAxesBecomeRows) {
   const auto problem =
       linear_problem(fake(DType::float16, {2, 3, 1, 197, 64}), fake(DType::float16, {32, 64}), acc);
