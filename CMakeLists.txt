@@ -28,9 +28,7 @@ add_subdirectory(src)
 # Highway includes the kernels repeatedly, kernel_files.cpp is generated, and the others reuse names.
 sateen_unite_folders(sateen_objects "/(kernels|code_kernels|kernel_files|matmul|[a-z]+_schedules)\\.cpp$" 3)
 
-if(NOT SKBUILD)
-  include(cmake/Library.cmake)
-endif()
+include(cmake/Library.cmake)
 
 if(SATEEN_PYTHON OR SKBUILD)
   add_subdirectory(python/binding)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sets up a fresh machine; sourced by scripts/run and scripts/test. A step that is done is skipped.
+# Sets up a fresh machine; sourced by the other scripts. A step that is done is skipped.
 #
 # start_setup returns once C++ can be built, and leaves PyTorch downloading in the background;
 # finish_setup builds the package meanwhile, then waits for the download.
@@ -41,6 +41,10 @@ assert sys.version_info >= (3, 11) and os.path.exists(sysconfig.get_path("includ
   return 1
 }
 
+chosen_python() {
+  find_python || fail "Python 3.11 or later, with its headers and venv, is needed; name one in PYTHON"
+}
+
 # Whether what a Debian package provides is here, wherever it came from.
 provided() {
   case $1 in
@@ -78,6 +82,12 @@ install_system_packages() {
     apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# install_build_tools MORE_PACKAGE...
+install_build_tools() {
+  install_system_packages g++ cmake ninja-build ccache libhwy-dev nlohmann-json3-dev python3-dev \
+    python3-venv "$@"
+}
+
 # Prints the requirements that pyproject.toml lists for each argument: "build", or an extra's name.
 requirements() {
   "$venv/bin/python" - "$root/pyproject.toml" "$@" <<'PYTHON'
@@ -104,11 +114,9 @@ start_setup() {
   local packages python
   read -ra packages <<<"$1"
   shift
-  install_system_packages g++ cmake ninja-build ccache libhwy-dev nlohmann-json3-dev python3-dev \
-    python3-venv "${packages[@]}"
+  install_build_tools "${packages[@]}"
   if ! "$venv/bin/python" -c 'import pip' &>/dev/null; then
-    python=$(find_python) ||
-      fail "Python 3.11 or later, with its headers and venv, is needed; name one in PYTHON"
+    python=$(chosen_python)
     say "Creating .venv and downloading its packages, about 3 GB"
     "$python" -m venv --clear "$venv"
   fi

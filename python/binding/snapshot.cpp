@@ -17,7 +17,7 @@ class Snapshot {
   Snapshot(const nb::list& objects, const std::vector<std::uintptr_t>& blocks) {
     for (const nb::handle object : objects) {
       objects_.push_back(object.ptr());
-      add(object.ptr(), Py_TYPE(object.ptr())->tp_basicsize);
+      add(object.ptr(), nb::cast<std::size_t>(object.type().attr("__basicsize__")));
     }
     for (const std::uintptr_t address : blocks) {
       void* const block = reinterpret_cast<void*>(address);

@@ -91,6 +91,11 @@ def get_float32_precision() -> Literal["ieee", "tf32"]:
     return "tf32" if _core.float32_precision() is _core.Float32Precision.tf32 else "ieee"
 
 
+def cmake_prefix() -> str:
+    """Returns the folder of the package's C++ headers and library, for `CMAKE_PREFIX_PATH`."""
+    return os.path.dirname(_core.__file__)
+
+
 def add_nvrtc_packages() -> None:
     """Tells the library where pip or conda has put NVRTC, without importing or loading it."""
     for folder in _NVRTC_FOLDERS:
