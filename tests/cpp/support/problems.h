@@ -11,6 +11,7 @@ namespace sateen::test {
 inline constexpr Device kGpu = Device::cuda();
 inline const detail::cuda::Gpu kTuring{0, "T4", 75, 40, 65536, 0};
 inline const detail::cuda::Gpu kAmpere{0, "A100", 80, 108, 166912, 0};
+inline const detail::cuda::Gpu kAda{0, "L4", 89, 58, 101376, 0};
 inline const detail::cuda::Gpu kHopper{0, "H100", 90, 132, 232448, 0};
 
 /// A different aligned address each time.

@@ -36,7 +36,7 @@ TEST(AttentionChoice, EachCardAndTypeHasItsFamily) {
 }
 
 TEST(AttentionChoice, EveryHeadSizeFitsEveryCard) {
-  for (const Gpu& gpu : {kTuring, kAmpere, kHopper}) {
+  for (const Gpu& gpu : {kTuring, kAmpere, kAda, kHopper}) {
     for (int features = 1; features <= kMaxHeadSize; ++features) {
       for (const DType dtype : {DType::float16, DType::float32}) {
         const auto problem =

@@ -97,7 +97,7 @@ TEST_F(KernelCompile, TensorCoresWithoutWgmma) {
     auto problem =
         linear_problem(fake(dtype, {300, 256}), w, gelu(acc) * load(fake(dtype, {300, 512})));
     problem.tf32 = dtype == DType::float32;
-    expect_clean(kAmpere, problem, "mma");
+    expect_clean(dtype == DType::float32 ? kAmpere : kAda, problem, "mma");
   }
 }
 

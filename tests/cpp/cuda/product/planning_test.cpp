@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cuda/conv/routes.h"
 #include "cuda/product/source.h"
 #include "support/problems.h"
 
@@ -24,6 +25,32 @@ TEST(Choice, AnNvrtcWithoutAllOfHoppersInstructionsGetsAnotherFamily) {
                                                            fake(DType::bfloat16, {512, 512}), {}));
   EXPECT_EQ(std::ranges::min(schedules, {}, &Schedule::microseconds).family, "mma");
   EXPECT_EQ(std::ranges::count(schedules, "wgmma", &Schedule::family), 0);
+}
+
+TEST(Choice, EveryCandidateFitsAdasSharedMemoryAndTheBestHasTensorCores) {
+  const auto check = [](const std::vector<Schedule>& schedules) {
+    for (const Schedule& s : schedules)
+      EXPECT_LE(s.launch.shared_bytes, kAda.shared_bytes) << s.variant;
+  };
+  for (const std::int64_t tokens : {16, 197, 4096}) {
+    const TensorView gate = fake(DType::bfloat16, {tokens, 3072});
+    detail::Product problem =
+        linear_problem(fake(DType::bfloat16, {tokens, 768}), fake(DType::bfloat16, {3072, 768}),
+                       gelu(acc) * load(gate));
+    for (const detail::Pattern pattern : {detail::Pattern{0, 0}, {1, 4}, {64, 8}}) {
+      if (pattern.m > 0) {
+        problem.b = {
+            problem.b.data, DType::bfloat16, 1, 0, {}, detail::SparseForm{pattern, 3072, 768}};
+      }
+      const std::vector<Schedule> schedules = all_schedules(kAda, problem);
+      check(schedules);
+      EXPECT_NE(std::ranges::min(schedules, {}, &Schedule::microseconds).family, "fma");
+    }
+  }
+  for (const DType dtype : {DType::float16, DType::float32}) {
+    for (const Route& route : conv_routes(kAda, conv_problem(dtype, 128, 128, 28, 3)))
+      check(route.schedules);
+  }
 }
 
 TEST(Fold, LeadingAxesBecomeRows) {
