@@ -10,11 +10,12 @@ build_variant() {
   cmake --build "build/$1" --target sateen_tests
 }
 
-# Instrumented kernels are slow to compile, so this has only the machine's best Highway target.
+# Instrumented kernels are slow to compile, so this has only the machine's best Highway target,
+# and few optimisations.
 stage_sanitizers() {
   local checks=address,undefined,float-cast-overflow
   build_variant sanitizers \
-    "-g1 -fsanitize=$checks -fno-sanitize-recover=all -march=native -DHWY_COMPILE_ONLY_STATIC"
+    "-Og -g1 -fsanitize=$checks -fno-sanitize-recover=all -march=native -DHWY_COMPILE_ONLY_STATIC"
   UBSAN_OPTIONS=print_stacktrace=1 run_ctest build/sanitizers
 }
 
