@@ -36,6 +36,9 @@ struct Line {
   static constexpr int kBits = code_type(kFormat).bits;
   static constexpr int kCodes = 32 / kBits;
 
+  // An implicit constructor would lack the target, which that of a NEON vector needs.
+  HWY_INLINE Line() {}
+
   HWY_INLINE void load(const std::uint32_t* line, int lane) {
     if constexpr (kBits == 16) {
       halves = reinterpret_cast<const std::uint16_t*>(line) + lane;
