@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -15,19 +16,23 @@ from sateen.bench._results import AlgorithmError
 
 # In float32 the planner may choose Winograd, whose larger tiles round about this much more.
 _WINOGRAD_SLACK = 8
-_ERROR_PROBLEM = Conv(batch=1, channels=256, filters=256, size=24)
+# Its transforms round no less for few channels, so a 3x3 filter counts as having 64 at least.
+_WINOGRAD_TERMS = 64 * 9
+_ERROR_PROBLEM = Conv.square(batch=1, channels=256, filters=256, size=24)
 
 
 def conv_contest(problem: Conv, setting: Setting) -> Contest:
     sets = [_layer(problem, setting) for _ in range(setting.input_sets)]
-    calls = [_call(each, epilogue=st.relu) for each in sets]
+    calls = [_call(each, epilogue=st.relu if problem.fused else None) for each in sets]
 
     peers: Entries
     others: Entries = {}
     if isinstance(problem, Crossover):
         peers = {f"Sateen {each}": partial(_forced, calls, each) for each in problem.ALGORITHMS}
     elif setting.device == "cpu":
-        peers, others = cpu_peers(sets[0]), {"ncnn": partial(ncnn_convolution, sets[0])}
+        peers = cpu_peers(sets[0])
+        if problem.fused:
+            others = {"ncnn": partial(ncnn_convolution, sets[0])}
     else:
         peers = gpu_peers(sets)
     return Contest(calls, peers, lambda i: _expected(sets[i]), others=others)
@@ -56,20 +61,19 @@ def algorithm_errors(device: str) -> list[AlgorithmError]:
 
 
 def _layer(problem: Conv, setting: Setting) -> Layer:
-    normal, taps = setting.normal, problem.taps
+    normal = setting.normal
     return Layer(
-        x=normal(problem.batch, problem.channels, problem.size, problem.size),
-        weight=normal(problem.filters, problem.channels, taps, taps, scale=problem.k**-0.5),
-        bias=normal(problem.filters),
-        stride=problem.stride,
-        padding=problem.padding,
+        problem,
+        x=normal(problem.batch, problem.channels, *problem.size),
+        weight=normal(*problem.weight_shape, scale=problem.k**-0.5),
+        bias=normal(problem.filters) if problem.fused else None,
     ).stored(torch.channels_last)
 
 
 def _call(layer: Layer, **keywords: object) -> Call:
-    x, weight, bias, stride, padding = layer
-    keywords |= {"stride": stride, "padding": padding}
-    return Call(st.conv2d, x, st.pack(weight), bias, **keywords)
+    problem, x, weight, bias = layer
+    operation: Callable[..., object] = st.conv_transpose2d if problem.transposed else st.conv2d
+    return Call(operation, x, st.pack(weight), bias, **layer.geometry, **keywords)
 
 
 def _forced(calls: list[Call], algorithm: str) -> Run:
@@ -77,6 +81,8 @@ def _forced(calls: list[Call], algorithm: str) -> Run:
 
 
 def _expected(layer: Layer) -> Expected:
-    dtype = layer.x.dtype
-    plain = Expected.of_product(layer.double().convolve().relu_(), layer.weight[0].numel(), dtype)
-    return Expected(plain.value, plain.bound * (_WINOGRAD_SLACK if dtype == torch.float32 else 1))
+    value, k, dtype = layer.double().compute(), layer.problem.k, layer.x.dtype
+    if dtype != torch.float32 or layer.problem.taps != (3, 3):
+        return Expected.of_product(value, k, dtype)
+    plain = Expected.of_product(value, max(k, _WINOGRAD_TERMS), dtype)
+    return Expected(value, plain.bound * _WINOGRAD_SLACK)

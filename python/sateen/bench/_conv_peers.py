@@ -1,45 +1,57 @@
-"""Other libraries' convolutions with bias and ReLU, each with its best settings."""
+"""Other libraries' convolutions, each with its best settings."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 
 from sateen.bench._contest import Converted, Entries, Run
 from sateen.bench._onnx import onnx_model, optimized_steps
+from sateen.bench._problems import Conv
 
 
 class Layer(NamedTuple):
+    problem: Conv
     x: torch.Tensor
     weight: torch.Tensor
-    bias: torch.Tensor
-    stride: int
-    padding: int
+    bias: torch.Tensor | None  # None unless the problem is fused
+
+    @property
+    def geometry(self) -> dict[str, Any]:
+        """As keywords, which PyTorch and Sateen name alike."""
+        names = ["stride", "padding", "dilation", "groups"]
+        names += ["output_padding"] * self.problem.transposed
+        return {name: getattr(self.problem, name) for name in names}
 
     def stored(self, layout: torch.memory_format) -> Layer:
         """The same values in another order."""
-        x, weight = (each.contiguous(memory_format=layout) for each in (self.x, self.weight))
+        # Unlike `contiguous`, this also marks an array with one channel as channels-last.
+        x, weight = (each.to(memory_format=layout) for each in (self.x, self.weight))
         return self._replace(x=x, weight=weight)
 
     def double(self) -> Layer:
-        return self._replace(
-            x=self.x.double(), weight=self.weight.double(), bias=self.bias.double()
-        )
+        bias = None if self.bias is None else self.bias.double()
+        return Layer(self.problem, self.x.double(), self.weight.double(), bias)
 
     def convolve(self) -> torch.Tensor:
-        return F.conv2d(*self)
+        function = F.conv_transpose2d if self.problem.transposed else F.conv2d
+        return function(self.x, self.weight, self.bias, **self.geometry)
+
+    def compute(self) -> torch.Tensor:
+        return self.convolve().relu_() if self.problem.fused else self.convolve()
 
 
 def gpu_peers(sets: list[Layer]) -> Entries:
     peers: Entries = {}
     for name, layout in (("NHWC", torch.channels_last), ("NCHW", torch.contiguous_format)):
         stored = [each.stored(layout) for each in sets]
-        peers[f"cuDNN fused {name}"] = partial(_cudnn, _fused, stored)
-        peers[f"cuDNN {name}"] = partial(_cudnn, _unfused, stored)
+        if sets[0].problem.fused:
+            peers[f"cuDNN fused {name}"] = partial(_cudnn, _fused, stored)
+        peers[f"cuDNN {name}"] = partial(_cudnn, Layer.compute, stored)
     return peers
 
 
@@ -51,12 +63,7 @@ def cpu_peers(layer: Layer) -> Entries:
 
 
 def _fused(layer: Layer) -> torch.Tensor:
-    x, weight, bias, stride, padding = layer
-    return torch.cudnn_convolution_relu(x, weight, bias, [stride] * 2, [padding] * 2, [1, 1], 1)
-
-
-def _unfused(layer: Layer) -> torch.Tensor:
-    return layer.convolve().relu_()
+    return torch.cudnn_convolution_relu(layer.x, layer.weight, layer.bias, **layer.geometry)
 
 
 def _cudnn(function: Callable[[Layer], torch.Tensor], sets: list[Layer]) -> Run:
@@ -69,22 +76,40 @@ def _cudnn(function: Callable[[Layer], torch.Tensor], sets: list[Layer]) -> Run:
 
 
 def _onednn(layer: Layer) -> Run:
-    x, weight, bias, stride, padding = layer
-    geometry = [padding] * 2, [stride] * 2, [1, 1], 1
-    packed = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, list(x.shape))
-    convolve = partial(torch.ops.mkldnn._convolution_pointwise.default, x, packed, bias, *geometry)
-    return lambda _: convolve("relu", [], "")
+    problem, x, weight, bias = layer
+    ops = torch.ops.mkldnn
+    geometry = [problem.padding, problem.stride, problem.dilation, problem.groups]
+    pack, convolve = ops._reorder_convolution_weight, ops._convolution_pointwise
+    if problem.transposed:
+        geometry.insert(1, problem.output_padding)
+        pack = ops._reorder_convolution_transpose_weight
+        convolve = ops._convolution_transpose_pointwise
+    packed = pack(weight, *geometry, list(x.shape))
+    activation = "relu" if problem.fused else "none"
+    call = partial(convolve.default, x, packed, bias, *geometry, activation, [], "")
+    return lambda _: call()
 
 
 def _onnx_runtime(layer: Layer) -> Run:
     from onnx import helper
 
-    x, weight, bias, stride, padding = layer
+    problem, x, weight, bias = layer
+    constants = {"w": weight.numpy()} | ({} if bias is None else {"b": bias.numpy()})
     nodes = [
-        helper.make_node("Conv", ["x", "w", "b"], ["y"], strides=[stride] * 2, pads=[padding] * 4),
-        helper.make_node("Relu", ["y"], ["out"]),
+        helper.make_node(
+            "ConvTranspose" if problem.transposed else "Conv",
+            ["x", *constants],
+            ["y" if problem.fused else "out"],
+            strides=problem.stride,
+            pads=problem.padding * 2,
+            dilations=problem.dilation,
+            group=problem.groups,
+            output_padding=problem.output_padding if problem.transposed else None,
+        )
     ]
-    model = onnx_model(nodes, {"x": x.numpy()}, {"w": weight.numpy(), "b": bias.numpy()})
+    if problem.fused:
+        nodes.append(helper.make_node("Relu", ["y"], ["out"]))
+    model = onnx_model(nodes, {"x": x.numpy()}, constants)
 
     # It reorders x into blocks of channels and the result out of them. A model pays that once.
     steps = optimized_steps(model)

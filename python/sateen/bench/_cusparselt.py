@@ -58,7 +58,7 @@ def _accepted_multiple(weight: torch.Tensor, inputs: Inputs, token_major: bool) 
 
 
 def _search(
-    weight: torch.Tensor, x: torch.Tensor, bias: torch.Tensor, token_major: bool
+    weight: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None, token_major: bool
 ) -> dict[str, Any]:
     library: Any = torch._C._cusparselt
     alg_id, split_k, split_k_mode, _ = library.mm_search(weight, x, bias, None, None, token_major)

@@ -21,7 +21,7 @@ def linear_contest(problem: Linear, setting: Setting) -> Contest:
         Inputs(
             x=normal(problem.tokens, problem.k),
             weight=normal(problem.n, problem.k, scale=problem.k**-0.5),
-            bias=normal(problem.n),
+            bias=normal(problem.n) if problem.bias else None,
             gate=normal(problem.tokens, problem.n) if problem.fused else None,
         )
         for _ in range(setting.input_sets)
@@ -60,7 +60,8 @@ def _epilogue(gate: torch.Tensor | None) -> Callable[[st.Expr], st.Expr] | None:
 
 
 def _expected(inputs: Inputs) -> Expected:
-    y = F.linear(inputs.x.double(), inputs.weight.double(), inputs.bias.double())
+    bias = None if inputs.bias is None else inputs.bias.double()
+    y = F.linear(inputs.x.double(), inputs.weight.double(), bias)
     plain = Expected.of_product(y, inputs.x.shape[-1], inputs.x.dtype)
     if inputs.gate is None:
         return plain

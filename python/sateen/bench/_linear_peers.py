@@ -16,7 +16,7 @@ from sateen.bench._onnx import onnx_model, onnx_session
 class Inputs(NamedTuple):
     x: torch.Tensor
     weight: torch.Tensor
-    bias: torch.Tensor
+    bias: torch.Tensor | None
     gate: torch.Tensor | None  # the c of gelu(y) * c; None for a plain layer
 
     def with_transposed_storage(self) -> Inputs:
@@ -61,7 +61,7 @@ def cpu_peers(inputs: Inputs) -> Entries:
 
 
 def _layer(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, gate: torch.Tensor | None
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, gate: torch.Tensor | None
 ) -> torch.Tensor:
     return _finish(F.linear(x, weight, bias), gate)
 
@@ -95,14 +95,15 @@ def _mkl(inputs: Inputs) -> Run:
 
 
 def _numpy(inputs: Inputs) -> Run:
-    x, weight, bias = inputs.x.numpy(), inputs.weight.numpy(), inputs.bias.numpy()
-    gate = None if inputs.gate is None else inputs.gate.numpy()
+    x, weight = inputs.x.numpy(), inputs.weight.numpy()
+    bias, gate = (None if each is None else each.numpy() for each in (inputs.bias, inputs.gate))
     if gate is not None:
         from scipy.special import ndtr  # NumPy has no erf
 
     def run(_: int) -> torch.Tensor:
         y = x @ weight.T
-        y += bias
+        if bias is not None:
+            y += bias
         if gate is not None:
             y *= ndtr(y)
             y *= gate
@@ -115,8 +116,9 @@ def _onnx_runtime(inputs: Inputs) -> Run:
     from onnx import helper
 
     feeds = {"x": inputs.x.numpy()}
+    bias = {} if inputs.bias is None else {"b": inputs.bias.numpy()}
     if inputs.gate is None:
-        nodes = [helper.make_node("Gemm", ["x", "w", "b"], ["out"], transB=1)]
+        nodes = [helper.make_node("Gemm", ["x", "w", *bias], ["out"], transB=1)]
         weight = inputs.weight
     else:
         # Written this way, the bias is fused with the activation and costs no pass of its own.
@@ -127,6 +129,6 @@ def _onnx_runtime(inputs: Inputs) -> Run:
             helper.make_node("Mul", ["h", "c"], ["out"]),
         ]
         weight = inputs.weight.T
-    constants = {"w": weight.numpy(), "b": inputs.bias.numpy()}
+    constants = {"w": weight.numpy(), **bias}
     session = onnx_session(onnx_model(nodes, feeds, constants))
     return lambda _: torch.from_numpy(session.run(None, feeds)[0])

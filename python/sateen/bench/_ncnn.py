@@ -18,7 +18,7 @@ _FLOAT32_TAG = bytes(4)
 
 
 def ncnn_convolution(layer: Layer) -> Run:
-    """Images go in one by one, and stay in ncnn's packed layout at both ends."""
+    """For `Conv.square`. Images go in one by one, and stay in its packed layout at both ends."""
     import ncnn
 
     layer = layer.stored(torch.contiguous_format)
@@ -57,7 +57,9 @@ def _pool() -> Any:
 
 
 def _load(net: Any, layer: Layer) -> None:
-    x, weight, bias, stride, padding = layer
+    problem, x, weight, bias = layer
+    assert bias is not None
+    stride, padding = problem.stride[0], problem.padding[0]
     channels, height, width = x.shape[1:]
     # The format numbers its parameters. With the shapes as hints (-23330), ncnn picks Winograd's
     # tile for the map.

@@ -1,4 +1,4 @@
-"""Results as a picture: a panel per suite, with bars or, for a survey or a sweep, curves."""
+"""Results as a picture: a panel per suite, with bars or, for many shapes, curves."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ _CURVES_HEIGHT = 12
 def plot(results: Results, file_format: str) -> bytes:
     suites = results.suites
     heights = [
-        _CURVES_HEIGHT if each.sweep or each.distribution() else len(each.measurements) + 2
+        _CURVES_HEIGHT
+        if each.sweep or each.zoo or each.distribution()
+        else len(each.measurements) + 2
         for each in suites
     ]
     figure = Figure(figsize=(9, 0.8 + 0.3 * sum(heights)), layout="constrained")
@@ -27,13 +29,15 @@ def plot(results: Results, file_format: str) -> bytes:
         if suite.sweep:
             summary = _draw_sweep(panel, suite)
         else:
-            found = suite.distribution()
-            summary = _draw_survey(panel, suite, found) if found else _draw_bars(panel, suite)
+            if found := suite.distribution():
+                summary = _draw_survey(panel, suite, found)
+            else:
+                summary = _draw_zoo(panel, suite) if suite.zoo else _draw_bars(panel, suite)
             panel.axvline(1, color="black", linewidth=0.8, zorder=0)
             panel.set_xlabel(_RATIO)
         panel.spines[["top", "right"]].set_visible(False)
         title = f"{suite.name}, {suite.dtype}: {summary}"
-        if missing := [*suite.absent_peers, *suite.skipped]:
+        if not suite.zoo and (missing := [*suite.absent_peers, *suite.skipped]):
             title += f"\nnot measured: {', '.join(missing)}"
         panel.set_title(title, loc="left", fontsize="medium", wrap=True)
     picture = io.BytesIO()
@@ -82,6 +86,20 @@ def _draw_sweep(panel: Axes, suite: SuiteResult) -> str:
     panel.legend(loc="upper left", fontsize="small")
     shapes = dict.fromkeys(each.shape.split()[0] for each in suite.measurements)
     return f"speedup over dense at {suite.heading} = {'; '.join(shapes)}"
+
+
+def _draw_zoo(panel: Axes, suite: SuiteResult) -> str:
+    """Returns the panel's summary."""
+    for name, rows in suite.groups().items():
+        label = f"{name}: geometric mean {mean_ratio(rows):.2f}"
+        panel.ecdf([each.ratio for each in rows], label=label)
+    panel.set_xscale("log", base=2)
+    panel.xaxis.set_major_formatter("{x:g}")
+    panel.set_ylabel("share of shapes at or below the ratio")
+    if suite.measurements:
+        panel.legend(loc="best", fontsize="small")
+    missing = len(suite.unmeasured) + len(suite.skipped) + suite.unreached
+    return f"{len(suite.measurements)} shapes timed, and {missing} not"
 
 
 def _draw_survey(panel: Axes, suite: SuiteResult, found: Distribution) -> str:

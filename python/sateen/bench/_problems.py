@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
+
+Pair: TypeAlias = tuple[int, int]  # height, width
 
 
 def _near(rng: random.Random, size: int, step: int) -> int:
@@ -30,6 +32,7 @@ class Linear:
     n: int
     fused: bool = False
     pattern: str | None = None
+    bias: bool = field(default=True, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.tokens},{self.k},{self.n}" + (f" {self.pattern}" if self.pattern else "")
@@ -120,9 +123,16 @@ class Matmul:
         return Matmul(a, b)
 
 
+def _sides(pair: Pair) -> str:
+    return str(pair[0]) if pair[0] == pair[1] else f"{pair[0]}x{pair[1]}"
+
+
 @dataclass(frozen=True)
 class Conv:
-    """``relu(conv2d(x, W) + b)`` on a square map, padded by half of the square filter."""
+    """``conv2d(x, W)`` or its transpose, or if `fused`, ``relu(conv2d(x, W) + b)``.
+
+    A 1-D convolution is one whose map and filter have a single row.
+    """
 
     HEADING: ClassVar = "batch,C,K@map"
     pattern: ClassVar = None
@@ -130,46 +140,84 @@ class Conv:
     batch: int
     channels: int
     filters: int
-    size: int
-    taps: int = 3
-    stride: int = 1
+    size: Pair
+    taps: Pair
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    groups: int = 1
+    transposed: bool = False
+    output_padding: Pair = (0, 0)
+    fused: bool = False
+
+    @classmethod
+    def square(
+        cls, batch: int, channels: int, filters: int, size: int, taps: int = 3, stride: int = 1
+    ) -> Self:
+        """A fused layer on a square map, padded by half of the square filter."""
+        sides = (size, size), (taps, taps), (stride, stride), (taps // 2, taps // 2)
+        return cls(batch, channels, filters, *sides, fused=True)
 
     def __str__(self) -> str:
-        layer = f"{self.batch},{self.channels},{self.filters}@{self.size} {self.taps}x{self.taps}"
-        return layer + (f"/{self.stride}" if self.stride > 1 else "")
+        """Leaves out a padding of half the filter."""
+        rows, columns = self.taps
+        text = f"{self.batch},{self.channels},{self.filters}@{_sides(self.size)} {rows}x{columns}"
+        for label, pair, usual in (
+            ("/", self.stride, (1, 1)),
+            (" pad ", self.padding, ((rows - 1) // 2, (columns - 1) // 2)),
+            (" dilation ", self.dilation, (1, 1)),
+            (" groups ", (self.groups, self.groups), (1, 1)),
+            (" output pad ", self.output_padding, (0, 0)),
+        ):
+            text += "" if pair == usual else label + _sides(pair)
+        return text + " transposed" * self.transposed
 
     @property
-    def padding(self) -> int:
-        return self.taps // 2
+    def weight_shape(self) -> tuple[int, ...]:
+        if self.transposed:
+            return (self.channels, self.filters // self.groups, *self.taps)
+        return (self.filters, self.channels // self.groups, *self.taps)
 
     @property
     def k(self) -> int:
-        """The terms of each sum."""
-        return self.channels * self.taps**2
+        """The most terms of a sum."""
+        return self.channels // self.groups * math.prod(self.taps)
 
     @property
     def flops(self) -> int:
-        """By the definition, whatever the algorithm."""
-        return 2 * self._results * self.k
+        """By the definition, whatever the algorithm. The zeros of a transposed stride are free."""
+        places = math.prod(self.size if self.transposed else self._result_size)
+        return 2 * self.batch * places * math.prod(self.weight_shape)
 
     @property
     def elements(self) -> int:
         """The size of x, the weight and the result."""
-        return self.batch * self.channels * self.size**2 + self.filters * self.k + self._results
+        image = self.channels * math.prod(self.size) + self.filters * math.prod(self._result_size)
+        return self.batch * image + math.prod(self.weight_shape)
 
     @property
-    def _results(self) -> int:
-        side = (self.size + 2 * self.padding - self.taps) // self.stride + 1
-        return self.batch * self.filters * side**2
+    def _result_size(self) -> Pair:
+        def side(axis: int) -> int:
+            size, stride = self.size[axis], self.stride[axis]
+            lost = self.dilation[axis] * (self.taps[axis] - 1) - 2 * self.padding[axis]
+            if self.transposed:
+                return (size - 1) * stride + lost + self.output_padding[axis] + 1
+            return (size - lost - 1) // stride + 1
+
+        return side(0), side(1)
 
     def neighbour(self) -> Self:
         """A problem of about this size, the same on every run."""
         rng = random.Random(str(self))
         # Steps of 16 keep the channels' alignment and blocks; an image's few colours stay.
         channels, filters = (
-            size if size < 32 else _near(rng, size, 16) for size in (self.channels, self.filters)
+            size if size < 32 else _near(rng, size, 16 * self.groups)
+            for size in (self.channels, self.filters)
         )
-        return replace(self, channels=channels, filters=filters, size=_near(rng, self.size, 1))
+        height, width = self.size
+        moved = _near(rng, width, 1)
+        size = (moved if height == width else height, moved)
+        return replace(self, channels=channels, filters=filters, size=size)
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,23 @@ from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite
 from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem, Quantized
 from sateen.bench._quantized import quantized_contest
-from sateen.bench._results import Measurement, SuiteResult, Untuned, WrongResultError
+from sateen.bench._results import (
+    Measurement,
+    Origin,
+    SuiteResult,
+    Untuned,
+    WrongResultError,
+    describe_error,
+)
 from sateen.bench._suites import Suite
-from sateen.bench._timing import CpuTimer, GpuTimer, interleave, rounds_within
+from sateen.bench._timing import (
+    BriefCpuTimer,
+    BriefGpuTimer,
+    CpuTimer,
+    GpuTimer,
+    interleave,
+    rounds_within,
+)
 
 _SATEEN = "Sateen"
 _UNTUNED = "Sateen untuned"
@@ -38,6 +52,8 @@ _CROSSOVER_SECONDS = 0.06
 _INPUT_BYTES = 1 << 30
 # A sweep's shape is large: each of these overflows the L2 cache by itself.
 _SWEEP_INPUT_SETS = 3
+# The zoo has many shapes, and this is still more than twice any GPU's L2 cache.
+_ZOO_INPUT_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -83,21 +99,28 @@ def run_suite(suite: Suite | ModelSuite, options: Options) -> SuiteResult:
         suite.sweep,
         suite.crossover,
     )
-    with torch.no_grad(), tqdm(problems, desc=suite.name, unit="shape", leave=False) as progress:
+    with tqdm(problems, desc=suite.name, unit="shape", leave=False) as progress:
         for problem, neighbour in progress:
             progress.set_postfix_str(str(problem))
             try:
-                _measure(suite, problem, neighbour, options, result)
+                measure(suite, problem, options, result, neighbour=neighbour)
             except WrongResultError as error:
                 raise WrongResultError(f"{problem}: {error}") from None
     return result
 
 
-def _measure(
-    suite: Suite, problem: Problem, neighbour: bool, options: Options, result: SuiteResult
+@torch.no_grad()
+def measure(
+    suite: Suite,
+    problem: Problem,
+    options: Options,
+    result: SuiteResult,
+    *,
+    neighbour: bool = False,
+    origin: Origin | None = None,
 ) -> None:
     """Adds one problem to `result`."""
-    contest = _prepare(suite, problem, options)
+    contest = contest_of(suite, problem, options, _input_sets(suite, problem))
     configs: dict[str, Configs] = {_SATEEN: None}
     if options.family is not None:
         configs[_SATEEN] = contest.first_of_family(options.family)
@@ -112,8 +135,9 @@ def _measure(
 
     absent: dict[str, str] = {}
     times = _play(suite, contest, configs, absent)
-    where = f" at {problem}" if contest.peers_vary else ""
-    result.absent_peers |= {name + where: why for name, why in absent.items()}
+    for name, why in absent.items():
+        varies = contest.peers_vary or (suite.zoo and not why.endswith("is not installed"))
+        result.absent_peers[f"{name} at {problem}" if varies else name] = why
     result.measurements.append(
         Measurement(
             shape=str(problem),
@@ -126,21 +150,27 @@ def _measure(
             untuned=Untuned(favourite, times[_UNTUNED]) if suite.survey else None,
             pattern=problem.pattern,
             others_us={name: us for name, us in times.items() if name in contest.others},
+            origin=origin,
         )
     )
 
 
 def _timer(suite: Suite) -> type[CpuTimer | GpuTimer]:
+    if suite.zoo:
+        return BriefCpuTimer if suite.device == "cpu" else BriefGpuTimer
     return CpuTimer if suite.device == "cpu" else GpuTimer
 
 
-def _prepare(suite: Suite, problem: Problem, options: Options) -> Contest:
-    dtype = getattr(torch, suite.dtype)
+def _input_sets(suite: Suite, problem: Problem) -> int:
     input_sets = _timer(suite).INPUT_SETS
-    if suite.survey or isinstance(problem, Attention):
-        input_sets = min(input_sets, 1 + _INPUT_BYTES // (problem.elements * dtype.itemsize))
-    if suite.sweep:
-        input_sets = min(input_sets, _SWEEP_INPUT_SETS)
+    if suite.zoo or suite.survey or isinstance(problem, Attention):
+        size: int = problem.elements * getattr(torch, suite.dtype).itemsize
+        return min(input_sets, 1 + (_ZOO_INPUT_BYTES if suite.zoo else _INPUT_BYTES) // size)
+    return min(input_sets, _SWEEP_INPUT_SETS) if suite.sweep else input_sets
+
+
+def contest_of(suite: Suite, problem: Problem, options: Options, input_sets: int) -> Contest:
+    dtype = getattr(torch, suite.dtype)
     setting = Setting(suite.device, dtype, input_sets, autotune_peers=options.autotune_peers)
     if isinstance(problem, Mlp):
         return mlp_contest(problem, setting)
@@ -164,12 +194,10 @@ def _play(
     for name, prepare in (contest.peers | contest.others).items():
         try:
             timers[name] = timer(prepare(), input_sets)
-        except ModuleNotFoundError as error:
-            absent[name] = f"{error.name} is not installed"
         except Exception as error:  # each library has exception types of its own
-            absent[name] = f"{type(error).__name__}: {error}".splitlines()[0]
+            absent[name] = describe_error(error)
 
-    for index in range(input_sets):
+    for index in range(1 if suite.zoo else input_sets):
         expected = contest.expected(index)
         of_rivals = contest.expected_of_rivals(index) if contest.expected_of_rivals else expected
         for name in list(timers):
@@ -187,5 +215,5 @@ def _play(
     if timers.keys().isdisjoint(contest.peers):
         raise st.DeviceError(f"no peer ran: {absent}")
     seconds = _CROSSOVER_SECONDS if suite.crossover else _BRIEF_SECONDS
-    rounds = rounds_within(timers, seconds) if suite.brief else timer.ROUNDS
+    rounds = rounds_within(timers, seconds) if suite.brief and not suite.zoo else timer.ROUNDS
     return interleave(timers, rounds)

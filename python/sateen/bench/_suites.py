@@ -31,6 +31,8 @@ class Suite:
     survey: bool = False
     # A sweep has one shape in many patterns. It times each briefly, and runs only when named.
     sweep: bool = False
+    # The zoo lists no problems: they are harvested when it runs, which it does only when named.
+    zoo: bool = False
     # A second name, which runs every suite that has it.
     group: str | None = None
 
@@ -41,11 +43,11 @@ class Suite:
     @property
     def crossover(self) -> bool:
         """It sets our algorithms against each other, briefly, and runs only when named."""
-        return isinstance(self.problems[0], Crossover)
+        return any(isinstance(each, Crossover) for each in self.problems)
 
     @property
     def brief(self) -> bool:
-        return self.survey or self.sweep or self.crossover
+        return self.survey or self.sweep or self.crossover or self.zoo
 
 
 def _linears(*shapes: tuple[int, int, int], fused: bool = False) -> tuple[Linear, ...]:
@@ -58,7 +60,9 @@ def _pruned(patterns: Sequence[str], *shapes: tuple[int, int, int]) -> tuple[Lin
 
 def _resnet_layers(*batches: int, kind: type[Conv] = Conv) -> tuple[Conv, ...]:
     layers = ((64, 56), (128, 28), (256, 14), (512, 7))
-    return tuple(kind(batch, width, width, size) for width, size in layers for batch in batches)
+    return tuple(
+        kind.square(batch, width, width, size) for width, size in layers for batch in batches
+    )
 
 
 def _random_linears(count: int, longest: int) -> tuple[Linear, ...]:
@@ -123,7 +127,10 @@ _BATCHED = (
 )
 # The deepest cut that leaves every first axis longer than 1, and so keeps every broadcast.
 _CPU_BATCHED = tuple(problem.cut(4) for problem in _BATCHED)
-_POINTWISE_AND_STEM = (Conv(32, 256, 64, 56, taps=1), Conv(32, 3, 64, 224, taps=7, stride=2))
+_POINTWISE_AND_STEM = (
+    Conv.square(32, 256, 64, 56, taps=1),
+    Conv.square(32, 3, 64, 224, taps=7, stride=2),
+)
 _GPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, 64, kind=Crossover)
 _CPU_CROSSOVER = _resnet_layers(1, 2, 4, 8, 16, 32, kind=Crossover)
 _SHORT_ATTENTION = (
@@ -161,7 +168,7 @@ SUITES = (
     Suite("sparse-mlp", "cuda", "bfloat16", _MLPS),
     Suite("sparse-small", "cuda", "bfloat16", _pruned(["64:2:8"], *_GPU_SMALL)),
     Suite("sparse-activations", "cuda", "bfloat16", (Mlp(4096, 4096, 14336),)),
-    Suite("conv-1", "cuda", "bfloat16", (*_resnet_layers(1), Conv(1, 320, 320, 64))),
+    Suite("conv-1", "cuda", "bfloat16", (*_resnet_layers(1), Conv.square(1, 320, 320, 64))),
     Suite("conv-32", "cuda", "bfloat16", _resnet_layers(32) + _POINTWISE_AND_STEM),
     Suite("conv-float32", "cuda", "float32", _resnet_layers(1)),
     Suite("conv-crossover", "cuda", "float32", _GPU_CROSSOVER),
@@ -172,6 +179,7 @@ SUITES = (
     ),
     Suite("vnm-sweep", "cuda", "bfloat16", _pruned(_SWEEP, _CUBE), sweep=True),
     Suite("random", "cuda", "bfloat16", _random_linears(100, 16384), survey=True),
+    Suite("zoo", "cuda", "bfloat16", (), zoo=True),
     Suite("dense", "cpu", "float32", _linears(*_CPU)),
     Suite("fused", "cpu", "float32", _linears(*_CPU, fused=True)),
     Suite("small", "cpu", "float32", _linears((1, 4096, 4096), (16, 4096, 4096))),
@@ -183,6 +191,7 @@ SUITES = (
     Suite("conv", "cpu", "float32", _resnet_layers(1) + _resnet_layers(32)),
     Suite("conv-crossover", "cpu", "float32", _CPU_CROSSOVER),
     Suite("attention", "cpu", "float32", _CPU_ATTENTION),
+    Suite("zoo", "cpu", "float32", (), zoo=True),
 )
 
 # Costs around the kernels. They are not ratios of kernel times, so they are no `Suite`.

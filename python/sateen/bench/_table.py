@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from sateen.bench._results import (
+    LEVEL,
     AlgorithmError,
     Distribution,
     Measurement,
     Overhead,
+    Standing,
     SuiteResult,
     mean_ratio,
     mean_ratios_over_others,
+    mean_untuned_ratio,
     worst,
 )
 
+_WORST_ZOO_SHAPES = 8
+
 
 def suite_table(suite: SuiteResult) -> str:
-    """A row for each shape; for a survey, its distribution and its worst shapes."""
-    shape_width = max([18, *(len(each.shape) for each in suite.measurements)])
+    """A row for each shape; for a survey or the zoo, a summary and the worst shapes."""
+    shape_width = max([18, len(suite.heading), *(len(each.shape) for each in suite.measurements)])
     peer_width = max([12, *(len(each.peer) for each in suite.measurements)])
     columns = f"  {{:<{shape_width}}} {{:<{peer_width}}} {{:>10}} {{:>10}} {{:>6}}  {{}}".format
 
@@ -33,7 +40,9 @@ def suite_table(suite: SuiteResult) -> str:
 
     lines = [f"{suite.name} ({suite.dtype})"]
     heading = columns(suite.heading, "fastest peer", "peer us", "Sateen us", "ratio", "config")
-    if found := suite.distribution():
+    if suite.zoo:
+        lines += _zoo_lines(suite, heading, row)
+    elif found := suite.distribution():
         lines += _distribution_lines(found)
         lines.append(f"  the worst of {len(suite.measurements)} shapes:")
         lines += [heading, *map(row, found.worst)]
@@ -52,6 +61,42 @@ def suite_table(suite: SuiteResult) -> str:
     lines += [f"  NOT MEASURED: {name} ({why})" for name, why in suite.absent_peers.items()]
     lines += [f"  NOT MEASURED: {each} (no {suite.forced_family} kernel)" for each in suite.skipped]
     return "\n".join(lines)
+
+
+def _zoo_lines(suite: SuiteResult, heading: str, row: Callable[[Measurement], str]) -> list[str]:
+    columns = "  {:<22} {:>6} {:>6} {:>15} {:>14} {:>6}".format
+    tuned = any(each.untuned for each in suite.measurements)
+
+    def summary(name: str, standing: Standing) -> str:
+        rows = standing.measured
+        ratios = (
+            f"{mean_ratio(rows):.3f}",
+            f"{standing.level_share:.0%}",
+            f"{worst(rows).ratio:.2f}",
+        )
+        untuned = f"  untuned: {mean_untuned_ratio(rows):.3f}" if tuned else ""
+        return columns(name, len(rows), standing.failed, *ratios) + untuned
+
+    lines = []
+    for group, rows in suite.groups().items():
+        lines += [
+            columns("", "timed", "failed", "geometric mean", f"at {LEVEL} or up", "worst"),
+            summary(group, suite.standing(group)),
+            *(summary(f"  {kind}", standing) for kind, standing in suite.kinds(group).items()),
+            heading,
+        ]
+        for each in sorted(rows, key=lambda each: each.ratio)[:_WORST_ZOO_SHAPES]:
+            assert each.origin is not None
+            lines.append(f"{row(each)}  [{each.origin}]")
+        lines.append("")
+    for name, why in suite.absent_architectures.items():
+        lines.append(f"  NOT MEASURED: the architecture {name} ({why})")
+    for lost in suite.unmeasured:
+        label = "FAILED" if lost.failed else "NOT MEASURED"
+        lines.append(f"  {label}: {lost.shape} [{lost.origin.half}, {lost.origin}] ({lost.why})")
+    if suite.unreached:
+        lines.append(f"  NOT MEASURED: {suite.unreached} more shapes (the run ended early)")
+    return lines
 
 
 def _distribution_lines(found: Distribution) -> list[str]:

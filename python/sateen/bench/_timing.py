@@ -28,6 +28,7 @@ class CpuTimer:
 
     INPUT_SETS = 1
     ROUNDS = 8
+    _TURN_SECONDS = 0.04
 
     def __init__(self, run: Run, input_sets: int) -> None:
         self._call = partial(run.compute if isinstance(run, Converted) else run, 0)
@@ -35,8 +36,16 @@ class CpuTimer:
 
     def turn(self) -> float:
         _wait_for_idle_threads()
-        median_seconds(self._call, 0.02)  # wakes this library's threads and refills the caches
-        return median_seconds(self._call, 0.04)
+        # This wakes the library's threads and refills the caches.
+        median_seconds(self._call, self._TURN_SECONDS / 2)
+        return median_seconds(self._call, self._TURN_SECONDS)
+
+
+class BriefCpuTimer(CpuTimer):
+    """For hundreds of shapes."""
+
+    ROUNDS = 3
+    _TURN_SECONDS = 0.008
 
 
 def _wait_for_idle_threads() -> None:
@@ -107,3 +116,10 @@ class GpuTimer:
         end.record()
         end.synchronize()
         return float(start.elapsed_time(end)) * 1e-3 / replays
+
+
+class BriefGpuTimer(GpuTimer):
+    """For hundreds of shapes."""
+
+    ROUNDS = 6  # whole rotations for 2 or 3 contenders
+    _TURN_SECONDS = 1e-3

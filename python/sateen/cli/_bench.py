@@ -10,8 +10,9 @@ from pathlib import Path
 
 from sateen.bench._model_suites import ModelSuite
 from sateen.bench._results import Results, WrongResultError
-from sateen.bench._suites import OVERHEADS, select, suite_names
+from sateen.bench._suites import OVERHEADS, Suite, select, suite_names
 from sateen.bench._table import error_table, overhead_table, suite_table
+from sateen.cli._bench_zoo import ZOO_OPTIONS, add_zoo_arguments, check_zoo_arguments, measure_zoo
 from sateen.cli._benchmarking import add_bench_arguments, check_suites, print_machine, start_results
 from sateen.cli._device import choose_device
 from sateen.cli._errors import CommandError, require
@@ -23,7 +24,7 @@ _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser = add_parser("bench", help="time Sateen beside other libraries")
     add_bench_arguments(
-        parser, suite_names, "all but random, vnm-sweep, conv-crossover and the whole models"
+        parser, suite_names, "all but zoo, random, vnm-sweep, conv-crossover and the whole models"
     )
     parser.add_argument(
         "--neighbours", action="store_true", help="also measure a shape near each listed one"
@@ -42,6 +43,7 @@ def register(add_parser: Callable[..., argparse.ArgumentParser]) -> None:
     parser.add_argument(
         "--load", type=Path, metavar="FILE", help="show the results that --json saved; run nothing"
     )
+    add_zoo_arguments(parser)
     parser.set_defaults(execute=_execute)
 
 
@@ -59,7 +61,8 @@ def _execute(arguments: argparse.Namespace) -> int:
 
 def _load(arguments: argparse.Namespace) -> Results:
     """Prints the tables of a saved run."""
-    for option in ("suites", "device", "neighbours", "autotune_peers", "tune", "family", "json"):
+    options = "suites", "device", "neighbours", "autotune_peers", "tune", "family", "json"
+    for option in (*options, *ZOO_OPTIONS):
         if getattr(arguments, option):
             raise CommandError("--load shows a saved run as it is; give it no option but --plot")
     try:
@@ -83,6 +86,7 @@ def _run(arguments: argparse.Namespace) -> Results:
     device = choose_device(arguments.device)
     names = list(dict.fromkeys(arguments.suites)) or suite_names(device, surveys=False)
     check_suites(names, suite_names(device), device)
+    check_zoo_arguments(arguments)
     for suite in select(names, device):
         if suite.survey and arguments.family:
             raise CommandError(f"{suite.name} compares tuned and untuned choices; drop --family")
@@ -131,6 +135,9 @@ def _measure(names: list[str], device: str, arguments: argparse.Namespace) -> Re
     with empty_tuning_store():
         for suite in select(names, device):
             with _surviving_failure(suite.name, results):
+                if isinstance(suite, Suite) and suite.zoo:
+                    measure_zoo(suite, options, arguments, results)
+                    continue
                 results.suites.append(found := run_suite(suite, options))
                 print(f"\n{suite_table(found)}", flush=True)
                 if isinstance(suite, ModelSuite) and found.absent_peers:

@@ -14,13 +14,13 @@ from test_bench import bench, listed
 
 @pytest.fixture
 def tiny(monkeypatch):
-    layer, stem = Conv(2, 64, 32, 9), Conv(1, 3, 16, 20, taps=7, stride=2)
+    layer, stem = Conv.square(2, 64, 32, 9), Conv.square(1, 3, 16, 20, taps=7, stride=2)
     suites = [
         Suite("conv", "cpu", "float32", (layer, stem)),
         Suite("conv", "cuda", "bfloat16", (layer,)),
     ]
     suites += [
-        Suite("conv-crossover", device, dtype, (Crossover(1, 64, 32, 9),))
+        Suite("conv-crossover", device, dtype, (Crossover.square(1, 64, 32, 9),))
         for device in ("cpu", "cuda")
         for dtype in ("float32", "bfloat16")
     ]
@@ -82,5 +82,5 @@ def test_the_crossover_runs_only_when_named():
 def test_neighbours_have_another_map_and_the_same_filter():
     for problem in listed(Conv):
         near = problem.neighbour()
-        assert 0 < abs(near.size / problem.size - 1) <= 0.25
+        assert 0 < abs(near.size[1] / problem.size[1] - 1) <= 0.25
         assert (type(near), near.batch, near.taps) == (type(problem), problem.batch, problem.taps)
