@@ -115,10 +115,7 @@ class Checkpoint:
     def _read_weights(self, loader: Any, config: Any, dtype: torch.dtype) -> tuple[Any, list[str]]:
         """The model, and the weights that the checkpoint lacks."""
         if loading.settings_of(config):
-            try:
-                return loading.load(self.name, loader, config, dtype)
-            except LayoutError as error:
-                raise CommandError(f"cannot load {self.name}: {error}") from None
+            return self._read_quantized(loader, config, dtype)
         model, found = loader.from_pretrained(
             self.name,
             config=config,
@@ -127,7 +124,17 @@ class Checkpoint:
             trust_remote_code=False,
             output_loading_info=True,
         )
+        if found["missing_keys"] and loading.is_saved_by_sateen(self.name, config):
+            return self._read_quantized(loader, config, dtype)
         return model, found["missing_keys"]
+
+    def _read_quantized(
+        self, loader: Any, config: Any, dtype: torch.dtype
+    ) -> tuple[Any, list[str]]:
+        try:
+            return loading.load(self.name, loader, config, dtype)
+        except LayoutError as error:
+            raise CommandError(f"cannot load {self.name}: {error}") from None
 
     def _read_config(self) -> Any:
         path = Path(self.name)

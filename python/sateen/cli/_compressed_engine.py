@@ -19,6 +19,8 @@ from sateen.cli._checkpoint import Checkpoint
 from sateen.cli._engine_files import explained, show
 from sateen.cli._model_building import engine_of
 from sateen.cli._tasks import NEXT_TOKEN, Sample
+from sateen.torch import QuantizedLinear
+from sateen.torch._masks import Sparsity
 
 _ROUNDS = 8
 
@@ -45,21 +47,27 @@ def save_engine(
         return None
 
     engines = dense.engine, new.engine
+    # A model that came pruned or quantised has already lost some quality, which is not seen here.
+    changed = any(isinstance(x, Sparsity | QuantizedLinear) for x in models[0].modules())
+    given = "given" if changed else "dense"
     with explained():
         inputs = [each.on(device, dtype) for each in held_out]
-        show("Quality", *_quality(checkpoint, engines, inputs, held_out))
-        show("Speed", f"{_speed(engines, timed.on(device, dtype), device)} ({timed.description})")
+        show("Quality", *_quality(checkpoint, engines, inputs, held_out, given))
+        speed = _speed(engines, timed.on(device, dtype), device, given)
+        show("Speed", f"{speed} ({timed.description})")
     size = output.stat().st_size
     whole = sum(x.numel() for x in models[0].parameters()) * dtype.itemsize
     show("Saved", f"{output} ({size / 1e6:.1f} MB, {size / whole:.0%} of the dense weights)")
     return new
 
 
-def _speed(engines: Sequence[st.Engine], inputs: dict[str, torch.Tensor], device: str) -> str:
+def _speed(
+    engines: Sequence[st.Engine], inputs: dict[str, torch.Tensor], device: str, given: str
+) -> str:
     wait = torch.cuda.synchronize if device == "cuda" else None
     timers = {str(i): CallTimer(partial(x, **inputs), wait) for i, x in enumerate(engines)}
     dense, new = (each / 1e3 for each in interleave(timers, _ROUNDS).values())
-    return f"{dense / new:.2f} times the dense engine's: {new:.3f} ms against {dense:.3f}"
+    return f"{dense / new:.2f} times the {given} engine's: {new:.3f} ms against {dense:.3f}"
 
 
 def _quality(
@@ -67,6 +75,7 @@ def _quality(
     engines: Sequence[st.Engine],
     inputs: Sequence[dict[str, torch.Tensor]],
     held_out: Sequence[Sample],
+    given: str,
 ) -> list[str]:
     if not inputs:
         return ["not measured: give --calibration with two images or passages at least"]
@@ -78,14 +87,15 @@ def _quality(
     mean = {name: float(torch.cat(values).mean()) for name, values in scores.items()}
     lines = [f"on {held_out[0].description}"]
     if "cosine" in mean:
-        lines += [f"cosine similarity to the dense model's outputs {mean['cosine']:.3f}"]
+        lines += [f"cosine similarity to the {given} model's outputs {mean['cosine']:.3f}"]
     if "distance" in mean:
-        lines += [f"mean distance from the dense model's scores {mean['distance']:.3g}"]
+        lines += [f"mean distance from the {given} model's scores {mean['distance']:.3g}"]
     if "same" in mean:
-        lines += [f"top-1 as the dense model's {mean['same']:.1%}, KL from it {mean['KL']:.3f}"]
+        same = f"top-1 as the {given} model's {mean['same']:.1%}"
+        lines += [f"{same}, KL from it {mean['KL']:.3f}"]
     if "dense" in mean:
         ours, theirs = math.exp(mean["new"]), math.exp(mean["dense"])
-        lines += [f"perplexity {ours:.1f}, against the dense model's {theirs:.1f}"]
+        lines += [f"perplexity {ours:.1f}, against the {given} model's {theirs:.1f}"]
     return lines
 
 

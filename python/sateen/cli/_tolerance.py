@@ -31,4 +31,6 @@ def allowed_difference(
                 vars(layer).update, activations=True, activation_scale=layer.activation_scale
             )
             layer.activations, layer.activation_scale = False, None
-        return allowed + 3 * float((again() - expected).abs().max())
+        moved = float((again() - expected).abs().max())
+    # More would let a result of zeros pass.
+    return max(allowed, min(allowed + 3 * moved, float(expected.abs().max()) / 2))

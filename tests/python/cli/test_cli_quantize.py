@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import transformers
 
 import sateen as st
 from checkpoints import save_model
@@ -40,6 +41,14 @@ def test_a_wrong_engine_is_not_written(build, tmp_path, monkeypatch):
     monkeypatch.setattr(st.Engine, "__call__", lambda self, **named: call(self, **named) * 1.2)
     model = save_model(tmp_path / "model", "ViTForImageClassification")
     assert "DISAGREES" in build(model, "--quantize", "int8", "--activations", status=1)
+
+
+def test_a_folder_that_sateen_has_changed_is_not_called_dense(build, tmp_path):
+    folder = save_model(tmp_path / "model", "ViTForImageClassification")
+    model = transformers.AutoModelForImageClassification.from_pretrained(folder)
+    st.torch.quantize(model, {"classifier": "int4"})
+    model.save_pretrained(folder)
+    assert "times the given engine's" in build(folder, "--quantize", "int8")
 
 
 def test_refusals(build, tmp_path):

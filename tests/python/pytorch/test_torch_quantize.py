@@ -11,6 +11,7 @@ from torch import nn
 import sateen as st
 from sateen.torch import (
     QuantizedLinear,
+    load_quantized,
     optimize,
     quantize,
     recover,
@@ -154,6 +155,22 @@ def test_a_saved_model_is_restored(tmp_path):
     restore_quantization(fresh, load_file(tmp_path / "model.safetensors"))
     assert_same_state(fresh, model)
     assert torch.equal(fresh(ids).logits, model(ids).logits)
+
+
+def test_a_tied_head_is_quantised_by_name_and_loaded_from_its_folder(tmp_path):
+    model, ids = gpt2(), torch.randint(50, (4, 9))
+    table = model.transformer.wte.weight.clone()
+    with pytest.warns(UserWarning, match="too little"):
+        quantize(model, {"*": "int4", "lm_head": "int8"}, calibration=[ids])
+    assert model.lm_head.format == "int8"
+    assert torch.equal(model.transformer.wte.weight, table)
+    model.save_pretrained(tmp_path)
+    assert torch.equal(load_quantized(tmp_path)(ids).logits, model(ids).logits)
+
+
+def test_calibration_of_the_wrong_width_names_the_layer():
+    with pytest.raises(ValueError, match="gives '0' 9 features, and it takes 72"):
+        quantize(mlp(), "int8", calibration=[torch.randn(99, 9)])
 
 
 def test_restoring_is_all_or_nothing_and_keeps_patterns(device):

@@ -17,7 +17,7 @@ import torch
 
 from sateen.torch._pruning.batches import Batch, call, evaluating, explained, tokens_of
 from sateen.torch._pruning.checks import Words, require_finite
-from sateen.torch._pruning.selection import channels_last
+from sateen.torch._pruning.selection import channels_last, weight_of
 
 
 def calibrate(
@@ -33,6 +33,11 @@ def calibrate(
 
     def visit(layer: torch.nn.Module, hessian: torch.Tensor, tokens: int) -> None:
         name = pending.pop(layer)
+        if len(hessian) != (inputs := weight_of(layer).shape[1]):
+            raise ValueError(
+                f"{words.function}: the calibration data gives '{name}' {len(hessian)} features, "
+                f"and it takes {inputs}; pass inputs that the model accepts"
+            )
         require_finite(words, hessian, f"the input of '{name}'")
         if tokens < len(hessian):
             scant.append((name, tokens, len(hessian)))

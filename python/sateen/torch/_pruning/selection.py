@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from fnmatch import fnmatchcase
 
 import torch
@@ -103,10 +103,12 @@ def select(
     settings: str | Mapping[str, str | None],
     checked: Callable[[str], str],
     obstacle: Callable[[torch.nn.Module], str | None] = lambda _: None,
+    unties: bool = False,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """The setting of each layer to change, and the reason for each other linear layer, by name.
 
-    `obstacle` gives the caller's own reason to leave a layer alone.
+    `obstacle` gives the caller's own reason to leave a layer alone. With `unties`, a tied layer is
+    taken by its exact name, since the caller gives it a weight of its own.
     """
     function, verb, participle, kind, example, _ = words
     layers = linear_layers(model, QuantizedLinear)
@@ -116,7 +118,9 @@ def select(
             "convolution"
         )
     head = f"the output head, which is {participle} only by its exact name"
-    obstacles = dict.fromkeys(_heads(model, layers), head) | _obstacles(model, layers, obstacle)
+    untied = settings if unties and not isinstance(settings, str) else {}
+    obstacles = dict.fromkeys(_heads(model, layers), head)
+    obstacles |= _obstacles(model, layers, obstacle, untied)
     chosen: dict[str, str | None] = {}
     for key, setting in ({"*": settings} if isinstance(settings, str) else settings).items():
         matches = [key] if key in layers else [name for name in layers if fnmatchcase(name, key)]
@@ -152,6 +156,7 @@ def _obstacles(
     model: torch.nn.Module,
     layers: dict[str, torch.nn.Module],
     own: Callable[[torch.nn.Module], str | None],
+    untied: Container[str],
 ) -> dict[str, str]:
     owners = Counter(
         id(each) for module in model.modules() for each in module.parameters(recurse=False)
@@ -168,7 +173,7 @@ def _obstacles(
             obstacles[name] = f"held as {type(weight).__name__}, not as plain floats"
         elif not isinstance(weight, torch.nn.Parameter):
             obstacles[name] = "computed from other parameters"
-        elif owners[id(weight)] > 1:
+        elif owners[id(weight)] > 1 and name not in untied:
             obstacles[name] = "tied to another module's weight"
         elif weight.is_meta or torch.nn.parameter.is_lazy(weight) or not weight.numel():
             obstacles[name] = "without values"

@@ -74,7 +74,7 @@ def quantize(
     if isinstance(model, OptimizedModel):
         model = model.model
     formats, reasons = select(
-        QUANTIZING, model, format, lambda each: checked_format(each, activations), _obstacle
+        QUANTIZING, model, format, lambda each: checked_format(each, activations), _obstacle, True
     )
     settings = {"activations": activations, "group_size": group_size}
     work = _Quantizing(model, formats, settings, damping, progress)

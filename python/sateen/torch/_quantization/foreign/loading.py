@@ -19,12 +19,13 @@ import torch
 from torch import Tensor, nn
 
 from sateen.torch import _private as private
+from sateen.torch._operators.quantized import BITS
 from sateen.torch._pruning.selection import is_plain_linear, is_transposed
 from sateen.torch._quantization.foreign import compressed
 from sateen.torch._quantization.foreign.fp8 import read_fp8
 from sateen.torch._quantization.foreign.gptq import read_awq, read_gptq
 from sateen.torch._quantization.foreign.parts import FLOATS, LayoutError, Parts, Stored, lacks
-from sateen.torch._quantization.layers import QuantizedLinear, QuantizedTransposed
+from sateen.torch._quantization.layers import QuantizedLinear, QuantizedTransposed, settings_key
 
 _READERS: dict[str, Callable[[Mapping[str, Any], str, Stored], Parts]] = {
     "compressed-tensors": compressed.read_saved,
@@ -48,7 +49,8 @@ def load_quantized(
     """Returns a Hugging Face model whose quantised layers are `QuantizedLinear`, on the CPU.
 
     It reads the safetensors files of compressed-tensors, GPTQ, AWQ and FP8 checkpoints itself, and
-    never makes their weights floats. No code that comes with the checkpoint is run.
+    never makes their weights floats. No code that comes with the checkpoint is run. It also
+    reads what `save_pretrained` wrote of a model that Sateen has quantised.
 
     Args:
         name: A folder, or a model on the hub.
@@ -108,8 +110,8 @@ def load(
     revision: str | None = None,
 ) -> tuple[nn.Module, list[str]]:
     """The model, and the weights that the checkpoint lacks. Raises LayoutError."""
-    import transformers
-
+    if is_saved_by_sateen(name, config, revision):
+        return _restored(name, loader, config, dtype, revision), []
     settings, config = _checked(settings_of(config)), copy.deepcopy(config)
     for holder in (config, config.get_text_config(decoder=True)):
         vars(holder).pop("quantization_config", None)
@@ -151,12 +153,52 @@ def load(
     for key, saved, wanted in sorted(found["mismatched_keys"]):
         raise LayoutError(f"{key} has shape {list(saved)}, and the model needs {list(wanted)}")
     _place(model, layers)
+    return _finished(model, name, revision), sorted(found["missing_keys"])
+
+
+def _finished(model: Any, name: str, revision: str | None) -> nn.Module:
+    import transformers
+
     model.name_or_path = model.config.name_or_path = name
     if model.can_generate():
         with contextlib.suppress(OSError):
             saved = transformers.GenerationConfig.from_pretrained(name, revision=revision or "main")
             model.generation_config = saved
-    return model.eval(), sorted(found["missing_keys"])
+    ready: nn.Module = model.eval()
+    return ready
+
+
+def is_saved_by_sateen(name: str, config: Any, revision: str | None = None) -> bool:
+    """Whether it is what `save_pretrained` wrote of a model with `QuantizedLinear` layers."""
+    own = {settings_key(format) for format in BITS}
+    return not settings_of(config) and any(own & x.keys() for _, x in _modules(name, revision))
+
+
+def _restored(
+    name: str, loader: Any, config: Any, dtype: torch.dtype, revision: str | None
+) -> nn.Module:
+    from transformers.core_model_loading import revert_weight_conversion
+
+    from sateen.torch._quantization.saving import restore_quantization  # it imports this package
+
+    model = getattr(loader, "from_config", loader)(copy.deepcopy(config))
+    for parameter in model.parameters():  # buffers such as rotary frequencies keep their type
+        parameter.data = parameter.data.to(dtype)
+    # `save_pretrained` gives some modules the names that they had in older releases.
+    own = model.state_dict()
+    modules = {id(x): key.rpartition(".")[0] for key, x in own.items()}
+    saved = revert_weight_conversion(model, own)
+    names = {key.rpartition(".")[0]: modules.get(id(x)) for key, x in saved.items()}
+    state = {
+        f"{names.get(owner) or owner}.{key}".lstrip("."): tensor.clone()
+        for owner, tensors in _modules(name, revision)
+        for key, tensor in tensors.items()
+    }
+    try:
+        restore_quantization(model, state)
+    except ValueError as error:
+        raise LayoutError(str(error).removeprefix("restore_quantization: ")) from None
+    return _finished(model, name, revision)
 
 
 def _checked(settings: Any) -> Mapping[str, Any]:
