@@ -49,7 +49,7 @@ try:
 except (ImportError, AttributeError) as missing:
     raise ImportError(
         f"sateen.torch does not work with PyTorch {torch.__version__}, which lacks a part that it "
-        f"needs ({missing}); it is tested with 2.11"
+        f"needs ({missing}); it is tested with 2.11 and 2.16"
     ) from missing
 
 __all__ = ["mark_dynamic", "real_tensors", "register_backend"]
@@ -373,11 +373,43 @@ def call_module(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
 
 def put_mark(tensor: torch.Tensor) -> bool:
     """Marks its storage as copy-on-write, unless that is of a kind that takes no mark."""
+    # On a GPU, PyTorch 2.16 makes a true copy instead unless the stream is that of the allocation.
+    usual = torch.cuda.default_stream(tensor.device) if tensor.is_cuda else None
     try:
-        _lazy_clone(tensor.detach())
+        with contextlib.nullcontext() if usual is None else torch.cuda.stream(usual):
+            _lazy_clone(tensor.detach())
     except RuntimeError:
         return False
-    return True
+    return bool(is_marked(tensor))
+
+
+def take_mark_off(storage: torch.UntypedStorage) -> bool:
+    """Returns whether it had one."""
+    had = is_marked(torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage))
+    storage.data_ptr()
+    return bool(had)
+
+
+def captures_refuse_marks() -> bool:
+    """Whether PyTorch, as from 2.16, raises if a marked storage is read in a CUDA graph capture."""
+    return hasattr(_native, "_cow_record_done")
+
+
+def around_captures(before: Callable[[], None], after: Callable[[], None]) -> None:
+    """Has them called for each of PyTorch's CUDA graphs. Its own hook at the start is too late."""
+
+    def precede(name: str, hook: Callable[[], None]) -> None:
+        method = getattr(torch.cuda.CUDAGraph, name)
+
+        @functools.wraps(method)
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            hook()
+            return method(*args, **kwargs)
+
+        setattr(torch.cuda.CUDAGraph, name, hooked)
+
+    precede("capture_begin", before)
+    precede("capture_end", after)
 
 
 def has_aliases(tensor: torch.Tensor) -> bool:

@@ -56,6 +56,10 @@ def each_tensor(function, arguments):
 
 def check(name, arguments, keywords, device, dtype):
     rounded = each_tensor(lambda tensor: tensor.to(dtype), arguments)
+    if OURS[name] is st.linear and rounded[1].ndim == 1:
+        with pytest.raises(ValueError, match=r"weight .* must have two axes"):
+            st.linear(*each_tensor(lambda tensor: tensor.to(device), rounded))
+        name, rounded = "matmul", rounded[:2]
     wide = each_tensor(torch.Tensor.double, rounded)
     theirs = operator.attrgetter(name)(torch)
     magnitudes = theirs(*each_tensor(torch.abs, wide), **keywords).numpy()
@@ -132,5 +136,6 @@ def test_error_inputs(device, opinfo):
     errors = samples_of(opinfo, OURS, "errors")
     assert errors
     for name, arguments, keywords in errors:
-        with pytest.raises((TypeError, ValueError), match=f"^{name.split('.')[-1]}: "):
+        operation = "matmul" if name in ("addmm", "bmm") else name.split(".")[-1]
+        with pytest.raises((TypeError, ValueError), match=f"^{operation}: "):
             OURS[name](*each_tensor(narrow, arguments), **keywords)

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from sateen.torch import _private as private
 from sateen.torch import optimize, report, sparsify
 from sateen.torch._optimize import weights
 
@@ -52,7 +53,7 @@ class Function(nn.Module):
 
 
 def _warm_compiled(model, x):
-    """Its guards do not look at a parameter again."""
+    """In PyTorch 2.11, its guards do not look at a parameter again."""
     torch.compiler.reset()
     compiled = torch.compile(model, backend="sateen")
     for _ in range(2):
@@ -112,7 +113,11 @@ def test_a_norm_refuses_a_weight_that_has_shrunk():
     model, x = nn.Sequential(nn.LayerNorm(16)).eval(), torch.randn(3, 16)
     fast = _warm_compiled(model, x)
     model[0].weight.data = torch.ones(8)
-    with pytest.raises(ValueError, match=r"weight must have shape \[16\]"):
+    if torch._dynamo.config.use_recursive_dict_tags_for_guards:
+        refused = pytest.raises(ValueError, match=r"weight must have shape \[16\]")
+    else:  # the guards notice, and PyTorch's own check fails as it traces again
+        refused = pytest.raises(RuntimeError, match=r"weight of shape .*\[8\].* = \[16\]")
+    with refused:
         fast(x)
 
 
@@ -274,3 +279,60 @@ def test_changes_that_leave_a_parameter_the_same_object(glances, device, monkeyp
             fast(x)
         change()
         torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-4)
+
+
+def test_a_weight_that_pytorch_copies_instead_of_marking_is_read_in_place(device, monkeypatch):
+    monkeypatch.setattr(private, "_lazy_clone", torch.clone)
+    weight = torch.randn(8, 8, device=device)
+    assert weights.Weights([weight], set(), set(), set(), id).lent[0].live
+
+
+@pytest.fixture
+def mock_graph(monkeypatch):
+    """A capture on the CPU, which like those of PyTorch 2.16 refuses marked storages."""
+
+    class Graph:
+        def capture_begin(self, read):
+            assert not private.is_marked(read)
+
+        def capture_end(self):
+            pass
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
+    monkeypatch.setattr(private, "captures_refuse_marks", lambda: True)
+    monkeypatch.setattr(weights, "_CAPTURED_DEVICES", ("cpu",))
+    weights._watch_captures.cache_clear()
+    yield Graph()
+    weights._watch_captures.cache_clear()
+
+
+@pytest.mark.parametrize("written", ["never", "before", "after"])
+def test_marks_come_off_for_a_capture_and_hide_no_write(written, mock_graph):
+    model = nn.Conv2d(8, 8, 3, bias=False).eval()
+    fast, weight = optimize(model, (torch.randn(1, 8, 6, 6),)), model.weight
+    (use,) = fast.backend.log.uses.values()
+    ((binding, _),) = use.outcomes.values()
+    held = binding.weights
+    assert held.are_current([weight], capturing=False)
+    assert private.is_marked(weight)
+    if written == "before":
+        weight.data.add_(1)
+    mock_graph.capture_begin(weight)
+    assert held.are_current([weight], capturing=True) == (written != "before")
+    mock_graph.capture_end()
+    if written == "after":
+        weight.data.add_(1)
+    assert not held.are_current([weight], capturing=True)
+    assert held.are_current([weight], capturing=False) == (written == "never")
+    assert private.is_marked(weight)
+
+
+@pytest.mark.gpu
+def test_the_original_model_can_still_be_captured(encoder):
+    model, x, graph = encoder.cuda(), torch.randn(1, 20, 32).cuda(), torch.cuda.CUDAGraph()
+    expected, fast = model(x), optimize(model, (x,))
+    with torch.cuda.graph(graph):
+        captured = model(x)
+    graph.replay()
+    torch.testing.assert_close(captured, expected)
+    torch.testing.assert_close(fast(x), expected, rtol=1e-4, atol=1e-4)

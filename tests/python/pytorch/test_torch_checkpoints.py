@@ -225,7 +225,7 @@ def save_w4a16(folder, model):
         (save_awq, having(version="GEMV"), "_proj, Sateen lacks AWQ's gemv layout"),
         (save_fp8, changed("weight", lambda x: x.to(torch.float8_e5m2)), "up_proj, .*e5m2"),
         (save_fp8, changed("weight", lambda x: x[:80]), r"up_proj.weight has shape \[80, 64\]"),
-        (save_fp8, changed("weight", lambda x: (x.float() / 0).to(x.dtype)), "up_proj, .*NaN"),
+        (save_fp8, changed("weight", lambda x: torch.full_like(x, torch.nan)), "up_proj, .*NaN"),
         (save_fp8, without("weight_scale_inv"), "up_proj, weight_scale_inv is missing"),
         (save_w4a16, weights_having(type="float"), "_proj, Sateen lacks FP4"),
         (save_w4a16, weights_having(symmetric=False), "weight_zero_point is missing"),

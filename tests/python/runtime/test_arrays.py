@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.jit._trace import trace as jit_trace  # PyTorch 2.16 has it under no other name
 
 import sateen as st
 
@@ -75,8 +76,8 @@ def test_a_forward_gradient_is_not_dropped():
         np.testing.assert_array_equal(st.linear(x, w), EXPECTED)
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, example: make_fx(f)(*example)])
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*")
+@pytest.mark.parametrize("trace", [jit_trace, lambda f, example: make_fx(f)(*example)])
 def test_a_tracer_that_would_miss_the_call_is_sent_to_the_operators(trace):
     importlib.import_module("sateen.torch")
     x, w = torch.tensor(X), torch.tensor(W)

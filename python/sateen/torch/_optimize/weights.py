@@ -8,6 +8,7 @@ in every call.
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import warnings
@@ -30,6 +31,7 @@ _GPU_ALIGNMENT = 16
 _MANY_BYTES = 1 << 22
 # A buffer that has changed so often is taken to be state, and is no longer folded or packed.
 _RESTLESS = 2
+_CAPTURED_DEVICES = ("cuda",)
 
 
 class _Marks:
@@ -39,6 +41,8 @@ class _Marks:
     by_storage: ClassVar[weakref.WeakKeyDictionary[torch.UntypedStorage, int]] = (
         weakref.WeakKeyDictionary()
     )
+    # Those that were marked when the present capture began. No write runs until it ends.
+    lifted: ClassVar[weakref.WeakSet[torch.UntypedStorage]] = weakref.WeakSet()
 
 
 class Weight:
@@ -121,7 +125,7 @@ class Weights:
         """While a stream is being captured, a doubt cannot be settled."""
         if (
             self._revision == _masks.Sparsity.revision
-            and (self.look_the_same(tensors) or self._are_untouched(tensors))
+            and (self.look_the_same(tensors) or self._are_untouched(tensors, capturing))
             and all(map(_core.BorrowedWeight.is_current, self._hashed))
         ):
             return True
@@ -149,16 +153,18 @@ class Weights:
         """Takes the marks off what the engine is about to write to."""
         list(map(torch.Tensor.data_ptr, compress(tensors, self._written)))
 
-    def _are_untouched(self, tensors: Sequence[torch.Tensor]) -> bool:
+    def _are_untouched(self, tensors: Sequence[torch.Tensor], capturing: bool) -> bool:
         seen = (Snapshot(tensors), _Marks.latest) if snapshots_work() else None
         for x, weight in zip(tensors, self.lent, strict=True):
             storage = x.untyped_storage()
             if weight.storage() is not storage or weight.place != _place(x):
                 return False
-            marked = private.is_marked(x) and _Marks.by_storage.get(storage) == weight.mark
+            has_mark = private.is_marked(x) or (capturing and storage in _Marks.lifted)
+            marked = has_mark and _Marks.by_storage.get(storage) == weight.mark
             if not (marked or weight.live or (weight.mark is None and weight.core in self._hashed)):
                 return False
-        self._seen = seen
+        if not capturing:  # a snapshot without the marks would not show a later write
+            self._seen = seen
         return True
 
     def _lend(self, tensors: Sequence[torch.Tensor]) -> list[Weight]:
@@ -214,7 +220,22 @@ def _mark(tensor: torch.Tensor) -> int | None:
         if not private.put_mark(tensor):
             return None
         _Marks.by_storage[storage] = _Marks.latest
+        if storage.device.type in _CAPTURED_DEVICES and private.captures_refuse_marks():
+            _watch_captures()
     return _Marks.by_storage[storage]
+
+
+@functools.cache
+def _watch_captures() -> None:
+    private.around_captures(_lift_marks, _Marks.lifted.clear)
+
+
+def _lift_marks() -> None:
+    with _Marks.lock:
+        _Marks.lifted.clear()
+        for storage in list(_Marks.by_storage):
+            if storage.device.type in _CAPTURED_DEVICES and private.take_mark_off(storage):
+                _Marks.lifted.add(storage)
 
 
 def _check_pattern(weight: torch.Tensor, pattern: str, transposed: bool) -> None:
