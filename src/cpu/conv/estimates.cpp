@@ -53,6 +53,9 @@ double conv_cycles(const Kernels& kernels, const Product& problem, const Winogra
       tiles * points * (inputs * (transform + widening(kernels, problem)) + outputs * transform);
   work += tiles * (form.height + form.width) * 8 * (std::ceil(channels / 64) + panels);
   work += real(pixels_of(problem)) * real(problem.n) * scattered(problem);
+  // Nothing fetches the results' lines ahead of the stores, which shows where the channels are few.
+  const double results = real(pixels_of(problem)) * outputs;
+  if (results * kernels.lanes * sizeof(float) > real(l2_bytes())) work += 24 * results;
   if (!problem.packed) work += blocks * (2 * weights + 9 * 5 * channels * outputs);
 
   // In a model, the first block finds the weights in memory, whose rate the cores share, and the
