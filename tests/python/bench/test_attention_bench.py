@@ -8,7 +8,7 @@ import torch
 from torch.nn.attention import SDPBackend
 
 import sateen as st
-from sateen.bench import _attention, _attention_peers, _suites, _timing
+from sateen.bench import _attention, _attention_peers, _suites
 from sateen.bench._attention import expected_attention, random_inputs
 from sateen.bench._contest import Setting
 from sateen.bench._problems import Attention
@@ -42,7 +42,6 @@ def use(monkeypatch):
         suites = [Suite("attention", *venue, problems) for venue in venues]
         monkeypatch.setattr(_suites, "SUITES", suites)
 
-    monkeypatch.setattr(_timing.CpuTimer, "ROUNDS", 1)
     return use
 
 

@@ -31,7 +31,6 @@ def tiny(monkeypatch):
         for device, dtype in (("cpu", "float32"), ("cuda", "bfloat16"))
     ]
     monkeypatch.setattr(_suites, "SUITES", suites)
-    monkeypatch.setattr(_timing.CpuTimer, "ROUNDS", 1)
 
 
 @pytest.mark.usefixtures("tiny")

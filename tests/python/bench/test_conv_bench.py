@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from sateen.bench import _suites, _timing
+from sateen.bench import _suites
 from sateen.bench._problems import Conv, Crossover
 from sateen.bench._suites import Suite
 from sateen.cli import main
@@ -25,7 +25,6 @@ def tiny(monkeypatch):
         for dtype in ("float32", "bfloat16")
     ]
     monkeypatch.setattr(_suites, "SUITES", suites)
-    monkeypatch.setattr(_timing.CpuTimer, "ROUNDS", 1)
 
 
 @pytest.mark.usefixtures("tiny")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sateen as st
-from sateen.bench import _mlp, _suites, _timing
+from sateen.bench import _mlp, _suites
 from sateen.bench._problems import Linear, Mlp
 from sateen.bench._suites import Suite
 from sateen.cli import main
@@ -27,7 +27,6 @@ def _tiny(monkeypatch):
         for device, dtype in (("cpu", "float32"), ("cuda", "bfloat16"))
     ]
     monkeypatch.setattr(_suites, "SUITES", suites)
-    monkeypatch.setattr(_timing.CpuTimer, "ROUNDS", 1)
 
 
 def test_each_pattern_has_its_own_mean(tmp_path):

@@ -21,7 +21,7 @@ from sateen.bench._model_peers import frozen_inductor
 from sateen.bench._model_suites import Model, ModelSuite, Venue
 from sateen.bench._model_workers import Failure, take_turns
 from sateen.bench._results import Measurement, WrongResultError
-from sateen.bench._timing import CpuTimer, GpuWallTimer
+from sateen.bench._timing import GpuWallTimer
 from sateen.cli import main
 
 
@@ -149,9 +149,8 @@ def test_both_contenders_replay_cuda_graphs(monkeypatch):
 
 
 @torch.no_grad()
-def test_a_model_is_checked_and_timed(monkeypatch):
+def test_a_model_is_checked_and_timed():
     pytest.importorskip("onnxruntime")
-    monkeypatch.setattr(CpuTimer, "ROUNDS", 1)
     model, venue = Model("resnet-18", 1), Venue("cpu", "float32", ("ONNX Runtime",))
     contest = ModelContest(model, venue, contextlib.nullcontext, tune=False, autotune_peers=False)
     found = contest.measure()
@@ -180,7 +179,6 @@ def test_bad_command_lines(arguments, cause, capsys):
 @torch.no_grad()
 def test_generated_tokens_are_checked_and_timed(engine, monkeypatch):
     monkeypatch.setitem(_generation_contest._SHAPES, "small", (96, 32, 64, 1, 4, 2))
-    monkeypatch.setattr(_generation_contest.CpuTimer, "ROUNDS", 1)
     model, venue = Model("small", 1, 6, new_tokens=3), Venue("cpu", "float32", ("eager",), engine)
     contest = _generation_contest.GenerationContest(model, venue)
     assert contest.measure().ratio > 0

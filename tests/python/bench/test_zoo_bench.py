@@ -12,7 +12,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import sateen as st
-from sateen.bench import _runner, _suites, _timing, _zoo_harvest, _zoo_runner
+from sateen.bench import _runner, _suites, _zoo_harvest, _zoo_runner
 from sateen.bench._problems import Conv, Linear, Matmul
 from sateen.bench._results import Results
 from sateen.bench._zoo_architectures import DOMAINS, Architecture, _floats
@@ -55,9 +55,6 @@ TINY = {
 @pytest.fixture
 def tiny(monkeypatch):
     monkeypatch.setattr(_zoo_harvest, "DOMAINS", TINY)
-    monkeypatch.setattr(_timing.BriefCpuTimer, "ROUNDS", 1)
-    monkeypatch.setattr(_timing.BriefCpuTimer, "_TURN_SECONDS", 0)
-    monkeypatch.setattr(_timing, "_wait_for_idle_threads", lambda: None)
 
 
 @pytest.fixture
