@@ -1,11 +1,15 @@
-// The tuner's scope, its store and its warnings.
+// The tuner's scope, its store and its warnings, and trials of the cost model's constants.
 #include "sateen/tuning.h"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
+#include <memory>
 #include <optional>
 
 #include "binding.h"
+#include "plan/devices.h"
 #include "plan/interruption.h"
 #include "plan/scope.h"
 #include "plan/store.h"
@@ -33,6 +37,15 @@ struct OpenScope {
   std::optional<TuningScope> scope{std::in_place};
 };
 
+/// `explain` must run nothing, or a plan that the trial chose would be cached.
+auto try_costs(std::vector<double> constants, const nb::callable& explain) {
+  detail::CostTrial trial{std::move(constants)};
+  const auto end = [](detail::CostTrial* /*ended*/) { detail::cost_trial = nullptr; };
+  const std::unique_ptr<detail::CostTrial, decltype(end)> scope(detail::cost_trial = &trial, end);
+  explain();
+  return std::move(trial.rankings);
+}
+
 }  // namespace
 
 void bind_tuning(nb::module_& module) {
@@ -50,6 +63,14 @@ void bind_tuning(nb::module_& module) {
       .def_ro("unsaved", &Summary::unsaved)
       .def_prop_ro("fault", [](const Summary& self) { return to_bytes(self.fault); });
 
+  nb::class_<detail::CostsInUse>(module, "Costs")
+      .def_ro("device", &detail::CostsInUse::device)
+      .def_ro("kin", &detail::CostsInUse::kin)
+      .def_ro("constants", &detail::CostsInUse::constants);
+
+  module.def("costs_in_use",
+             [](bool gpu) { return detail::costs_in_use(gpu ? Device::cuda() : Device::cpu()); });
+  module.def("try_costs", &try_costs);
   module.def("tuning_store", &detail::store::summary, Unlocked());
   module.def("set_warning_handler", [](nb::callable handler) {
     python_handler = handler.release();

@@ -268,6 +268,15 @@ class TuningStore:
     unsaved: int
     fault: bytes
 
+class Costs:
+    device: str
+    kin: str
+    constants: list[float]
+
+def costs_in_use(gpu: bool) -> Costs: ...
+def try_costs(
+    constants: list[float], explain: Callable[[], object]
+) -> list[list[tuple[str, float]]]: ...
 def tuning_store() -> TuningStore: ...
 def set_warning_handler(handler: Callable[[bytes], None], /) -> None: ...
 

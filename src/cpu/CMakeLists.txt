@@ -17,6 +17,7 @@ target_sources(sateen_objects PRIVATE
   conv/window.cpp
   conv/winograd_form.cpp
   conv/winograd_worker.cpp
+  cost/constants.cpp
   epilogue/epilogue.cpp
   epilogue/reductions.cpp
   epilogue/stack.cpp

@@ -26,6 +26,7 @@ target_sources(sateen_objects PRIVATE
   conv/routes.cpp
   conv/stem_schedules.cpp
   conv/winograd_schedules.cpp
+  cost/constants.cpp
   cost/cost.cpp
   cost/wgmma_cost.cpp
   epilogue/ports.cpp

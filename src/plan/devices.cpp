@@ -1,10 +1,12 @@
 #include "plan/devices.h"
 
 #include "cpu/backend.h"
+#include "cpu/cost/constants.h"
 #include "cpu/runtime/executor.h"
 #include "cpu/runtime/memory.h"
 #include "cpu/runtime/meter.h"
 #include "cuda/backend.h"
+#include "cuda/cost/constants.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/executor.h"
 #include "cuda/runtime/gpu.h"
@@ -54,6 +56,10 @@ std::unique_ptr<Executor> open_executor(Device device) {
 std::string device_name(Device device) {
   return is_cpu(device) ? kCpuPrefix + cpu::processor_name()
                         : kGpuPrefix + cuda::gpu(device.index).name;
+}
+
+CostsInUse costs_in_use(Device device) {
+  return is_cpu(device) ? cpu::costs_in_use() : cuda::costs_in_use(cuda::gpu(device.index));
 }
 
 bool is_foreign(const std::string& name, Device in_use) {

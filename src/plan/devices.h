@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/backend.h"
+#include "core/cost_table.h"
 #include "core/executor.h"
 #include "core/meter.h"
 
@@ -29,6 +30,8 @@ std::unique_ptr<Executor> open_executor(Device device);
 
 /// The same on every machine with such a device: "cuda: NVIDIA H200".
 std::string device_name(Device device);
+
+CostsInUse costs_in_use(Device device);
 
 /// Whether this machine has no device of that name. A call on the CPU never starts the GPU's
 /// driver to find out: where one is installed, it gives every GPU the benefit of the doubt.

@@ -97,6 +97,10 @@ std::shared_ptr<const Plan> plan_for(std::string_view operation, const Problem& 
 Explanation explain_plan(std::string_view operation, const Problem& problem,
                          const std::string& config) {
   const auto ranked = ranked_candidates(backend_for(base_of(problem).device), problem);
+  if (cost_trial != nullptr) {
+    auto& ranking = cost_trial->rankings.emplace_back();
+    for (const Candidate& each : ranked) ranking.emplace_back(each.config, each.microseconds);
+  }
   Warnings warnings;
   const auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
   issue(warnings);

@@ -4,6 +4,7 @@
 
 #include "cpu/conv/filters.h"
 #include "cpu/conv/flat.h"
+#include "cpu/cost/constants.h"
 #include "cpu/product/cost.h"
 
 namespace sateen::detail::cpu {
@@ -32,6 +33,7 @@ double conv_cycles(const Kernels& kernels, const Product& problem, const Blockin
 }
 
 double conv_cycles(const Kernels& kernels, const Product& problem, const WinogradForm& form) {
+  const Costs& c = costs();
   const std::int64_t count = form.tiling(problem).count();
   const double tiles = real(count);
   const double blocks = real(ceil_div(count, form.most_tiles(kernels, problem)));
@@ -45,34 +47,40 @@ double conv_cycles(const Kernels& kernels, const Product& problem, const Winogra
   const double strips = blocks * std::ceil(tiles / blocks / per_loop);
 
   double work = tiles * points * channels * outputs / 2;
-  if (form.half) work += strips * weights * 1.2;
-  work += 40 * strips * points * panels * real(form.channels(problem).parts());
+  if (form.half) work += strips * weights * c.winograd_half_weight;
+  work += c.winograd_loop * strips * points * panels * real(form.channels(problem).parts());
   // Both transforms take two passes, whose sums grow with the tile.
-  const double transform = 1.5 + 0.14 * form.height + 0.16 * form.width;
+  const double transform = c.winograd_transform + c.winograd_transform_row * form.height +
+                           c.winograd_transform_column * form.width;
   work +=
       tiles * points * (inputs * (transform + widening(kernels, problem)) + outputs * transform);
-  work += tiles * (form.height + form.width) * 8 * (std::ceil(channels / 64) + panels);
+  work += tiles * (form.height + form.width) * c.winograd_tile_line *
+          (std::ceil(channels / 64) + panels);
   work += real(pixels_of(problem)) * real(problem.n) * scattered(problem);
   // Nothing fetches the results' lines ahead of the stores, which shows where the channels are few.
   const double results = real(pixels_of(problem)) * outputs;
-  if (results * kernels.lanes * sizeof(float) > real(l2_bytes())) work += 24 * results;
+  if (results * kernels.lanes * sizeof(float) > real(l2_bytes()))
+    work += c.winograd_store * results;
   if (!problem.packed) work += blocks * (2 * weights + 9 * 5 * channels * outputs);
 
   // In a model, the first block finds the weights in memory, whose rate the cores share, and the
   // others in L3.
   const double bytes = (problem.packed ? weights : 9 * channels * outputs) * kernels.lanes * 4;
-  const double memory = bytes / 8 + (blocks - 1) * bytes / 30;
+  const double memory = bytes / c.winograd_memory_bytes_per_cycle +
+                        (blocks - 1) * bytes / c.winograd_l3_bytes_per_cycle;
   return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory);
 }
 
 double conv_cycles(const Kernels& kernels, const Product& problem, const DepthwiseTile& tile) {
+  const Costs& c = costs();
   const double pixels = real(pixels_of(problem));
   const double reads = real(tile.tiling(problem).count()) * real(tile.copied_pixels(problem));
   const double vectors = real(ceil_div(problem.n, kernels.lanes));
   const double strips = pixels / kTileRows * real(ceil_div(problem.n, kTileColumns));
   return real(problem.batch[Convolution::kGroups]) *
-         (vectors * (pixels * (real(problem.k) + 4) + reads * widening(kernels, problem)) +
-          100 * strips + pixels * real(problem.n) * scattered(problem));
+         (vectors * (pixels * (c.depthwise_multiply * real(problem.k) + c.depthwise_store) +
+                     reads * widening(kernels, problem)) +
+          c.depthwise_strip * strips + pixels * real(problem.n) * scattered(problem));
 }
 
 }  // namespace sateen::detail::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support.h"
+#include "cpu/cost/constants.h"
 #include "cpu/runtime/batch.h"
 
 namespace sateen::detail::cpu {
@@ -10,22 +11,25 @@ namespace {
 
 using Family = Blocking::Family;
 
-/// One core reads 10 bytes a cycle from memory, mostly behind its arithmetic.
 double reading_b(const Product& problem) {
-  return real(problem.parts * problem.n) * real(problem.k) * size_of(problem.b.dtype) / 10;
+  return real(problem.parts * problem.n) * real(problem.k) * size_of(problem.b.dtype) /
+         costs().bytes_per_cycle;
 }
 
 double tiny_cycles(const Kernels& kernels, const Product& problem) {
+  const Costs& c = costs();
   const double k = real(problem.k);
   const double vectors = real(problem.parts * ceil_div(problem.n, kernels.lanes));
-  // Each multiply-add has a load of its own, and a second vector of columns reads a again.
-  double row = vectors * ((problem.n > kernels.lanes ? 1.2 : 0.6) * k + 1);
+  // Each multiply-add has a load of its own.
+  double row =
+      vectors * ((problem.n > kernels.lanes ? c.tiny_wide_multiply : c.tiny_multiply) * k + 1);
   if (problem.n == 1) row = problem.parts * (k / kernels.lanes + 5);
   if (problem.n == 1 && problem.k > 1 && problem.a.column_stride != 1) row += k;
-  double entry = 8 + real(problem.m) * (row + real(problem.n) * scattered(problem));
+  double entry = c.tiny_entry + real(problem.m) * (row + real(problem.n) * scattered(problem));
   if (problem.n > 1 && problem.b.row_stride != 1) entry += real(problem.parts * problem.n) * k;
   const Batch batch = Batch::in_long_runs(problem);
-  return real(batch.groups()) * overlapped(entry + 200 / real(batch.run()), reading_b(problem));
+  return real(batch.groups()) *
+         overlapped(entry + c.tiny_run / real(batch.run()), reading_b(problem));
 }
 
 double density(const Matrix& matrix) { return matrix.sparse ? 2.0 / matrix.sparse->pattern.m : 1; }
@@ -84,6 +88,7 @@ double scattered(const Product& problem) {
 double cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking) {
   if (blocking.family == Family::tiny) return tiny_cycles(kernels, problem);
   if (problem.b.sparse) return sparse_weight_cycles(kernels, problem, blocking);
+  const Costs& c = costs();
   const Batch batch = Batch::sharing_b(problem);
   const double m = real(problem.m) * real(batch.shared());
   const double n = real(problem.parts * problem.n);
@@ -100,17 +105,17 @@ double cycles(const Kernels& kernels, const Product& problem, const Blocking& bl
 
   double work = m * b_vectors / 2;  // Two multiply-adds a cycle.
   if (problem.a.sparse) work *= 2.2 * density(problem.a);
-  // Each panel's loop fills and drains once for each block of k.
-  work += (100 * strips * panels + 200 * column_blocks) * k_blocks + m * n * scattered(problem);
-  // a is fetched, and perhaps widened, once for each block of columns.
-  if (m > kFewRows) work += a_vectors * column_blocks;
+  work += (c.panel_loop * strips * panels + c.column_block * column_blocks) * k_blocks +
+          m * n * scattered(problem);
+  if (m > kFewRows) work += c.fetching_a * a_vectors * column_blocks;
   if (problem.a.sparse) {
     work += 3 * m * real(problem.k) * density(problem.a) * column_blocks;
   } else if (problem.k > 1 && problem.a.column_stride != 1) {
-    work += 16 * a_vectors * column_blocks;
+    work += c.gathering_a * a_vectors * column_blocks;
   }
   if (copies) {
-    work += b_vectors * (blocking.depth * blocking.columns <= kL1Floats ? 3 : 5);
+    const bool in_l1 = blocking.depth * blocking.columns <= kL1Floats;
+    work += b_vectors * (in_l1 ? c.copying_b_to_l1 : c.copying_b_to_l2);
     // A transposition widens four elements at a time.
     if (along_k && problem.b.dtype != DType::float32) work += b_vectors * 2;
     // Panels take short pieces of long rows, which the hardware does not prefetch.
@@ -120,7 +125,7 @@ double cycles(const Kernels& kernels, const Product& problem, const Blocking& bl
   }
   if (!copies && along_k) {
     // Inner products add up their lanes, and only the first strip works while b arrives.
-    work += 4 * m * n * k_blocks + memory * (1 - 1 / strips);
+    work += c.summing_lanes * m * n * k_blocks + memory * (1 - 1 / strips);
   }
   return real(batch.groups()) * overlapped(work, memory);
 }

@@ -25,7 +25,7 @@ bool has_fast_shuffles(const Kernels& kernels);
 /// What the epilogue pays for an element of the matrices that it cannot move by whole vectors.
 double scattered(const Product& problem);
 
-/// The estimated cycles on one core. The figures are Zen 5's, and only their proportions matter.
+/// The estimated cycles on one core.
 double cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking);
 
 }  // namespace sateen::detail::cpu

@@ -38,13 +38,16 @@ void add_unit(const Gpu& gpu, const Product& p, int rows, int width, int group_f
   s.launch = {{static_cast<unsigned>(std::min<std::int64_t>(blocks, 1 << 20)), 1, 1}, kThreads};
 
   // Instructions for each thread, of which a multiprocessor issues 128 a cycle.
+  const Costs& c = costs_of(gpu);
   const int shared = group_filters > 0 ? width : 1;
   const auto windows = static_cast<double>(ceil_div(p.k, 1L * taps * shared));
   const double loads = (rows - 1) * stride + taps + taps * shared * (vectors_b ? 1 : width);
-  const double thread = 200 + windows * (loads * (width + 4) + taps * shared * rows * width) +
+  const double thread = c.depthwise_thread_instructions +
+                        windows * (loads * (width + 4) + taps * shared * rows * width) +
                         rows * width * (4 + epilogue_instructions(p));
   const auto share = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
-  s.microseconds = 2 + soft_max(std::max(share, 2.0) * thread / 1400, 1.2 * memory_microseconds(p));
+  s.microseconds = c.depthwise_launch + soft_max(std::max(share, 2.0) * thread / c.depthwise_clock,
+                                                 c.depthwise_passes * memory_microseconds(c, p));
   schedules.push_back(std::move(s));
 }
 

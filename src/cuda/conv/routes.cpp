@@ -80,9 +80,10 @@ class Router {
     family(gpu_, {route.arranged, false}, route.schedules);
 
     double copies = 0;
-    if (const auto& x = arrangement->x_copy()) copies += copy_microseconds(x->bytes());
+    if (const auto& x = arrangement->x_copy())
+      copies += copy_microseconds(costs_of(gpu_), x->bytes());
     if (const auto& filter = arrangement->filter_copy(); filter && !p_.packed) {
-      copies += copy_microseconds(2 * filter->bytes());
+      copies += copy_microseconds(costs_of(gpu_), 2 * filter->bytes());
     }
     for (Schedule& schedule : route.schedules) {
       schedule.microseconds += copies;

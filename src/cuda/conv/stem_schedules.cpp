@@ -29,6 +29,7 @@ void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>
   const auto steps = static_cast<int>(ceil_div(conv.taps(), 4));
   const int columns = p.n > 48 ? 64 : static_cast<int>(round_up(p.n, 16));
 
+  const Costs& c = costs_of(gpu);
   for (const Tile& tile : kTiles) {
     const auto rounds = static_cast<int>(ceil_div(steps, tile.unroll));
     Schedule s;
@@ -57,13 +58,15 @@ void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>
     s.launch = {{static_cast<unsigned>(blocks), 1, 1}, 32 * kWarps, shared};
 
     // With groups, a block uses only a few bytes of each sector that it reads.
-    const double gather = p.batch[Convolution::kGroups] > 1 ? 16 : 4;
+    const double gather =
+        p.batch[Convolution::kGroups] > 1 ? c.stem_grouped_gather_cycles : c.stem_gather_cycles;
     const double step = (tile.warp_rows * gather + columns) / 1700;
     const auto share = static_cast<double>(ceil_div(units, gpu.multiprocessors));
     const auto turns = static_cast<double>(ceil_div(units, blocks));
-    s.microseconds = 2 + 0.06 * steps +
-                     soft_max(share * (steps + 3) * step, turns * (0.5 * rounds + steps * step),
-                              memory_microseconds(p));
+    s.microseconds =
+        c.stem_launch + 0.06 * steps +
+        soft_max(share * (steps + 3) * step, turns * (c.stem_latency * rounds + steps * step),
+                 memory_microseconds(c, p));
     schedules.push_back(std::move(s));
   }
 }

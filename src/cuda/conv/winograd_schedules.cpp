@@ -13,25 +13,30 @@ struct Tile {
   int tiles;
   int filters;
   int blocks_per_multiprocessor;
-  /// For a step of channels, on an H200.
-  double float32_microseconds;
-  double half_microseconds;
+  /// For a step of channels.
+  double Costs::*float32_microseconds;
+  double Costs::*half_microseconds;
 };
 
-constexpr std::array kTiles = {Tile{16, 32, 2, 1.18, 0.6}, Tile{32, 32, 1, 2.3, 1.0},
-                               Tile{32, 64, 1, 3.9, 1.4}};
+constexpr std::array kTiles = {
+    Tile{16, 32, 2, &Costs::winograd_16x32, &Costs::winograd_half_16x32},
+    Tile{32, 32, 1, &Costs::winograd_32x32, &Costs::winograd_half_32x32},
+    Tile{32, 64, 1, &Costs::winograd_32x64, &Costs::winograd_half_32x64}};
 constexpr std::array kSplits = {1, 2, 3, 4, 6, 8};
 constexpr int kThreads = 256;
 
 double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s,
                 std::int64_t steps) {
+  const Costs& c = costs_of(gpu);
   const double step =
-      p.a.dtype == DType::float32 ? tile.float32_microseconds : tile.half_microseconds;
-  const double finish = tile.tiles * tile.filters * (1 + epilogue_instructions(p) / 30) / 550;
+      p.a.dtype == DType::float32 ? c.*tile.float32_microseconds : c.*tile.half_microseconds;
+  const double finish =
+      tile.tiles * tile.filters * (1 + epilogue_instructions(p) / 30) / c.winograd_finished_tiles;
   const auto blocks =
       static_cast<double>(ceil_div(s.launch.grid[0], usable_multiprocessors(gpu, s.splits)));
   const double work = static_cast<double>(ceil_div(steps, s.splits)) * step + finish;
-  return 1.6 + (s.splits > 1 ? 0.5 : 0) + soft_max(blocks * work, 1.8 * memory_microseconds(p));
+  return c.winograd_launch + (s.splits > 1 ? c.winograd_split : 0) +
+         soft_max(blocks * work, c.winograd_passes * memory_microseconds(c, p));
 }
 
 }  // namespace

@@ -5,9 +5,6 @@
 namespace sateen::detail::cuda {
 namespace {
 
-// An H200 in products that stream a weight. Other cards differ, but only the order matters.
-constexpr double kBytesPerMicrosecond = 3.6e6;
-
 /// Patches overlap, so each result adds only what its stride uncovers.
 double bytes_of_patches(const Product& p) {
   const Convolution& conv = *p.conv;
@@ -39,7 +36,9 @@ double bytes_moved(const Product& p) {
   return bytes;
 }
 
-double memory_microseconds(const Product& p) { return bytes_moved(p) / kBytesPerMicrosecond; }
+double memory_microseconds(const Costs& c, const Product& p) {
+  return bytes_moved(p) / c.bytes_per_microsecond;
+}
 
 double epilogue_instructions(const Product& p) {
   double instructions = -1;
@@ -53,15 +52,16 @@ double epilogue_instructions(const Product& p) {
   return std::max(instructions, 0.0);
 }
 
-double copy_microseconds(std::size_t bytes) {
-  return bytes > 0 ? 1.2 + 2.5 * static_cast<double>(bytes) / kBytesPerMicrosecond : 0;
+double copy_microseconds(const Costs& c, std::size_t bytes) {
+  if (bytes == 0) return 0;
+  return c.copy_launch + c.copy_passes * static_cast<double>(bytes) / c.bytes_per_microsecond;
 }
 
-double relayout_microseconds(const Product& p, const Schedule& schedule) {
+double relayout_microseconds(const Costs& c, const Product& p, const Schedule& schedule) {
   double bytes = 0;
   if (schedule.feeds[0].relayout) bytes += distinct_bytes(p.a, p.m, p.k, p.batch);
   if (schedule.feeds[1].relayout) bytes += distinct_bytes(p.b, p.parts * p.n, p.k, p.batch);
-  return copy_microseconds(static_cast<std::size_t>(bytes));
+  return copy_microseconds(c, static_cast<std::size_t>(bytes));
 }
 
 }  // namespace sateen::detail::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/problem.h"
+#include "cuda/cost/constants.h"
 #include "cuda/product/schedule.h"
 
 namespace sateen::detail::cuda {
@@ -23,12 +24,12 @@ double distinct_bytes(const Matrix& matrix, std::int64_t rows, std::int64_t colu
                       const Dims& batch);
 /// Bytes of distinct elements in a, b, the operands and the outputs.
 double bytes_moved(const Product& problem);
-double memory_microseconds(const Product& problem);
+double memory_microseconds(const Costs& costs, const Product& problem);
 
 /// Roughly the instructions for each element of the result, beyond a bias and the store.
 double epilogue_instructions(const Product& problem);
 
-double copy_microseconds(std::size_t bytes);
-double relayout_microseconds(const Product& problem, const Schedule& schedule);
+double copy_microseconds(const Costs& costs, std::size_t bytes);
+double relayout_microseconds(const Costs& costs, const Product& problem, const Schedule& schedule);
 
 }  // namespace sateen::detail::cuda

@@ -32,6 +32,7 @@ double lines(const Matrix& matrix, std::int64_t lanes, std::int64_t stride) {
 
 /// The kernel is bound by the lines that its loads touch, one a cycle, or by their latency.
 double estimate(const Gpu& gpu, const Product& p, const Schedule& s, Unit unit, bool along_k) {
+  const Costs& c = costs_of(gpu);
   const std::int64_t k_lanes =
       along_k ? std::min(s.splits, 32) : std::max(32 * s.splits / kThreads, 1);
   const std::int64_t unit_lanes = 32 / k_lanes;
@@ -50,14 +51,17 @@ double estimate(const Gpu& gpu, const Product& p, const Schedule& s, Unit unit, 
 
   const auto steps = static_cast<double>(ceil_div(p.k, s.splits));
   const int elements = unit.rows * unit.columns;
-  const double finish = 65 + elements * (8 + epilogue_instructions(p) / 4 + (s.splits > 1 ? 4 : 0));
+  const double finish = c.direct_finish_cycles +
+                        elements * (8 + epilogue_instructions(p) / 4 + (s.splits > 1 ? 4 : 0));
   const std::int64_t threads = s.unit_rows * s.unit_columns * p.batch.product() * s.splits;
   const std::int64_t blocks = ceil_div(ceil_div(threads, kThreads), gpu.multiprocessors);
   const auto warps =
       static_cast<double>(blocks * ceil_div(std::min<std::int64_t>(threads, kThreads), 32));
-  const double latency = 0.5 + 0.1 * elements + 0.35 * std::ceil(steps / unroll(p, unit));
-  return 1.2 + soft_max(warps * (steps * step + finish) / 1755,
-                        static_cast<double>(ceil_div(blocks, 2)) * latency, memory_microseconds(p));
+  const double latency =
+      c.direct_latency + 0.1 * elements + c.direct_round * std::ceil(steps / unroll(p, unit));
+  return c.direct_launch + soft_max(warps * (steps * step + finish) / c.direct_clock,
+                                    static_cast<double>(ceil_div(blocks, 2)) * latency,
+                                    memory_microseconds(c, p));
 }
 
 }  // namespace

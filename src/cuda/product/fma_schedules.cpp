@@ -1,5 +1,6 @@
 // The tiles of kernels/fma_kernel.cuh, which runs every problem on every GPU.
 #include "core/support.h"
+#include "cuda/cost/constants.h"
 #include "cuda/epilogue/ports.h"
 #include "cuda/product/schedule.h"
 #include "cuda/runtime/layout.h"
@@ -15,15 +16,17 @@ struct Tile {
   int step;
   int blocks_per_multiprocessor;
   /// The share of the multiprocessor's peak that it reaches.
-  double efficiency;
+  double Costs::*efficiency;
   /// Warps that divide k.
   int warps_deep = 1;
 };
 
 // A thread of the first holds 8x8 sums and reads 16 values for each 64 products. The last is for
 // few rows and a long k.
-constexpr std::array kTiles = {Tile{2, 4, 64, 32, 16, 1, 0.65}, Tile{2, 2, 32, 32, 16, 3, 0.5},
-                               Tile{1, 2, 32, 16, 32, 4, 0.3}, Tile{1, 1, 32, 16, 128, 2, 0.28, 8}};
+constexpr std::array kTiles = {Tile{2, 4, 64, 32, 16, 1, &Costs::fma_128x128},
+                               Tile{2, 2, 32, 32, 16, 3, &Costs::fma_64x64},
+                               Tile{1, 2, 32, 16, 32, 4, &Costs::fma_32x32},
+                               Tile{1, 1, 32, 16, 128, 2, &Costs::fma_32x16_deep, 8}};
 
 Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
   const Product& p = oriented.problem;
@@ -57,11 +60,13 @@ Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
               32 * tile.warps_down * tile.warps_across * tile.warps_deep,
               2 * tile.step * (rows + columns + 8) * static_cast<int>(sizeof(float))};
 
-  // 128 products a cycle; a block alone on its multiprocessor waits about 700 cycles for each step.
+  // 128 products a cycle.
+  const Costs& c = costs_of(gpu);
   const auto steps = static_cast<double>(ceil_div(p.k, tile.step) + 1);
   const auto blocks = static_cast<double>(ceil_div(units, gpu.multiprocessors));
-  const double step_cycles = rows * columns * tile.step / (128 * tile.efficiency);
-  s.microseconds = 2.5 + steps * std::max(700.0, blocks * step_cycles) / 1700;
+  const double step_cycles = rows * columns * tile.step / (128 * c.*tile.efficiency);
+  s.microseconds =
+      c.fma_launch + steps * std::max(c.fma_latency_cycles, blocks * step_cycles) / 1700;
   return s;
 }
 

@@ -21,17 +21,19 @@ constexpr std::array kSplits = {1, 2, 4, 8, 16};
 
 /// The kernel is bound by the cache lines that its gathers touch, by their latency, or by memory.
 double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s) {
+  const Costs& c = costs_of(gpu);
   const auto tokens = static_cast<double>(std::min<std::int64_t>(p.n, tile.columns));
   const double lines = is_column_major(p.b) ? tokens / 2 : tokens;
-  const double step = (9.0 * tile.rows / 16 + 16 * lines + 50) / 1755;
+  const double step =
+      (9.0 * tile.rows / 16 + c.gather_line_cycles * lines + c.gather_step_cycles) / 1755;
   const double finish = tile.rows * tile.columns * (12 + epilogue_instructions(p)) / (128 * 1755);
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   const auto waves = static_cast<double>(ceil_div(blocks * s.splits, tile.rows > 32 ? 8 : 16));
-  const double alone =
-      0.8 * static_cast<double>(ceil_div(steps_of(p), s.splits)) + 4 * finish + 0.03 * s.splits;
-  return 1.4 +
+  const double alone = c.gather_latency * static_cast<double>(ceil_div(steps_of(p), s.splits)) +
+                       4 * finish + 0.03 * s.splits;
+  return c.gather_launch +
          soft_max(static_cast<double>(blocks) * (static_cast<double>(steps_of(p)) * step + finish),
-                  waves * alone, memory_microseconds(p));
+                  waves * alone, memory_microseconds(c, p));
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ struct Tile {
   int warp_columns;
   int stages;
   /// The share of the multiprocessor's mma.sync peak that it reaches.
-  double efficiency;
+  double Costs::*efficiency;
   /// Warps that divide k.
   int warps_deep = 1;
 };
@@ -23,18 +23,24 @@ struct Tile {
 // Each fits the 99 KB that a block gets on Ada. The narrow ones are for a few tokens or features,
 // which need many bytes in flight; the last is for batches of small matrices, which need many
 // blocks.
-constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, 0.45},     Tile{4, 1, 32, 64, 3, 0.36},
-                               Tile{2, 2, 32, 32, 4, 0.34},     Tile{1, 1, 32, 32, 5, 0.2, 4},
-                               Tile{1, 1, 32, 16, 6, 0.125, 4}, Tile{1, 1, 16, 32, 6, 0.125, 4},
-                               Tile{1, 1, 32, 32, 2, 0.2}};
+constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_128x128},
+                               Tile{4, 1, 32, 64, 3, &Costs::mma_128x64},
+                               Tile{2, 2, 32, 32, 4, &Costs::mma_64x64},
+                               Tile{1, 1, 32, 32, 5, &Costs::mma_32x32_deep, 4},
+                               Tile{1, 1, 32, 16, 6, &Costs::mma_16x32_deep, 4},
+                               Tile{1, 1, 16, 32, 6, &Costs::mma_16x32_deep, 4},
+                               Tile{1, 1, 32, 32, 2, &Costs::mma_32x32}};
 
 // A sparse operand is the rows, of which a tile may have no more than V.
-constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, 0.33}, Tile{1, 4, 64, 32, 3, 0.26},
-                                     Tile{1, 4, 32, 32, 3, 0.22}, Tile{1, 4, 16, 32, 3, 0.12}};
+constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_sparse_128x128},
+                                     Tile{1, 4, 64, 32, 3, &Costs::mma_sparse_64x128},
+                                     Tile{1, 4, 32, 32, 3, &Costs::mma_sparse_32x128},
+                                     Tile{1, 4, 16, 32, 3, &Costs::mma_sparse_16x128}};
 
 // With b read token-major, only a warp's rows must share their kept columns.
-constexpr std::array kSpanTiles = {Tile{3, 2, 64, 16, 3, 0.21}, Tile{2, 2, 64, 16, 3, 0.15},
-                                   Tile{2, 2, 32, 16, 3, 0.09}, Tile{4, 1, 32, 16, 6, 0.1}};
+constexpr std::array kSpanTiles = {
+    Tile{3, 2, 64, 16, 3, &Costs::mma_span_192x32}, Tile{2, 2, 64, 16, 3, &Costs::mma_span_128x32},
+    Tile{2, 2, 32, 16, 3, &Costs::mma_span_64x32}, Tile{4, 1, 32, 16, 6, &Costs::mma_span_128x16}};
 /// Past this M, a step's span of b is mostly waste.
 constexpr int kMaxSpanM = 16;
 
@@ -55,31 +61,34 @@ int tile_bytes(const Product& p, int rows, const Feed& feed, bool shifted) {
   return 128 * rows + (shifted ? 16 * lines : 0);
 }
 
-/// Fitted on an H200. `gathers` is the 16-row fragments that a block reads from shifted tiles.
+/// `gathers` is the 16-row fragments that a block reads from shifted tiles.
 double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s, int gathers,
                 bool spans) {
+  const Costs& c = costs_of(gpu);
   const int warps = s.launch.threads / 32;
   const double elements = tile.warps_down * tile.warps_across * tile.warp_rows * s.warp_columns;
   // A multiprocessor does 1024 16-bit products a cycle, or twice that on Hopper; half in tf32.
-  const double step = (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / tile.efficiency +
-                       130.0 * gathers + (p.conv ? 25.0 * warps : 0)) /
-                      1700;
+  const double step =
+      (elements * p.parts / (gpu.has_wgmma() ? 32 : 16) / c.*tile.efficiency +
+       c.mma_shifted_fragment * gathers + (p.conv ? c.mma_patch_cycles * warps : 0)) /
+      c.mma_clock;
   const bool by_element = s.ports[0].access == kernels::Access::staged_elements ||
                           s.ports[0].access == kernels::Access::strided;
-  const double finish =
-      elements * ((by_element ? 22 : 6) + epilogue_instructions(p)) / (128 * 1700);
+  const double store = by_element ? c.mma_element_stored_alone : c.mma_element;
+  const double finish = elements * (store + epilogue_instructions(p)) / (128 * c.mma_clock);
   const auto steps =
       static_cast<double>(p.a.sparse ? steps_of(p) : ceil_div(p.k * size_of(p.a.dtype), 128));
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   // Blocks that gather from spans are bound by shared memory, and so do not hide each other's time.
   const int together = spans ? 1 : gpu.shared_bytes / s.launch.shared_bytes;
   const auto waves = static_cast<double>(ceil_div(blocks, together));
-  const double alone = 1 + finish +
-                       steps * std::max(0.8 / (tile.stages - 1), step * (gathers > 0 ? 1.4 : 1) *
-                                                                     std::max(1.15, 4.6 / warps));
-  return relayout_microseconds(p, s) + 1.2 +
+  const double step_alone =
+      step * (gathers > 0 ? 1.4 : 1) * std::max(1.15, c.mma_warps_to_fill / warps);
+  const double alone =
+      c.mma_block_start + finish + steps * std::max(c.mma_latency / (tile.stages - 1), step_alone);
+  return relayout_microseconds(c, p, s) + c.mma_launch +
          soft_max(static_cast<double>(blocks) * (steps * step + finish), waves * alone,
-                  memory_microseconds(p));
+                  memory_microseconds(c, p));
 }
 
 struct Feeds {

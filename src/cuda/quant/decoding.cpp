@@ -137,7 +137,7 @@ std::vector<Candidate> decoded_candidates(const Gpu& gpu, const Product& problem
   for (Schedule& schedule : all_schedules(gpu, decoded)) {
     Candidate& candidate = candidates.emplace_back(schedule.candidate());
     candidate.config.insert(candidate.config.find(':') + 1, "decoded-");
-    candidate.microseconds += copy_microseconds(DecodedRows(problem).bytes);
+    candidate.microseconds += copy_microseconds(costs_of(gpu), DecodedRows(problem).bytes);
     candidate.plan =
         std::make_shared<const DecodedPlan>(gpu, std::move(schedule), problem, decoded);
   }

@@ -117,8 +117,9 @@ std::vector<Schedule> Recoding::schedules(const Gpu& gpu, const Product& problem
   for (Schedule& schedule : schedules) {
     schedule.variant.insert(0, dense_ ? "asdense-" : "as2of4-");
     // The dense pass writes parts of cache lines.
-    schedule.microseconds = (dense_ ? 1 : kTimeWithZeros) * schedule.microseconds +
-                            (dense_ ? 1.4 : 1) * copy_microseconds((read + bytes()) / 2);
+    schedule.microseconds =
+        (dense_ ? 1 : kTimeWithZeros) * schedule.microseconds +
+        (dense_ ? 1.4 : 1) * copy_microseconds(costs_of(gpu), (read + bytes()) / 2);
   }
   return schedules;
 }

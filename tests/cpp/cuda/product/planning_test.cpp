@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cuda/conv/routes.h"
+#include "cuda/cost/constants.h"
 #include "cuda/product/source.h"
 #include "support/problems.h"
 
@@ -51,6 +52,26 @@ TEST(Choice, EveryCandidateFitsAdasSharedMemoryAndTheBestHasTensorCores) {
     for (const Route& route : conv_routes(kAda, conv_problem(dtype, 128, 128, 28, 3)))
       check(route.schedules);
   }
+}
+
+TEST(Choice, ACardTakesItsOwnCostsOrElseItsKinsOrElseTheFirst) {
+  const auto tables = std::to_array<detail::CostTable<double>>(
+      {{"H200", "sm_90", 1}, {"A100", "sm_80", 2}, {"A30", "sm_80", 3}});
+  EXPECT_EQ(detail::nearest<double>(tables, "A30", "sm_80"), 3);
+  EXPECT_EQ(detail::nearest<double>(tables, "A800", "sm_80"), 2);
+  EXPECT_EQ(detail::nearest<double>(tables, "L4", "sm_89"), 1);
+}
+
+TEST(Choice, FollowsTheConstantsOfATrial) {
+  const detail::Product problem =
+      linear_problem(fake(DType::bfloat16, {512, 512}), fake(DType::bfloat16, {512, 512}), {});
+  Costs slow = costs_of(kHopper);
+  slow.wgmma_launch = slow.wgmma_small_launch = 1000;
+  detail::CostTrial trial{detail::CostsInUse::of("", "", slow).constants};
+  detail::cost_trial = &trial;
+  EXPECT_GT(choice(problem).microseconds, 1000);
+  detail::cost_trial = nullptr;
+  EXPECT_LT(choice(problem).microseconds, 1000);
 }
 
 TEST(Fold, LeadingAxesBecomeRows) {
