@@ -1,9 +1,10 @@
 #include "cpu/conv/depthwise.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <utility>
 
-#include "cpu/conv/filters.h"
 #include "cpu/product/blocking.h"
 
 namespace sateen::detail::cpu {
@@ -11,20 +12,66 @@ namespace {
 
 /// The most pixels of a strip.
 constexpr std::int64_t kStrip = 8;
+/// A wider group fills the dense loop's panels by itself.
+constexpr std::int64_t kMaxGroupChannels = 32;
+
+/// ResNeXt's and RegNet's layers. No vector of filters then straddles the end of a group.
+bool has_narrow_groups(const Product& problem) {
+  const Convolution& conv = *problem.conv;
+  return conv.channels == problem.n && problem.n <= kMaxGroupChannels &&
+         std::has_single_bit(static_cast<std::uint64_t>(problem.n)) && conv.width.taps == 3 &&
+         conv.height.taps <= 3 && slides(conv);
+}
+
+/// Lays out the filters of whole groups, or of a part of one, with a row for each k.
+void load_narrow_groups(const Kernels& kernels, const Product& problem, Range filters, Rows to) {
+  const std::int64_t channels = problem.conv->channels;
+  const std::int64_t width = std::min(channels, filters.size());
+  // A load writes whole vectors, so it cannot go straight to its place among the other groups.
+  alignas(kCacheLine) std::array<float, 9 * kMaxGroupChannels * kMaxGroupChannels> group;
+  for (std::int64_t done = 0; done < filters.size(); done += width) {
+    const std::int64_t first = (filters.begin + done) % channels;
+    load_taps(kernels, problem, (filters.begin + done) / channels, {first, first + width},
+              {0, problem.conv->taps()}, {0, channels}, {group.data(), kMaxGroupChannels});
+    for (std::int64_t k = 0; k < problem.k; ++k) {
+      std::copy_n(&group[k * kMaxGroupChannels], width, to.data + k * to.stride + done);
+    }
+  }
+  for (std::int64_t k = 0; k < problem.k; ++k) {
+    std::fill(to.data + k * to.stride + filters.size(),
+              to.data + k * to.stride + round_up(filters.size(), kernels.lanes), 0.0f);
+  }
+}
 
 }  // namespace
 
+Product in_lanes(const Product& problem) {
+  if (problem.conv->channels == 1) return across_groups(problem);
+  // A group's channels continue those of the one before, in all but the filter.
+  Product p = problem;
+  p.n *= std::exchange(p.batch[Convolution::kGroups], 1);
+  return p;
+}
+
+HeldLayout lane_panels(const Kernels& kernels, const Product& problem) {
+  if (problem.conv->channels == 1) return filter_panels(kernels, problem);
+  return filter_layout(
+      kernels, problem, kPanelsForm, problem.k,
+      [&](std::int64_t /*group*/, Range filters, float* to) {
+        load_narrow_groups(kernels, problem, filters, {to, panel_width(kernels, problem)});
+      });
+}
+
 std::optional<DepthwiseTile> DepthwiseTile::of(const Product& problem) {
   const Convolution& conv = *problem.conv;
-  if (conv.channels > 1 || problem.batch[Convolution::kGroups] == 1 || conv.dilates_input()) {
-    return std::nullopt;
-  }
+  if (problem.batch[Convolution::kGroups] == 1 || conv.dilates_input()) return std::nullopt;
+  if (conv.channels > 1 && !has_narrow_groups(problem)) return std::nullopt;
   const std::int64_t most = block_floats() / kTileColumns;
   const std::int64_t rows = problem.batch[Convolution::kHeight];
   for (const std::int64_t side : {64, 24, 12, kTileRows}) {
     const DepthwiseTile tile{Cut(rows, std::min<std::int64_t>(side / 3, 8), 1).size(0),
                              Cut(problem.m, side, side % kStrip == 0 ? kStrip : kTileRows).size(0)};
-    if (tile.copied_pixels(across_groups(problem)) <= most) return tile;
+    if (tile.copied_pixels(in_lanes(problem)) <= most) return tile;
   }
   return std::nullopt;
 }
@@ -52,14 +99,27 @@ DepthwiseWorker::DepthwiseWorker(const Kernels& kernels, const Product& problem,
 void DepthwiseWorker::run(std::int64_t task) {
   for_each_cell(parts_, task, [&](std::int64_t group, Range tiles, Range channels) {
     const Panels b = weights(group, channels);
-    tiling_.for_each_run(tiles, [&](const TileRun& run) { multiply(group, run, channels, b); });
+    // Whole vectors are read and finished in place, and only the last, partial one is copied.
+    std::int64_t whole = channels.size() & -kernels_.lanes;
+    if (whole == 0 || !is_channels_last_float32(problem_.a)) whole = channels.size();
+    Panels last = b.from(whole / kernels_.panel_columns);
+    last.first = last.first.at(0, whole % kernels_.panel_columns);
+    const std::int64_t split = channels.begin + whole;
+    tiling_.for_each_run(tiles, [&](const TileRun& run) {
+      multiply(group, run, {channels.begin, split}, b);
+      if (split < channels.end) multiply(group, run, {split, channels.end}, last);
+    });
   });
 }
 
 Panels DepthwiseWorker::weights(std::int64_t group, Range channels) const {
   if (problem_.packed) return packed_panels(flat_.b, group, channels.begin);
-  load_taps(kernels_, problem_, group, channels, {0, problem_.k}, {0, 1},
-            {raw_weights_, kTileColumns});
+  const Rows to = {raw_weights_, kTileColumns};
+  if (problem_.conv->channels > 1) {
+    load_narrow_groups(kernels_, problem_, channels, to);
+  } else {
+    load_taps(kernels_, problem_, group, channels, {0, problem_.k}, {0, 1}, to);
+  }
   return {{reinterpret_cast<std::byte*>(raw_weights_), DType::float32, kTileColumns, 1},
           std::int64_t{kernels_.panel_columns} * size_of(DType::float32)};
 }

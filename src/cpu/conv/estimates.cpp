@@ -17,6 +17,12 @@ double widening(const Kernels& kernels, const Product& problem) {
   return a.row_stride == 1 ? 4 : kernels.lanes;
 }
 
+/// A group's pixels are short pieces of long lines, and its loops are soon over.
+double group_by_group(const Product& problem) {
+  const std::int64_t groups = problem.batch[Convolution::kGroups];
+  return groups > 1 ? costs().group_pixel * real(groups) * real(pixels_of(problem)) : 0;
+}
+
 }  // namespace
 
 double eviction_cycles(const Product& problem, int form, std::int64_t weights) {
@@ -29,7 +35,7 @@ double eviction_cycles(const Product& problem, int form, std::int64_t weights) {
 }
 
 double conv_cycles(const Kernels& kernels, const Product& problem, const Blocking& blocking) {
-  return cycles(kernels, flatten(problem), blocking);
+  return cycles(kernels, flatten(problem), blocking) + group_by_group(problem);
 }
 
 double conv_cycles(const Kernels& kernels, const Product& problem, const WinogradForm& form) {
@@ -68,17 +74,20 @@ double conv_cycles(const Kernels& kernels, const Product& problem, const Winogra
   const double bytes = (problem.packed ? weights : 9 * channels * outputs) * kernels.lanes * 4;
   const double memory = bytes / c.winograd_memory_bytes_per_cycle +
                         (blocks - 1) * bytes / c.winograd_l3_bytes_per_cycle;
-  return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory);
+  return real(problem.batch[Convolution::kGroups]) * overlapped(work, memory) +
+         group_by_group(problem);
 }
 
 double conv_cycles(const Kernels& kernels, const Product& problem, const DepthwiseTile& tile) {
   const Costs& c = costs();
+  const double multiply =
+      problem.conv->channels > 1 ? c.narrow_group_multiply : c.depthwise_multiply;
   const double pixels = real(pixels_of(problem));
   const double reads = real(tile.tiling(problem).count()) * real(tile.copied_pixels(problem));
   const double vectors = real(ceil_div(problem.n, kernels.lanes));
   const double strips = pixels / kTileRows * real(ceil_div(problem.n, kTileColumns));
   return real(problem.batch[Convolution::kGroups]) *
-         (vectors * (pixels * (c.depthwise_multiply * real(problem.k) + c.depthwise_store) +
+         (vectors * (pixels * (multiply * real(problem.k) + c.depthwise_store) +
                      reads * widening(kernels, problem)) +
           c.depthwise_strip * strips + pixels * real(problem.n) * scattered(problem));
 }

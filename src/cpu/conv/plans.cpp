@@ -57,9 +57,9 @@ struct Depthwise {
   DepthwiseTile form;
 
   static std::string config() { return "cpu-depthwise:lanes"; }
-  static Product view(const Product& problem) { return across_groups(problem); }
+  static Product view(const Product& problem) { return in_lanes(problem); }
   static HeldLayout packed_filter(const Kernels& kernels, const Product& problem) {
-    return filter_panels(kernels, problem);
+    return lane_panels(kernels, problem);
   }
   [[nodiscard]] Partition tasks(const Kernels& kernels, const Product& problem,
                                 const Product& flat) const {

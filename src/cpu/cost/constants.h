@@ -35,8 +35,10 @@ struct Costs {
   double winograd_memory_bytes_per_cycle;
   double winograd_l3_bytes_per_cycle;
 
-  // Depthwise convolutions.
-  double depthwise_multiply;  ///< For a vector and a tap.
+  // Convolutions in groups.
+  double group_pixel;  ///< What the loops that take one group at a time pay for each of its pixels.
+  double narrow_group_multiply;  ///< For a vector, a tap and a channel.
+  double depthwise_multiply;     ///< For a vector and a tap.
   double depthwise_store;
   double depthwise_strip;
 };

@@ -21,6 +21,8 @@
   .winograd_store = 24,
   .winograd_memory_bytes_per_cycle = 8,
   .winograd_l3_bytes_per_cycle = 30,
+  .group_pixel = 75,
+  .narrow_group_multiply = 0.8,
   .depthwise_multiply = 1,
   .depthwise_store = 4,
   .depthwise_strip = 100,

@@ -1,4 +1,4 @@
-// The loop of a depthwise convolution, with channels in the lanes.
+// The loops of convolutions whose groups are narrow or single channels, with filters in the lanes.
 #if defined(SATEEN_CPU_DEPTHWISE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef SATEEN_CPU_DEPTHWISE_INL_H
 #undef SATEEN_CPU_DEPTHWISE_INL_H
@@ -83,8 +83,37 @@ constexpr auto depthwise_loops(std::integer_sequence<int, kShape...> /*shapes*/)
       &DepthwiseProducts<kShape / kPanelVectors + 1, kShape % kPanelVectors + 1>::run...};
 }
 
+/// How many groups a vector of filters belongs to.
+enum class Groups : std::uint8_t { one_each, several, one };
+
+/// Gives each lane one channel of its own group.
+template <Groups kGroups>
+class GroupChannel {
+ public:
+  /// For the vector of filters from `first`, in groups of `channels`, which is a power of two.
+  HWY_INLINE GroupChannel(int first, int channels, int channel)
+      : offset_(kGroups == Groups::one ? (first & -channels) + channel : first) {
+    if constexpr (kGroups == Groups::several) {
+      const hn::RebindToSigned<Floats> d;
+      const auto lanes = (hn::Iota(d, 0) & hn::Set(d, -channels)) + hn::Set(d, channel);
+      lanes_ = hn::IndicesFromVec(Floats(), lanes);
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE Vector of(const float* pixel) const {
+    if constexpr (kGroups == Groups::one) return hn::Set(Floats(), pixel[offset_]);
+    const Vector own = hn::LoadU(Floats(), pixel + offset_);
+    if constexpr (kGroups == Groups::several) return hn::TableLookupLanes(own, lanes_);
+    return own;
+  }
+
+ private:
+  int offset_;
+  decltype(hn::SetTableIndices(Floats(), static_cast<const std::int32_t*>(nullptr))) lanes_{};
+};
+
 /// A row of the filter stays in registers, so each pixel is loaded once for all of its taps.
-template <int kTaps, int kStride, int kPixels>
+template <int kTaps, int kStride, int kPixels, Groups kGroups>
 struct SlidingProducts {
   static constexpr int kReach = (kPixels - 1) * kStride + kTaps;
 
@@ -106,31 +135,34 @@ struct SlidingProducts {
     const std::int64_t left = strip.x - window.columns.begin;
     const std::int64_t top = strip.y - window.rows.begin;
     const std::int64_t b_stride = tile.b.first.row_stride;
-    for (int channel = 0; channel < tile.columns; channel += kLanes) {
+    const int channels = kGroups == Groups::one_each ? 1 : static_cast<int>(strip.conv.channels);
+    for (int filter = 0; filter < tile.columns; filter += kLanes) {
       Vector sums[kPixels];
       SATEEN_UNROLL for (Vector& sum : sums) sum = hn::Zero(d);
-      const float* b =
-          tile.b.from(channel / kPanelColumns).first.floats() + channel % kPanelColumns;
+      const float* b = tile.b.from(filter / kPanelColumns).first.floats() + filter % kPanelColumns;
       for (std::int64_t r = 0, y = top; r < height.taps; ++r, y += height.dilation) {
-        Vector weights[kTaps];
-        SATEEN_UNROLL for (Vector& weight : weights) {
-          weight = hn::Load(d, b);
-          b += b_stride;
-        }
         const std::uint64_t present = y >= 0 && y < window.rows.size() ? window.columns.size() : 0;
-        std::int64_t at = y * window.row_stride + left * window.pixel_stride + channel;
-        SATEEN_UNROLL for (int x = 0; x < kReach; ++x, at += window.pixel_stride) {
-          const Vector a = !kPadded || static_cast<std::uint64_t>(left + x) < present
-                               ? hn::LoadU(d, window.data + at)
-                               : hn::Zero(d);
+        for (int c = 0; c < channels; ++c) {
+          Vector weights[kTaps];
           SATEEN_UNROLL for (int s = 0; s < kTaps; ++s) {
-            const int pixel = (x - s) / kStride;
-            if (x < s || (x - s) % kStride != 0 || pixel >= kPixels) continue;
-            sums[pixel] = hn::MulAdd(a, weights[s], sums[pixel]);
+            weights[s] = hn::Load(d, b + (s * channels + c) * b_stride);
+          }
+          const GroupChannel<kGroups> channel(filter, channels, c);
+          std::int64_t at = y * window.row_stride + left * window.pixel_stride;
+          SATEEN_UNROLL for (int x = 0; x < kReach; ++x, at += window.pixel_stride) {
+            const Vector a = !kPadded || static_cast<std::uint64_t>(left + x) < present
+                                 ? channel.of(window.data + at)
+                                 : hn::Zero(d);
+            SATEEN_UNROLL for (int s = 0; s < kTaps; ++s) {
+              const int pixel = (x - s) / kStride;
+              if (x < s || (x - s) % kStride != 0 || pixel >= kPixels) continue;
+              sums[pixel] = hn::MulAdd(a, weights[s], sums[pixel]);
+            }
           }
         }
+        b += b_stride * kTaps * channels;
       }
-      store(tile, channel, sums);
+      store(tile, filter, sums);
     }
   }
 
@@ -158,9 +190,9 @@ struct SlidingProducts {
 };
 
 /// Strips of 7 divide the maps that are halved from 224 pixels, and strips of 8 most others.
-template <int kTaps, int kStride>
-inline constexpr std::array kSlidingLoops = {&SlidingProducts<kTaps, kStride, 7>::run,
-                                             &SlidingProducts<kTaps, kStride, 8>::run};
+template <int kTaps, int kStride, Groups kGroups = Groups::one_each>
+inline constexpr std::array kSlidingLoops = {&SlidingProducts<kTaps, kStride, 7, kGroups>::run,
+                                             &SlidingProducts<kTaps, kStride, 8, kGroups>::run};
 
 inline void multiply_depthwise(const TileProduct& tile, const DepthwiseStrip& first) {
   static constexpr std::array kByShape =
@@ -168,7 +200,11 @@ inline void multiply_depthwise(const TileProduct& tile, const DepthwiseStrip& fi
   static constexpr std::array kByFilter = {kSlidingLoops<3, 1>, kSlidingLoops<3, 2>,
                                            kSlidingLoops<5, 1>, kSlidingLoops<5, 2>,
                                            kSlidingLoops<7, 1>, kSlidingLoops<7, 2>};
+  static constexpr std::array kByGroups = {
+      kSlidingLoops<3, 1, Groups::several>, kSlidingLoops<3, 2, Groups::several>,
+      kSlidingLoops<3, 1, Groups::one>, kSlidingLoops<3, 2, Groups::one>};
   const ConvAxis& width = first.conv.width;
+  const std::int64_t channels = first.conv.channels;
   const bool sliding = slides(first.conv);
   const int most = !sliding ? kTileRows : tile.rows % 7 == 0 && tile.rows % 8 != 0 ? 7 : 8;
   TileProduct part = tile;
@@ -177,7 +213,9 @@ inline void multiply_depthwise(const TileProduct& tile, const DepthwiseStrip& fi
   if (tile.finish != nullptr) part.finish = &finish;
   for (int left = tile.rows; left > 0; left -= most, strip.x += most * width.stride) {
     part.rows = HWY_MIN(left, most);
-    if (sliding) {
+    if (channels > 1) {
+      kByGroups[(channels < kLanes ? 0 : 2) + width.stride - 1][part.rows / 8](part, strip);
+    } else if (sliding) {
       kByFilter[width.taps - 3 + width.stride - 1][part.rows / 8](part, strip);
     } else {
       for (int panel = 0; panel * kPanelColumns < tile.columns; ++panel) {

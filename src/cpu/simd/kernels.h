@@ -274,8 +274,8 @@ struct Kernels {
   void (*multiply_stacked)(const StackedProduct&);
   void (*multiply_indexed)(const IndexedProduct&);
   void (*multiply_shuffled)(const ShuffledProduct&);
-  /// The product has any number of rows, which are pixels. Its columns are channels, and its b has
-  /// a row for each tap.
+  /// The product has any number of rows, which are pixels. Its columns are the filters of all
+  /// groups, and its b has a row for each of a group's channels under each tap.
   void (*multiply_depthwise)(const TileProduct&, const DepthwiseStrip& a);
   void (*multiply_row)(const RowProduct&);
   /// By stage, and then by size from the least.

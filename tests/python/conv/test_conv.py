@@ -49,6 +49,27 @@ def test_activations_after_sums_that_are_finished_in_registers(channels, groups,
         torch.testing.assert_close(out, expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("width", "groups"), [(2, 5), (4, 35), (8, 3), (16, 9), (32, 5)])
+def test_narrow_groups_share_vectors_and_keep_their_nans_to_themselves(width, groups, transposed):
+    ours, theirs = (
+        (st.conv_transpose2d, F.conv_transpose2d) if transposed else (st.conv2d, F.conv2d)
+    )
+    x, w = torch.randn(2, width * groups, 5, 11), torch.randn(width * groups, width, 3, 3)
+    x[1, width, 2, 3] = torch.nan
+    sums = theirs(x.double(), w.double(), padding=1, groups=groups).float()
+    assert sums.isnan().sum() == 9 * width
+    settings = {"padding": 1, "groups": groups, "config": "cpu-depthwise:lanes"}
+    for image, weight in ((x, w), (last(x), st.pack(w))):
+        out = last(torch.randn_like(sums))
+        expected = (sums + out).relu()
+        ours(image, weight, epilogue=lambda y, r=out: st.relu(y + r), out=out, **settings)
+        torch.testing.assert_close(out, expected, rtol=1e-4, atol=1e-4, equal_nan=True)
+        for axis in (1, 3):
+            total = ours(image, weight, epilogue=lambda y, a=axis: st.sum(y, a), **settings)
+            torch.testing.assert_close(total, sums.sum(axis), rtol=1e-3, atol=1e-3, equal_nan=True)
+
+
 @two_types
 @each_kind
 def test_a_residual_and_relu_in_place(device, kind, dtype):

@@ -79,6 +79,25 @@ TEST_P(CpuConv, Depthwise) {
   }
 }
 
+TEST_P(CpuConv, NarrowGroups) {
+  Random random(8);
+  for (int i = 0; i < 60; ++i) {
+    set_num_threads(i % 8 == 0 ? 2 : 1);
+    const std::int64_t channels = pick(random, {2, 4, 8, 16, 32});
+    const auto axis = [&](std::int64_t taps) {
+      return ConvAxis{.input = between(random, 1, 20),
+                      .taps = taps,
+                      .stride = between(random, 1, 2),
+                      .before = between(random, 0, 2)};
+    };
+    // Some counts of groups end within a vector, and some pass a tile's 128 columns.
+    ASSERT_NO_FATAL_FAILURE(
+        check_every_conv_plan(random, {pick(random, {1, 2}), pick(random, {2, 3, 5, 9}), channels,
+                                       channels, axis(between(random, 1, 3)), axis(3),
+                                       between(random, 1, 3), pick(random, {1, 7, 8, 17})}));
+  }
+}
+
 TEST_P(CpuConv, ShapesThatOtherLibrariesGotWrong) {
   Random random(5);
   set_num_threads(1);
