@@ -35,6 +35,9 @@ class CpuMeter final : public Meter {
   Stopwatch stopwatch(const Plan& plan, std::span<const Problem> calls) override {
     return [&plan, calls] {
       using Clock = std::chrono::steady_clock;
+      // A packed filter keeps few layouts, so the other candidates may have displaced this one's.
+      const auto* product = std::get_if<Product>(calls.data());
+      if (product != nullptr && product->conv && product->packed) plan.run(calls.front(), {});
       const auto start = Clock::now();
       for (const Problem& call : calls) plan.run(call, {});
       const std::chrono::duration<double, std::micro> elapsed = Clock::now() - start;

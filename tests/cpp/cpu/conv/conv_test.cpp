@@ -1,5 +1,6 @@
 // Every plan for convolutions, on every target.
 #include "cpu/runtime/memory.h"
+#include "cpu/runtime/meter.h"
 #include "support/cpu_conv_check.h"
 
 namespace sateen::detail::cpu::testing {
@@ -95,6 +96,24 @@ TEST_P(CpuConv, NarrowGroups) {
         check_every_conv_plan(random, {pick(random, {1, 2}), pick(random, {2, 3, 5, 9}), channels,
                                        channels, axis(between(random, 1, 3)), axis(3),
                                        between(random, 1, 3), pick(random, {1, 7, 8, 17})}));
+  }
+}
+
+TEST(CpuMeter, LetsAPackedFilterBeLaidOutBeforeEachTurn) {
+  struct Counted final : PlanFor<Product> {
+    void run_on(const Product& /*problem*/, const Context& /*context*/) const override { ++runs; }
+    [[nodiscard]] std::vector<std::string> steps() const override { return {}; }
+    [[nodiscard]] std::size_t workspace_bytes() const override { return 0; }
+    mutable int runs = 0;
+  };
+  for (const bool packed : {false, true}) {
+    Product convolution;
+    convolution.conv.emplace();
+    convolution.packed = packed;
+    const std::vector<Problem> calls(3, convolution);
+    const Counted plan;
+    open_meter()->stopwatch(plan, calls)();
+    EXPECT_EQ(plan.runs, packed ? 4 : 3);
   }
 }
 
