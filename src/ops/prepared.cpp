@@ -8,19 +8,23 @@
 namespace sateen::detail {
 namespace {
 
-std::string config_for(const Draft& draft, const Problem& part, const std::string& config) {
-  if (draft.empty) return {};
-  const bool suits =
-      config.empty() || &part == draft.parts.data() ||
-      std::ranges::count(explain_plan(draft.operation, part, {}).candidates, config) > 0;
-  return suits ? config : std::string();
+/// The caller's config must suit the first part, and serves any other that it suits.
+template <class Planner>
+auto plan_part(Planner plan, const Draft& draft, const Problem& part, const std::string& config) {
+  if (draft.empty) return plan(draft.operation, part, {});
+  try {
+    return plan(draft.operation, part, config);
+  } catch (const ValueError&) {
+    if (config.empty() || &part == draft.parts.data()) throw;
+    return plan(draft.operation, part, {});
+  }
 }
 
 }  // namespace
 
 Prepared::Prepared(Draft draft, const std::string& config) : draft_(std::move(draft)) {
   for (const Problem& part : draft_.parts) {
-    plans_.push_back(plan_for(draft_.operation, part, config_for(draft_, part, config)));
+    plans_.push_back(plan_part(plan_for, draft_, part, config));
   }
 }
 
@@ -70,7 +74,7 @@ Explanation explain(const Draft& draft, const Options& options) {
     return whole;
   }
   for (const Problem& part : draft.parts) {
-    Explanation own = explain_plan(draft.operation, part, config_for(draft, part, options.config));
+    Explanation own = plan_part(explain_plan, draft, part, options.config);
     if (&part == draft.parts.data()) {
       whole = std::move(own);
       continue;
