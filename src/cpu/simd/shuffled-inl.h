@@ -164,6 +164,21 @@ inline void gather_columns(const Band& band, Rows from, int rows, Rows to) {
   const std::uint8_t* columns = band.columns;
   const std::uint8_t* const end = columns + 4 * band.groups;
 #if HWY_TARGET != HWY_SCALAR
+  // Four groups then lie within two vectors, and fill a third.
+  for (const Floats d; kLanes == 16 && m <= 8 && end - columns >= kLanes; columns += kLanes) {
+    const Words w;
+    const auto places = load_words(d, columns) + hn::ShiftRight<2>(hn::Iota(w, 0)) * hn::Set(w, m);
+    const auto indices = hn::IndicesFromVec(d, places & hn::Set(w, kLanes - 1));
+    const auto in_first = hn::RebindMask(d, hn::Lt(places, hn::Set(w, kLanes)));
+    for (int row = 0; row < rows; ++row) {
+      const float* const groups = from.data + row * from.stride;
+      const Vector first = hn::TableLookupLanes(hn::LoadU(d, groups), indices);
+      const Vector second = hn::TableLookupLanes(hn::LoadU(d, groups + kLanes), indices);
+      hn::StoreU(hn::IfThenElse(in_first, first, second), d, to.data + row * to.stride);
+    }
+    from.data += std::int64_t{4} * m;
+    to.data += kLanes;
+  }
   for (const Floats d; m <= kLanes && columns != end; columns += 4, from.data += m, to.data += 4) {
     const auto indices = hn::IndicesFromVec(d, load_words(d, columns));
     for (int row = 0; row < rows; ++row) {
