@@ -21,6 +21,8 @@ from sateen.cli._files import write_atomically
 
 # A fit may favour candidates that were not timed. The next one knows their times.
 _FITS = 2
+# A smaller gain is within the noise of the times.
+_LEAST_GAIN = 1.005
 
 
 def main() -> None:
@@ -58,10 +60,10 @@ def main() -> None:
                 break
         print(f"{used.device}: the untuned choice's time over the best one's")
         _report(chosen, {"before": used.constants, "after": fitted})
-        gains = fitting.mean_slowdown(seen, fitted) < fitting.mean_slowdown(seen, used.constants)
+        gain = fitting.mean_slowdown(seen, used.constants) / fitting.mean_slowdown(seen, fitted)
 
-    if not gains:
-        print("The constants in use choose no worse on the fit half, so they stay.")
+    if gain < _LEAST_GAIN:
+        print("The constants in use choose as well on the fit half, so they stay.")
     elif not arguments.dry_run:
         constants = dict(zip(known[0].constants, fitted, strict=True))
         table = tables.Table(used.device, used.kin, constants)
