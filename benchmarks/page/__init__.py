@@ -1,0 +1,1 @@
+"""The parts of performance_page.py."""
