@@ -102,10 +102,10 @@ def save_photos(folder, count):
     return folder
 
 
-def test_pictures_to_an_engine_file(prune, tmp_path):
+def test_pictures_to_an_engine_file(prune, tmp_path, device):
     model = save_model(tmp_path / "model", "ViTForImageClassification")
     photos, output = save_photos(tmp_path / "photos", 12), tmp_path / "vit.sateen"
-    options = "--calibration", photos, "--recover", 1, "-o", output
+    options = "--calibration", photos, "--recover", 1, "-o", output, "--device", device
     (photos / "cut.png").write_bytes((photos / "0.png").read_bytes()[:200])
     assert "cut.png as an image" in prune(model, *options, status=2)
     assert not output.exists()
@@ -117,10 +117,11 @@ def test_pictures_to_an_engine_file(prune, tmp_path):
     assert st.Engine.load(output)(np.zeros((3, 3, 32, 32), np.float32)).shape == (3, 2)
 
 
-def test_text_to_an_engine_file(prune, tmp_path):
+def test_text_to_an_engine_file(prune, tmp_path, device):
     model, text = save_model(tmp_path / "model", "GPT2LMHeadModel"), tmp_path / "text.txt"
     text.write_text("a warm film. the film of the film\n" * 50)
-    shown = prune(model, "--calibration", text, "--recover", 0, "-o", tmp_path / "gpt.sateen")
+    options = "--recover", 0, "-o", tmp_path / "gpt.sateen", "--device", device
+    shown = prune(model, "--calibration", text, *options)
     assert "perplexity" in shown
     assert "Recovery" not in shown
 
