@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Iterable, Sequence
 
-from sateen.bench._results import LEVEL, Distribution, Measurement, Results, SuiteResult
+from sateen.bench._results import (
+    LEVEL,
+    Distribution,
+    Measurement,
+    Results,
+    SuiteResult,
+    mean_ratio,
+    mean_untuned_ratio,
+    worst,
+)
 
 
 def table_of(results: Results) -> str:
@@ -30,13 +38,13 @@ def summary(suites: dict[str, Results]) -> str:
         for suite in results.suites:
             if suite.crossover or suite.zoo:
                 continue
-            means = (_mean(each.ratio for each in group) for group in suite.groups().values())
-            worst = min(suite.measurements, key=lambda each: each.ratio)
+            means = (f"{mean_ratio(group):.2f}" for group in suite.groups().values())
+            lowest = worst(suite.measurements)
             machine = "; ".join(
                 value if name == "device" else f"{name} {value}"
                 for name, value in results.machine.items()
             )
-            row = [link, " / ".join(means), f"{worst.ratio:.2f} at `{worst.shape}`"]
+            row = [link, " / ".join(means), f"{lowest.ratio:.2f} at `{lowest.shape}`"]
             machines.setdefault(machine, []).append(row)
     return "\n".join(
         f"{machine}.\n\n{_table(['Suite', 'Geometric mean', 'Worst'], rows)}"
@@ -93,8 +101,9 @@ def _zoo(suite: SuiteResult) -> str:
         ratios = [each.untuned_ratio for each in standing.measured]
         count = len(ratios) + standing.failed
         level = sum(ratio >= LEVEL for ratio in ratios) / count
-        cells = [name, str(count), _mean(ratios), f"{level:.0%}", f"{min(ratios):.2f}"]
-        return cells + [_mean(each.ratio for each in standing.measured)] * tuned
+        mean = mean_untuned_ratio(standing.measured)
+        cells = [name, str(count), f"{mean:.2f}", f"{level:.0%}", f"{min(ratios):.2f}"]
+        return cells + [f"{mean_ratio(standing.measured):.2f}"] * tuned
 
     rows = []
     for group in suite.groups():
@@ -108,7 +117,7 @@ def _absences(suite: SuiteResult) -> str:
     counts = {
         "peers": len(suite.absent_peers),
         "architectures": len(suite.absent_architectures),
-        "shapes": len(suite.unmeasured) + len(suite.skipped) + suite.unreached,
+        "shapes": suite.missing_shapes,
     }
     missing = ", ".join(f"{count} of the {what}" for what, count in counts.items() if count)
     return missing and f"\nNot measured: {missing}. The saved results say why.\n"
@@ -123,10 +132,6 @@ def _grid(corner: str, cells: dict[str, dict[str, str]]) -> str:
 def _table(heading: list[str], rows: Iterable[list[str]]) -> str:
     lines = [f"| {' | '.join(row)} |\n" for row in (heading, *rows)]
     return "".join([lines[0], "|---" * len(heading) + "|\n", *lines[1:]])
-
-
-def _mean(ratios: Iterable[float]) -> str:
-    return f"{statistics.geometric_mean(ratios):.2f}"
 
 
 def _time(microseconds: float) -> str:

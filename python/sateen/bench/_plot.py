@@ -98,8 +98,7 @@ def _draw_zoo(panel: Axes, suite: SuiteResult) -> str:
     panel.set_ylabel("share of shapes at or below the ratio")
     if suite.measurements:
         panel.legend(loc="best", fontsize="small")
-    missing = len(suite.unmeasured) + len(suite.skipped) + suite.unreached
-    return f"{len(suite.measurements)} shapes timed, and {missing} not"
+    return f"{len(suite.measurements)} shapes timed, and {suite.missing_shapes} not"
 
 
 def _draw_survey(panel: Axes, suite: SuiteResult, found: Distribution) -> str:

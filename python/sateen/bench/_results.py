@@ -141,6 +141,11 @@ class SuiteResult:
     unmeasured: list[Unmeasured] = field(default_factory=list)
     unreached: int = 0  # the shapes that were left when the run ended
 
+    @property
+    def missing_shapes(self) -> int:
+        """How many have no time, for whatever reason."""
+        return len(self.unmeasured) + len(self.skipped) + self.unreached
+
     def standing(self, group: str, kind: str | None = None) -> Standing:
         """Of one of the zoo's groups, or of one kind in it."""
 
