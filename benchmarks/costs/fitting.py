@@ -26,6 +26,8 @@ class Timed(Protocol):
     def estimates(self, constants: Iterable[float]) -> dict[str, float]:
         """By config, the favourite first."""
 
+    def favourite(self, constants: Iterable[float]) -> str: ...
+
 
 def fit(samples: Sequence[Timed], start: Sequence[float]) -> list[float]:
     """Least squares on logarithms. A constant on which no sample depends stays as it is."""
@@ -62,7 +64,7 @@ def _errors(sample: Timed, constants: Iterable[float]) -> tuple[NDArray[np.float
 def slowdowns(samples: Sequence[Timed], constants: Sequence[float]) -> list[float]:
     """For each sample, the time of the cost model's choice over the best that was timed."""
     return [
-        each.microseconds[next(iter(each.estimates(constants)))] / min(each.microseconds.values())
+        each.microseconds[each.favourite(constants)] / min(each.microseconds.values())
         for each in samples
     ]
 

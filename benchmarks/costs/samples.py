@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -19,6 +18,7 @@ from sateen.bench._runner import Options, contest_of
 from sateen.bench._suites import Suite
 from sateen.bench._timing import BriefGpuTimer, Timer, interleave
 from sateen.bench._zoo_harvest import harvest
+from sateen.bench._zoo_runner import compile_in_parallel
 from sateen.bench._zoo_shapes import HALVES, Selection, Shape
 
 # The cost model's favourites that are timed, besides the best of each family.
@@ -96,9 +96,7 @@ def measure(samples: Sequence[Sample], constants: Sequence[float]) -> None:
         if each.favourite(constants) not in each.microseconds
     ]
     if work and work[0][0].suite.device == "cuda":
-        with ThreadPoolExecutor(st.get_num_threads()) as pool:
-            compiled = pool.map(lambda job: _compile(*job), work)
-            list(tqdm(compiled, "compiling", len(work), unit="shape", leave=False))
+        compile_in_parallel(lambda job: _compile(*job), work)
     for sample, configs in tqdm(work, "timing", unit="shape", mininterval=2, leave=False):
         device = sample.suite.device
         sets = min(_MOST_SETS, 1 + int(_ROTATED_ELEMENTS[device] // sample.shape.elements))

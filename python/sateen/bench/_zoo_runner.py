@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 from tqdm import tqdm
@@ -24,6 +25,8 @@ from sateen.bench._zoo_shapes import Selection, Shape
 _MEMORY_FACTOR = 50
 # Each holds a shape's arrays about three times over.
 _MAX_COMPILERS = 16
+
+_Job = TypeVar("_Job")
 
 
 def start_zoo(suite: Suite, options: Options) -> SuiteResult:
@@ -67,7 +70,7 @@ def run_zoo(
 
 
 def compile_ahead(suite: Suite, shapes: Sequence[Shape], options: Options) -> None:
-    """Calls Sateen once on each shape, from many threads, since it compiles without the GIL."""
+    """Calls Sateen once on each shape."""
 
     def call(shape: Shape) -> None:
         # A failure that is the shape's own comes again when it is timed, and is reported there.
@@ -76,6 +79,11 @@ def compile_ahead(suite: Suite, shapes: Sequence[Shape], options: Options) -> No
             configs = contest.first_of_family(options.family) if options.family else None
             contest.sateen(configs)(0)
 
+    compile_in_parallel(call, shapes)
+
+
+def compile_in_parallel(call: Callable[[_Job], None], shapes: Sequence[_Job]) -> None:
+    """Makes the calls from many threads, since Sateen compiles without the GIL."""
     pool = ThreadPoolExecutor(min(st.get_num_threads(), _MAX_COMPILERS))
     try:
         calls = pool.map(call, shapes)
