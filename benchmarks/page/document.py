@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from page import tables
 from sateen.bench._results import Results
-from sateen.bench._suites import OVERHEADS
+from sateen.bench._suites import OVERHEADS, SUITES
 
 Key = tuple[str, str]  # a device and a suite
 
@@ -23,9 +23,10 @@ def by_suite(run: Results) -> dict[str, Results]:
     if run.failed:
         raise ValueError(f"its suite {next(iter(run.failed))} failed")
     found = {OVERHEADS: Results(run.machine, overheads=run.overheads)} if run.overheads else {}
+    own_family = {each.name: each.family for each in SUITES}
     for suite in run.suites:
         tuned = any(each.tuned and not each.untuned for each in suite.measurements)
-        if tuned or suite.forced_family:
+        if tuned or suite.forced_family != own_family.get(suite.name):
             raise ValueError(f"{suite.name} ran with --tune or --family, and the page is untuned")
         listed = [each for each in suite.measurements if not each.neighbour]
         own = found.setdefault(suite.name, Results(run.machine))

@@ -43,13 +43,16 @@ def model_tolerance(
 
 @dataclass(frozen=True)
 class Converted:
-    """A `Run` of a CPU library that has a layout of its own. Only `compute` is timed."""
+    """A `Run` of a library whose result has a layout or scale of its own.
+
+    Only `compute` is timed. Both take the input set's index.
+    """
 
     compute: Callable[[int], Any]
-    convert: Callable[[Any], torch.Tensor]
+    convert: Callable[[int, Any], torch.Tensor]
 
     def __call__(self, index: int) -> torch.Tensor:
-        return self.convert(self.compute(index))
+        return self.convert(index, self.compute(index))
 
 
 class Setting:
@@ -112,6 +115,8 @@ class Contest:
     expected_of_rivals: Callable[[int], Expected] | None = None
     # Whether a peer may lack this problem and have the suite's others.
     peers_vary: bool = False
+    # Timed in place of `calls`, where the peers do only a part of their work. It takes no config.
+    timed_part: Run | None = None
 
     @property
     def variants(self) -> Entries:
@@ -121,6 +126,8 @@ class Contest:
 
     def sateen(self, configs: Configs) -> Run:
         """Sateen's entry."""
+        if self.timed_part is not None and configs is None:
+            return self.timed_part
 
         def run(i: int) -> Any:
             first, *rest = configs or (None, None)
@@ -147,6 +154,8 @@ class Contest:
 
     def first_of_family(self, family: str) -> Configs:
         """The cost model's favourites among a family's candidates, if every layer has some."""
+        if self.timed_part is not None:
+            return None
         found = []
         for call in self._layers:
             configs = _explain(call, None).candidates

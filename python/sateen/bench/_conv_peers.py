@@ -117,5 +117,7 @@ def _onnx_runtime(layer: Layer) -> Run:
     blocked = reduce(lambda value, step: step.run(value), steps[:at], x.numpy())
     return Converted(
         lambda _: steps[at].run(blocked),
-        lambda y: torch.from_numpy(reduce(lambda value, step: step.run(value), steps[at + 1 :], y)),
+        lambda _, y: torch.from_numpy(
+            reduce(lambda value, step: step.run(value), steps[at + 1 :], y)
+        ),
     )

@@ -15,20 +15,22 @@ from sateen.bench._linear_peers import Inputs
 _TOKEN_MULTIPLES = (1, 8, 16, 64)
 
 
-def cusparselt_peers(sets: list[Inputs]) -> Entries:
-    """Compressing, padding and searching are not timed, nor is a transposed result undone."""
+def cusparselt_peers(sets: list[Inputs], out_dtype: torch.dtype | None = None) -> Entries:
+    """Compressing, padding and searching are not timed, nor is a transposed result undone.
+
+    Only 8-bit factors may have an `out_dtype`.
+    """
     weights = cache(lambda: [torch._cslt_compress(each.weight) for each in sets])
 
     def prepare(*, search: bool, token_major: bool) -> Run:
         tokens = len(sets[0].x)
-        multiple = _accepted_multiple(weights()[0], sets[0], token_major)
+        result: dict[str, Any] = {"out_dtype": out_dtype, "transpose_result": token_major}
+        multiple = _accepted_multiple(weights()[0], sets[0], result)
         xs = [_padded(each.x, multiple) for each in sets]
-        settings = _search(weights()[0], xs[0], sets[0].bias, token_major) if search else {}
+        settings = _search(weights()[0], xs[0], sets[0].bias, **result) if search else {}
 
         def run(i: int) -> torch.Tensor:
-            y = torch._cslt_sparse_mm(
-                weights()[i], xs[i], sets[i].bias, transpose_result=token_major, **settings
-            )
+            y = torch._cslt_sparse_mm(weights()[i], xs[i], sets[i].bias, **result, **settings)
             return (y if token_major else y.T)[:tokens]
 
         return run
@@ -46,11 +48,11 @@ def _padded(x: torch.Tensor, multiple: int) -> torch.Tensor:
     return F.pad(x, (0, 0, 0, -len(x) % multiple)).T
 
 
-def _accepted_multiple(weight: torch.Tensor, inputs: Inputs, token_major: bool) -> int:
+def _accepted_multiple(weight: torch.Tensor, inputs: Inputs, result: dict[str, Any]) -> int:
     for multiple in _TOKEN_MULTIPLES[:-1]:
         try:
             x = _padded(inputs.x, multiple)
-            torch._cslt_sparse_mm(weight, x, inputs.bias, transpose_result=token_major)
+            torch._cslt_sparse_mm(weight, x, inputs.bias, **result)
         except RuntimeError:
             continue
         return multiple
@@ -58,8 +60,14 @@ def _accepted_multiple(weight: torch.Tensor, inputs: Inputs, token_major: bool) 
 
 
 def _search(
-    weight: torch.Tensor, x: torch.Tensor, bias: torch.Tensor | None, token_major: bool
+    weight: torch.Tensor,
+    x: torch.Tensor,
+    bias: torch.Tensor | None,
+    out_dtype: torch.dtype | None,
+    transpose_result: bool,
 ) -> dict[str, Any]:
     library: Any = torch._C._cusparselt
-    alg_id, split_k, split_k_mode, _ = library.mm_search(weight, x, bias, None, None, token_major)
+    alg_id, split_k, split_k_mode, _ = library.mm_search(
+        weight, x, bias, None, out_dtype, transpose_result
+    )
     return {"alg_id": alg_id, "split_k": split_k, "split_k_mode": split_k_mode}

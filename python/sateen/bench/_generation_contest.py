@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,10 @@ import torch
 import transformers
 
 from sateen.bench._contest import Run
-from sateen.bench._model_suites import Model, Venue
+from sateen.bench._model_suites import DENSE, Model, Venue
 from sateen.bench._results import Measurement, WrongResultError
 from sateen.bench._timing import CpuTimer, GpuWallTimer, interleave
-from sateen.torch import build, optimize
+from sateen.torch import build, optimize, quantize
 
 _SATEEN = "Sateen"
 _WARM_UP_CALLS = 3
@@ -33,6 +34,12 @@ class GenerationContest:
         self._model, self._venue = model, venue
         torch.manual_seed(0)
         self._plain = plain = _llama(model.architecture, venue)
+        self._ours = plain
+        if model.format is not None:
+            self._ours = copy.deepcopy(plain)
+            # The head is tied to the embedding, so only its own name chooses it.
+            formats = dict.fromkeys(("*", "lm_head"), model.format)
+            quantize(self._ours, formats, activations=model.rounds_tokens)
         shape = model.batch, model.tokens
         self._prompt = torch.randint(plain.config.vocab_size, shape, device=venue.device)
         self.runs = self._one_step() if venue.engine else self._whole(model.new_tokens)
@@ -44,8 +51,9 @@ class GenerationContest:
         """Raises WrongResultError if a contender's tokens are wrong."""
         timer = CpuTimer if self._venue.device == "cpu" else GpuWallTimer
         timers = {name: timer(run, 1) for name, run in self.runs.items()}
-        for name in [_SATEEN] if self._venue.engine else timers:
-            self._check(name, timers[name].results[0])
+        for name in timers:
+            if name in (_SATEEN, DENSE) or not self._venue.engine:
+                self._check(name, timers[name].results[0])
         times = interleave(timers, timer.ROUNDS)
         tokens = self._model.batch * (1 if self._venue.engine else self._prompt.shape[1])
         return Measurement(
@@ -71,7 +79,7 @@ class GenerationContest:
                 self._prompt, attention_mask=mask, max_new_tokens=new_tokens, **more
             )
 
-        fast: Any = optimize(self._plain, (self._prompt,))
+        fast: Any = optimize(self._ours, (self._prompt,))
         # With a static cache, Hugging Face compiles the step on a GPU.
         static = {} if self._venue.device == "cpu" else {"cache_implementation": "static"}
         return {
@@ -80,12 +88,17 @@ class GenerationContest:
         }
 
     def _one_step(self) -> dict[str, Run]:
-        """The peers move as many bytes as the weights have, and do nothing else."""
-        engine = build(_Step(self._plain, self._prompt[:, :-1]), (last := self._prompt[:, -1:],))
+        def step(model: Any) -> Run:
+            engine = build(_Step(model, self._prompt[:, :-1]), (last := self._prompt[:, -1:],))
+            return lambda _: engine(last)
+
+        if DENSE in self._venue.peers:
+            return {_SATEEN: step(self._ours), DENSE: step(self._plain)}
+        # These peers move as many bytes as the weights have, and do nothing else.
         nbytes = sum(each.nbytes for each in self._plain.parameters())
         memory = torch.zeros(2, nbytes // 8, device=self._venue.device)
         return {
-            _SATEEN: lambda _: engine(last),
+            _SATEEN: step(self._ours),
             "read": lambda _: memory.sum(),
             "copy": lambda _: memory[0].copy_(memory[1])[:1],
         }
@@ -94,7 +107,8 @@ class GenerationContest:
         """Rounding may change a choice, so each token need only be among PyTorch's best."""
         text = torch.cat((self._prompt, result.argmax(-1)), 1) if self._venue.engine else result
         start = self._prompt.shape[1]
-        logits = self._plain(text[:, :-1]).logits[:, start - 1 :].float()
+        model = self._ours if name == _SATEEN else self._plain
+        logits = model(text[:, :-1]).logits[:, start - 1 :].float()
         lag = logits.amax(-1, keepdim=True) - logits.gather(-1, text[:, start:, None])
         allowed = max(16 * torch.finfo(self._plain.dtype).eps, 1e-4) * logits.abs().max()
         if not (lag <= allowed).all():

@@ -14,8 +14,11 @@ from sateen.bench._cusparselt import cusparselt_peers
 from sateen.bench._linear_peers import Inputs, cpu_peers, gpu_peers
 from sateen.bench._problems import Linear
 
+# What a block gets on Ada, and so the most that Sateen's mma.sync tiles take.
+_ADA_SHARED_BYTES = 99 * 1024
 
-def linear_contest(problem: Linear, setting: Setting) -> Contest:
+
+def linear_contest(problem: Linear, setting: Setting, *, against_triton: bool = False) -> Contest:
     normal = setting.normal
     sets = [
         Inputs(
@@ -33,8 +36,18 @@ def linear_contest(problem: Linear, setting: Setting) -> Contest:
     else:
         weights = [prune_in_place(each.weight, problem.pattern) for each in sets]
 
-    peers = cpu_peers(sets[0]) if on_cpu else gpu_peers(sets, autotune=setting.autotune_peers)
+    peers: Entries
     others: Entries = {}
+    if against_triton:
+        from sateen.bench._triton import TritonSearch
+
+        best = TritonSearch(sets).best
+        peers = {"Triton mma.sync": best}
+        others = {"Triton mma.sync in 99 KB": partial(best, _ADA_SHARED_BYTES)}
+    elif on_cpu:
+        peers = cpu_peers(sets[0])
+    else:
+        peers = gpu_peers(sets, autotune=setting.autotune_peers)
     if problem.pattern == "2:4" and not on_cpu:
         peers, others = cusparselt_peers(sets), peers
     return Contest(

@@ -38,18 +38,20 @@ class ModelContest:
         inputs, ours = random_inputs(model, device, dtype), build(model, device, dtype)
         plain = copy.deepcopy(ours)
         self._expected: dict[str, Expected] = {}
-        if model.pattern is not None:
+        beside_dense = model.pattern is not None or DENSE in venue.peers
+        if beside_dense:
             # With the zeros, Sateen would find the pattern.
             unpruned = copy.deepcopy(ours)
             self._expected[DENSE], _ = _reference(unpruned, inputs)
+        if model.pattern is not None:
             sparsify(ours, {PRUNED: model.pattern})
             plain.load_state_dict(ours.state_dict(), strict=False)  # the zeros, without the masks
         # cuDNN would use tf32, and would keep its untimed choices of kernels for the peer.
         with torch.backends.cudnn.flags(enabled=False):
             self._expected[_SATEEN], self._flops = _reference(plain, inputs)
-        if model.int8:
+        if model.format is not None:
             # Each library rounds in its own way, so the noise of eager PyTorch's sets the bound.
-            quantize(ours, "int8", activations=True)
+            quantize(ours, model.format, activations=model.rounds_tokens)
             value = self._expected[_SATEEN].value
             noise = float((ours(*inputs) - value).abs().max())
             for name, slack in ((_SATEEN, 2), (DYNAMIC_INT8, 8)):
@@ -69,7 +71,7 @@ class ModelContest:
         prepare = build_engine if venue.engine else optimize
         self._fast = fast = prepare(ours, inputs)
         self.runs: dict[str, Run] = {_SATEEN: lambda _: fast(*inputs)}
-        if model.pattern is not None:
+        if beside_dense:
             dense = prepare(unpruned, inputs)
             self.runs[DENSE] = lambda _: dense(*inputs)
         if tune:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,17 @@ class Model:
     pattern: str | None = None
     masked: bool = False
     new_tokens: int | None = None  # for a language model that generates
-    int8: bool = False  # whether its linear layers round their weights and their tokens
+    format: Literal["int8", "fp8", "int4"] | None = None  # of its linear layers' weights
+
+    @property
+    def rounds_tokens(self) -> bool:
+        return self.format in ("int8", "fp8")
 
     def __str__(self) -> str:
         size = f"{self.batch}x{self.tokens}" if self.tokens else f"{self.batch}"
         size += f"+{self.new_tokens}" if self.new_tokens else ""
-        words = f"{self.architecture},{size}", "masked" * self.masked, self.pattern
-        return " ".join(filter(None, (*words, "int8" * self.int8)))
+        words = f"{self.architecture},{size}", "masked" * self.masked, self.format, self.pattern
+        return " ".join(filter(None, words))
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ _CPU = Venue("cpu", "float32", ("ONNX Runtime",))
 _GPU_ENGINE = replace(_GPU, engine=True)
 DENSE = "Sateen dense"
 DYNAMIC_INT8 = "ONNX Runtime dynamic int8"
-_GPU_SPARSE = replace(_GPU_ENGINE, peers=(DENSE,))
+_GPU_OVER_DENSE = replace(_GPU_ENGINE, peers=(DENSE,))
 _EAGER = ("eager PyTorch",)
 _CPU_ENGINE = Venue("cpu", "float32", ("ONNX Runtime", "OpenVINO"), engine=True)
 
@@ -84,7 +88,10 @@ _BATCHED = (
 )
 _SPARSE_DEITS = _pruned(*(Model(each, batch) for each in _DEITS for batch in (1, 8, 32)))
 _PATTERNS = "2:4", "64:2:8", "128:2:8"
-_SPARSE_ENGINES = _pruned(Model("deit-base", 64), Model("bert-large", 8, 512), patterns=_PATTERNS)
+_LARGE = Model("deit-base", 64), Model("bert-large", 8, 512)
+_SPARSE_ENGINES = _pruned(*_LARGE, patterns=_PATTERNS)
+_FP8 = tuple(replace(each, format="fp8") for each in _LARGE)
+_STEP = Model("llama-3.2-1b", 1, 128, new_tokens=1)
 _SPARSE_DEIT_ENGINES = _pruned(
     *(Model(each, batch) for each in _DEITS for batch in (1, 8, 64)), patterns=_PATTERNS
 )
@@ -98,13 +105,14 @@ _CPU_ENGINES = (
 MODEL_SUITES = (
     ModelSuite("engine-1", _GPU_ENGINE, _SINGLE),
     ModelSuite("engine-batched", _GPU_ENGINE, _BATCHED),
-    ModelSuite("engine-sparse", _GPU_SPARSE, _SPARSE_ENGINES),
-    ModelSuite("engine-sparse-deit", _GPU_SPARSE, _SPARSE_DEIT_ENGINES),
+    ModelSuite("engine-sparse", _GPU_OVER_DENSE, _SPARSE_ENGINES),
+    ModelSuite("engine-sparse-deit", _GPU_OVER_DENSE, _SPARSE_DEIT_ENGINES),
+    ModelSuite("engine-fp8", _GPU_OVER_DENSE, (*_FP8, *_pruned(*_FP8, patterns=("2:4",)))),
     ModelSuite("engine", _CPU_ENGINE, _CPU_ENGINES),
     ModelSuite(
         "engine-int8",
         replace(_CPU_ENGINE, peers=(DYNAMIC_INT8,)),
-        (Model("bert-base", 1, 128, int8=True), Model("bert-base", 8, 128, int8=True)),
+        tuple(Model("bert-base", batch, 128, format="int8") for batch in (1, 8)),
     ),
     ModelSuite("models-1", _GPU, _SINGLE),
     ModelSuite("models-batched", _GPU, _BATCHED),
@@ -117,11 +125,8 @@ MODEL_SUITES = (
     ModelSuite(
         "generate", replace(_CPU, peers=_EAGER), (Model("smollm2-135m", 1, 32, new_tokens=32),)
     ),
-    ModelSuite(
-        "decoding-step",
-        replace(_GPU_ENGINE, peers=("read", "copy")),
-        (Model("llama-3.2-1b", 1, 128, new_tokens=1),),
-    ),
+    ModelSuite("decoding-step", replace(_GPU_ENGINE, peers=("read", "copy")), (_STEP,)),
+    ModelSuite("decoding-step-int4", _GPU_OVER_DENSE, (replace(_STEP, format="int4"),)),
 )
 
 

@@ -39,7 +39,7 @@ def ncnn_convolution(layer: Layer) -> Run:
             raise RuntimeError(f"ncnn failed with status {status}")
         return result
 
-    def unpack(results: list[Any]) -> torch.Tensor:
+    def unpack(_: int, results: list[Any]) -> torch.Tensor:
         return torch.stack([torch.tensor(ncnn.convert_packing(y, 1).numpy()) for y in results])
 
     images = [ncnn.Mat(image.numpy()).clone() for image in layer.x]

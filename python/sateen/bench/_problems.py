@@ -69,13 +69,17 @@ class Mlp(Linear):
 
 @dataclass(frozen=True)
 class Quantized(Linear):
-    """A plain layer whose weight is quantised beforehand. Rounding x is part of the work."""
+    """A plain layer whose weight is quantised beforehand.
 
-    format: Literal["int8", "int4"] = "int4"
+    With `activations`, x is rounded too: to int8 as part of the work, or to FP8 beforehand.
+    """
+
+    format: Literal["int8", "int4", "fp8"] = "int4"
     activations: bool = False
 
     def __str__(self) -> str:
-        return f"{super().__str__()} {self.format}" + (", int8 x" if self.activations else "")
+        tokens = f", {'fp8' if self.format == 'fp8' else 'int8'} x" if self.activations else ""
+        return f"{super().__str__()} {self.format}{tokens}"
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,8 @@ class SuiteResult:
         groups: dict[str, list[Measurement]] = {}
         for each in self.measurements:
             name = "neighbours" if each.neighbour else "listed"
-            groups.setdefault(f"{name} {each.pattern}" if by_pattern else name, []).append(each)
+            name += f" {each.pattern or 'dense'}" if by_pattern else ""
+            groups.setdefault(name, []).append(each)
         return groups
 
     def distribution(self) -> Distribution | None:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from tqdm import tqdm
@@ -22,6 +22,7 @@ from sateen.bench._model_runner import ModelOptions, run_model_suites
 from sateen.bench._model_suites import ModelSuite
 from sateen.bench._problems import Attention, Conv, Linear, Mlp, Problem, Quantized
 from sateen.bench._quantized import quantized_contest
+from sateen.bench._quantized_gpu import quantized_gpu_contest
 from sateen.bench._results import (
     Measurement,
     Origin,
@@ -48,10 +49,11 @@ _PEER_SLACK = 8
 
 _BRIEF_SECONDS = 0.2
 _CROSSOVER_SECONDS = 0.06
-# Surveys and attention take no more input sets than fill this, many times any GPU's L2 cache.
+# Surveys, attention and quantised layers take no more input sets than fill this in the suite's
+# type. Even in 4 bits, that is several times any GPU's L2 cache.
 _INPUT_BYTES = 1 << 30
-# A sweep's shape is large: each of these overflows the L2 cache by itself.
-_SWEEP_INPUT_SETS = 3
+# For a sweep and other large shapes: each of these overflows the L2 cache by itself.
+_LARGE_INPUT_SETS = 3
 # The zoo has many shapes, and this is still more than twice any GPU's L2 cache.
 _ZOO_INPUT_BYTES = 1 << 28
 
@@ -87,6 +89,7 @@ def run_suite(suite: Suite | ModelSuite, options: Options) -> SuiteResult:
             raise ValueError("a whole model cannot be held to one family; drop --family")
         (result,), _ = run_model_suites([suite], ModelOptions(options.tune, options.autotune_peers))
         return result
+    options = replace(options, family=options.family or suite.family)
     problems = [(problem, False) for problem in suite.problems]
     if options.neighbours and not suite.brief:
         problems += [(problem.neighbour(), True) for problem in suite.problems]
@@ -163,10 +166,10 @@ def _timer(suite: Suite) -> type[CpuTimer | GpuTimer]:
 
 def _input_sets(suite: Suite, problem: Problem) -> int:
     input_sets = _timer(suite).INPUT_SETS
-    if suite.zoo or suite.survey or isinstance(problem, Attention):
+    if suite.zoo or suite.survey or isinstance(problem, Attention | Quantized):
         size: int = problem.elements * getattr(torch, suite.dtype).itemsize
         return min(input_sets, 1 + (_ZOO_INPUT_BYTES if suite.zoo else _INPUT_BYTES) // size)
-    return min(input_sets, _SWEEP_INPUT_SETS) if suite.sweep else input_sets
+    return min(input_sets, _LARGE_INPUT_SETS) if suite.sweep or suite.large else input_sets
 
 
 def contest_of(suite: Suite, problem: Problem, options: Options, input_sets: int) -> Contest:
@@ -175,9 +178,10 @@ def contest_of(suite: Suite, problem: Problem, options: Options, input_sets: int
     if isinstance(problem, Mlp):
         return mlp_contest(problem, setting)
     if isinstance(problem, Quantized):
-        return quantized_contest(problem, setting)
+        on_cpu = suite.device == "cpu"
+        return (quantized_contest if on_cpu else quantized_gpu_contest)(problem, setting)
     if isinstance(problem, Linear):
-        return linear_contest(problem, setting)
+        return linear_contest(problem, setting, against_triton=suite.family == "mma")
     if isinstance(problem, Conv):
         return conv_contest(problem, setting)
     if isinstance(problem, Attention):

@@ -35,6 +35,10 @@ class Suite:
     zoo: bool = False
     # A second name, which runs every suite that has it.
     group: str | None = None
+    # Whether a few input sets do, since each overflows the L2 cache by itself.
+    large: bool = False
+    # The kernel family that Sateen is held to. With "mma", the peer is Triton, held likewise.
+    family: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -116,6 +120,20 @@ _INT8 = tuple(
     Quantized(*shape, format="int8", activations=True)
     for shape in ((128, 768, 2304), (128, 768, 3072), (128, 3072, 768), (1, 4096, 14336))
 )
+_FP8 = tuple(
+    Quantized(*shape, format="fp8", activations=True, bias=False)
+    for shape in ((12608, 768, 3072), (12608, 3072, 768), (4096, 1024, 4096), (4096, 4096, 14336))
+)
+_GPU_QUANTIZED = {
+    "fp8": _FP8,
+    "fp8-sparse": tuple(replace(each, pattern="2:4") for each in _FP8),
+    "int4": (
+        Quantized(1, 4096, 4096, bias=False),
+        *(Quantized(tokens, 4096, 14336, bias=False) for tokens in (1, 16, 64)),
+    ),
+    "int4-prompt": (Quantized(4096, 4096, 14336, bias=False),),
+}
+_MMA = {"mma-dense": _linears(*_GPU_DENSE), "mma-fused": _linears(*_GPU_FUSED, fused=True)}
 _BATCHED = (
     Matmul((64, 12, 197, 64), (64, 12, 64, 197)),
     Matmul((64, 12, 197, 197), (64, 12, 197, 64)),
@@ -162,12 +180,21 @@ SUITES = (
     Suite("small", "cuda", "bfloat16", _linears(*_GPU_SMALL)),
     Suite("odd", "cuda", "bfloat16", _linears((1000, 1001, 1003), (4096, 768, 50257))),
     Suite("batched", "cuda", "bfloat16", _BATCHED),
+    Suite("float32", "cuda", "float32", _linears(_CUBE, (6304, 768, 3072)), large=True),
+    *(
+        Suite(name, "cuda", "bfloat16", problems, group="mma", family="mma")
+        for name, problems in _MMA.items()
+    ),
     Suite("2:4", "cuda", "bfloat16", _pruned(["2:4"], *_GPU_DENSE, *_GPU_SMALL)),
     Suite("vnm", "cuda", "bfloat16", _pruned(["128:2:8", "128:2:16", "128:2:32"], _CUBE)),
     Suite("vnm-layers", "cuda", "bfloat16", _pruned(["64:2:5", "64:2:8", "128:2:8"], *_LAYERS)),
     Suite("sparse-mlp", "cuda", "bfloat16", _MLPS),
     Suite("sparse-small", "cuda", "bfloat16", _pruned(["64:2:8"], *_GPU_SMALL)),
     Suite("sparse-activations", "cuda", "bfloat16", (Mlp(4096, 4096, 14336),)),
+    *(
+        Suite(name, "cuda", "bfloat16", problems, group="quantized")
+        for name, problems in _GPU_QUANTIZED.items()
+    ),
     Suite("conv-1", "cuda", "bfloat16", (*_resnet_layers(1), Conv.square(1, 320, 320, 64))),
     Suite("conv-32", "cuda", "bfloat16", _resnet_layers(32) + _POINTWISE_AND_STEM),
     Suite("conv-float32", "cuda", "float32", _resnet_layers(1)),

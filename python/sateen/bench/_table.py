@@ -34,8 +34,8 @@ def suite_table(suite: SuiteResult) -> str:
             forced = (f"{name}: {us:.1f} us" for name, us in each.peers_us.items())
             config += f"  [{', '.join(forced)}]"
         if each.others_us:
-            other = min(each.others_us, key=each.others_us.__getitem__)
-            config += f"  [{other}: {each.others_us[other]:.1f} us]"
+            fastest_first = sorted(each.others_us.items(), key=lambda item: item[1])
+            config += "".join(f"  [{name}: {us:.1f} us]" for name, us in fastest_first)
         return columns(each.shape, each.peer, *times, f"{each.ratio:.2f}", config)
 
     lines = [f"{suite.name} ({suite.dtype})"]

@@ -86,22 +86,25 @@ class GpuTimer:
     _TURN_SECONDS = 2e-3  # thousands of times the resolution of a CUDA event
 
     def __init__(self, run: Run, input_sets: int) -> None:
+        compute = run.compute if isinstance(run, Converted) else run
         # Compilation and lazy initialisation cannot be captured, so they happen here.
         stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for i in (0, 0, *range(input_sets)):
-                run(i)
+                compute(i)
         torch.cuda.synchronize()
 
         self._run = run  # owns the inputs that the graph reads
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, stream=stream):
             # While the results live, each call writes to memory of its own.
-            self.results = [run(i) for i in range(input_sets)]
-        for result in self.results:
+            self.results = self._written = [compute(i) for i in range(input_sets)]
+        for result in self._written:
             result.fill_(math.nan)
         self._replays = math.ceil(self._TURN_SECONDS / self._replay_seconds(1))
+        if isinstance(run, Converted):
+            self.results = [run.convert(i, each) for i, each in enumerate(self._written)]
 
     def turn(self) -> float:
         return self._replay_seconds(self._replays) / len(self.results)

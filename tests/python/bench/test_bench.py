@@ -78,6 +78,19 @@ def test_a_family_that_cannot_be_forced(suite, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("fused", [False, True])
+def test_mma_sync_meets_triton(fused, monkeypatch, tmp_path):
+    problems = (Linear(197, 192, 320, fused=fused),)
+    suite = Suite("mma", "cuda", "bfloat16", problems, family="mma")
+    monkeypatch.setattr(_suites, "SUITES", [suite])
+    found = bench(tmp_path, "mma", "--device", "cuda")
+    assert not found["absent_peers"]
+    (row,) = found["measurements"]
+    assert row["config"].startswith("mma")
+    assert row["peer"] == "Triton mma.sync"
+
+
 @pytest.mark.usefixtures("tiny")
 def test_tuning_leaves_the_users_store_alone(tmp_path, monkeypatch):
     store = tmp_path / "mine.json"

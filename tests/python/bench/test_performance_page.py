@@ -88,6 +88,21 @@ def test_a_summary_waits_for_all_its_suites(update):
     assert "| Untuned | 0.75 |" in page
 
 
+def test_a_suites_own_family_is_no_forced_one(script):
+    run = Results({}, [suite_of("mma-dense", ROW, family="mma")])
+    assert list(script.document.by_suite(run)) == ["mma-dense"]
+    with pytest.raises(ValueError, match="--family"):
+        script.document.by_suite(Results({}, [suite_of("mma-dense", ROW, family="wgmma")]))
+
+
+def test_dense_and_pruned_models_share_a_row(script):
+    rows = replace(ROW, shape="m fp8"), replace(ROW, shape="m fp8 2:4", pattern="2:4", sateen_us=1)
+    suite = suite_of("engine-fp8", *rows)
+    assert list(suite.groups()) == ["listed dense", "listed 2:4"]
+    table = script.document.tables.table_of(Results({}, [suite]))
+    assert "| `m fp8` | 1.50 (2.0) | 3.00 (1.0) |" in table
+
+
 @pytest.mark.parametrize(
     ("results", "cause"),
     [
