@@ -10,6 +10,9 @@
 #include <vector>
 
 #include "handles.h"
+#include "ops/drafts.h"
+#include "ops/prepared.h"
+#include "plan/devices.h"
 #include "sateen/attention.h"
 #include "sateen/conv.h"
 #include "sateen/linear.h"
@@ -87,6 +90,16 @@ void bind_linear(nb::module_& module) {
   const auto explain = [](const auto&... arguments) { return explain_linear(arguments...); };
   define(module, "linear", run, convert);
   define(module, "explain_linear", explain, convert);
+  // For the benchmark: x's memory holds its tokens as the GPU's rounding pass would write them.
+  const auto run_rounded = [](const auto& x, const Weight& weight, const auto& bias, Outputs out,
+                              const Options& options) {
+    detail::Draft draft = detail::draft_linear(x, weight, bias, out, options.epilogue);
+    auto& product = std::get<detail::Product>(draft.parts.at(0));
+    product.a.rounding = detail::backend_for(product.device).rounding_for(product);
+    if (!product.a.rounding) throw ValueError("linear: this product takes no rounded tokens");
+    detail::run(std::move(draft), options);
+  };
+  define(module, "linear_of_rounded", run_rounded, convert);
   module.def("linear_shape", [](nb::handle x, nb::handle weight) {
     return to_tuple(linear_shape(shape_of(x), shape_of(weight)));
   });

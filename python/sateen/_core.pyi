@@ -132,6 +132,15 @@ class Explanation:
 
 _LinearInputs: TypeAlias = tuple[View | Sparse, Weight, View | None]
 
+def linear_of_rounded(
+    inputs: _LinearInputs,
+    out: View | tuple[View | Sparse, ...],
+    epilogue: Epilogue,
+    config: str,
+    adapter: Adapter,
+    stream: int,
+    /,
+) -> None: ...
 def linear(
     inputs: _LinearInputs,
     out: View | tuple[View | Sparse, ...],

@@ -60,6 +60,17 @@ class Backend {
   /// tuning key have the same valid configs, so that one that was tuned serves a whole bucket of
   /// token counts or images.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
+  /// The rounding that a's writer may do for the product, which then needs no pass of its own.
+  [[nodiscard]] virtual std::optional<TokenRounding> rounding_for(const Product& /*reader*/) const {
+    return std::nullopt;
+  }
+  /// How `writer` would do it to its one output, if it can. With `keeps_floats`, the rounded tokens
+  /// are to be a second output.
+  [[nodiscard]] virtual std::optional<TokenRounding> rounding_by(const Problem& /*writer*/,
+                                                                 TokenRounding /*wanted*/,
+                                                                 bool /*keeps_floats*/) const {
+    return std::nullopt;
+  }
   /// Memory for one call's work on the context's stream, aligned to 64 bytes or more.
   [[nodiscard]] virtual std::shared_ptr<void> scratch(Device device, std::size_t bytes,
                                                       const Context& context) const = 0;

@@ -29,6 +29,9 @@ struct Matrix {
   std::optional<SparseForm> sparse = {};
   /// Which of the call's arrays `data` points into. A prepared call moves it with that array.
   int value = kConstant;
+  /// Set if the memory of this contiguous matrix holds codes and scales, in the back end's layout.
+  /// See Backend::rounding_for.
+  std::optional<TokenRounding> rounding = {};
 
   /// For an array that stays where it is, such as a packed weight.
   static constexpr int kConstant = -1;

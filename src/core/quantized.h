@@ -64,6 +64,17 @@ struct QuantizedForm {
   friend bool operator==(const QuantizedForm&, const QuantizedForm&) = default;
 };
 
+/// Tokens that the kernel which produced them has rounded for a quantised product.
+struct TokenRounding {
+  QuantizedFormat format = QuantizedFormat::int8;
+  /// Whether each block of a token's features has a scale of its own.
+  bool blocks = false;
+  /// As `activation_scale`. A plan does not depend on it.
+  float scale = 0;
+
+  friend bool operator==(const TokenRounding&, const TokenRounding&) = default;
+};
+
 /// The form in host memory that no hardware shapes. Every number in it is finite, and every index
 /// is valid.
 struct Codes {

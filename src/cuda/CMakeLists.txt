@@ -26,6 +26,7 @@ target_sources(sateen_objects PRIVATE
   conv/routes.cpp
   conv/stem_schedules.cpp
   conv/winograd_schedules.cpp
+  cost/code_cost.cpp
   cost/constants.cpp
   cost/cost.cpp
   cost/wgmma_cost.cpp
@@ -48,8 +49,15 @@ target_sources(sateen_objects PRIVATE
   product/schedule.cpp
   product/source.cpp
   product/wgmma_schedules.cpp
+  product/wgmma_tile.cpp
+  quant/candidates.cpp
+  quant/cells.cpp
   quant/code_storage.cpp
-  quant/decoding.cpp
+  quant/handover.cpp
+  quant/route.cpp
+  quant/strip_schedules.cpp
+  quant/token_pass.cpp
+  quant/wgmma_schedules.cpp
   rowwise/candidates.cpp
   rowwise/norm.cpp
   rowwise/pool.cpp

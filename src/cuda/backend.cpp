@@ -8,7 +8,8 @@
 #include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
 #include "cuda/product/product_plan.h"
-#include "cuda/quant/decoding.h"
+#include "cuda/quant/candidates.h"
+#include "cuda/quant/handover.h"
 #include "cuda/rowwise/candidates.h"
 #include "cuda/runtime/layout.h"
 #include "cuda/runtime/memory.h"
@@ -42,7 +43,7 @@ std::vector<Candidate> convolutions(const Gpu& device, const Product& problem) {
 
 std::vector<Candidate> candidates_for(const Gpu& device, const Product& problem) {
   if (problem.conv) return convolutions(device, problem);
-  if (problem.quantized) return decoded_candidates(device, problem);
+  if (problem.quantized) return quantized_candidates(device, problem);
   std::vector<Candidate> candidates = one_pass(device, problem);
   std::ranges::move(recoded_candidates(device, problem), std::back_inserter(candidates));
   if (!(problem.a.sparse || problem.b.sparse) || fits_sparse_cores(problem)) return candidates;
@@ -61,6 +62,16 @@ class CudaBackend final : public Backend {
     const Gpu& device = gpu(base_of(problem).device.index);
     return std::visit([&device](const auto& kind) { return candidates_for(device, kind); },
                       problem);
+  }
+
+  [[nodiscard]] std::optional<TokenRounding> rounding_for(const Product& reader) const override {
+    return cuda::rounding_for(gpu(reader.device.index), reader);
+  }
+
+  [[nodiscard]] std::optional<TokenRounding> rounding_by(const Problem& writer,
+                                                         TokenRounding wanted,
+                                                         bool keeps_floats) const override {
+    return cuda::rounding_by(gpu(base_of(writer).device.index), writer, wanted, keeps_floats);
   }
 
   [[nodiscard]] std::shared_ptr<void> scratch(Device device, std::size_t bytes,

@@ -36,6 +36,7 @@ target_sources(sateen_objects PRIVATE
   schedule/layer_calls.cpp
   schedule/map_indices.cpp
   schedule/map_writer.cpp
+  schedule/rounded_tokens.cpp
   schedule/schedule.cpp
   schedule/storage.cpp
   schedule/weight_form.cpp

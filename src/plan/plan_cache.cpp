@@ -53,8 +53,10 @@ class Key {
 
   void add_matrix(const Matrix& matrix) {
     const auto misalignment = reinterpret_cast<std::uintptr_t>(matrix.data) % kPlanAlignment;
-    const auto marks = static_cast<std::uint8_t>(misalignment | (matrix.sparse ? 16 : 0));
+    const auto marks = static_cast<std::uint8_t>(misalignment | (matrix.sparse ? 16 : 0) |
+                                                 (matrix.rounding ? 32 : 0));
     add(marks, matrix.dtype, matrix.row_stride, matrix.column_stride);
+    if (matrix.rounding) add(matrix.rounding->format, matrix.rounding->blocks);
     if (const auto& form = matrix.sparse) {
       add(form->pattern, form->rows, form->columns, form->bytes, form->constant);
     }

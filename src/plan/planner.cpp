@@ -54,14 +54,16 @@ std::shared_ptr<const Plan> replan(std::string_view operation, const Problem& pr
   store::refresh();
   CachedPlan made{.plan = nullptr, .revision = store::revision()};
   auto stored = config.empty() ? store::find(problem, ranked, warnings) : std::nullopt;
-  if (context != nullptr && !stored) {
+  // The tuner cannot compare codes, which differ wherever two sums round differently.
+  const bool rounds = base_of(problem).outputs.back().rounding.has_value();
+  if (context != nullptr && !stored && !rounds) {
     if (const auto meter = open_meter(base_of(problem).device, *context)) {
       stored = tune_and_store(problem, ranked, *meter, warnings);
       made.tried_in = tuning_state().serial;
     }
   }
   made.plan = choose(operation, ranked, config, stored).plan;
-  made.settled = stored || !config.empty();
+  made.settled = stored || rounds || !config.empty();
   made.gain = stored ? stored->gain() : 0;
   plan_cache().keep(problem, config, made);
   issue(warnings);

@@ -28,6 +28,8 @@ std::string layout(const Matrix& matrix) {
     return concat("sparse-", pattern_name(matrix.sparse->pattern),
                   matrix.row_stride > 1 ? "-strided" : "");
   }
+  if (const auto& rounding = matrix.rounding)
+    return concat(code_type(rounding->format).name, rounding->blocks ? "-blocks" : "-tokens");
   std::uint64_t offsets = reinterpret_cast<std::uintptr_t>(matrix.data) | 16U;
   bool reversed = false;
   const auto step = [&](std::int64_t stride) {

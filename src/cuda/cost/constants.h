@@ -48,8 +48,38 @@ struct Costs {
   double sparse_gathered_line_alone;  ///< With one multiplying warpgroup.
   double sparse_widening_feed;
   double sparse_crowded_instruction;
+  double sparse_overlapped_instruction;
   double sparse_residual_element;
   double sparse_uneven_clusters;
+
+  // wgmma with a quantised weight.
+  double code_bytes_per_microsecond;
+  double code_lines_from_l2;
+  double code_throttling;
+  double code_reading_bytes;  ///< The cycles in which an instruction reads a from shared memory.
+  double code_reading_registers;
+  double code_sparse_cycles;      ///< More for each instruction.
+  double code_decoding_cycles;    ///< For each instruction.
+  double code_decoding_alone;     ///< How much longer that takes with no other warp to fill in.
+  double code_promotion_cycles;   ///< For each sum.
+  double code_promotion_latency;  ///< Cycles.
+  double
+      code_exposed_work;  ///< The share of decoding and promoting that the tensor cores wait for.
+  double code_epilogue_start;
+  double code_element_cycles;
+  double code_residual_cycles;
+  double code_hidden_epilogue;  ///< The share of it that ping-pong does not hide.
+  double code_split;
+  double code_split_sum;
+  double code_uneven_clusters;
+
+  // strip.
+  double strip_step_cycles;
+  double strip_token_cycles;
+  double strip_step_alone;  ///< How much longer a step takes with no other warp to fill in.
+  double strip_latency;
+  double strip_warp;  ///< For each of a block's.
+  double strip_launch;
 
   // mma.sync. For each tile, the share of the multiprocessor's peak that it reaches.
   double mma_128x128;

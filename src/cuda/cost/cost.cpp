@@ -29,8 +29,9 @@ double distinct_bytes(const Matrix& matrix, std::int64_t rows, std::int64_t colu
 }
 
 double bytes_moved(const Product& p) {
-  double bytes = (p.conv ? bytes_of_patches(p) : distinct_bytes(p.a, p.m, p.k, p.batch)) +
-                 distinct_bytes(p.b, p.parts * p.n, p.k, p.batch);
+  double bytes = p.conv ? bytes_of_patches(p) : distinct_bytes(p.a, p.m, p.k, p.batch);
+  if (p.quantized) bytes = static_cast<double>(p.quantized->bytes);
+  bytes += distinct_bytes(p.b, parts_of_b(p) * p.n, p.k, p.batch);
   for (const Matrix& operand : p.operands) bytes += distinct_bytes(operand, p.m, p.n, p.batch);
   for (const Matrix& output : p.outputs) bytes += distinct_bytes(output, p.m, p.n, p.batch);
   return bytes;

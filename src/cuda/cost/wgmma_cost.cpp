@@ -84,17 +84,26 @@ double epilogue_time(const Costs& c, const Product& p, const WgmmaTile& tile, co
 
 }  // namespace
 
-double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& tile, int stages,
-                             const Schedule& s) {
-  const Costs& c = costs_of(gpu);
+Occupancy occupancy_of(const Gpu& gpu, const Product& p, const WgmmaTile& tile, const Schedule& s) {
   const std::int64_t tiles = s.unit_rows * s.unit_columns * p.batch.product() * s.launch.cluster;
   const int resident = usable_multiprocessors(gpu, s.splits) * tile.blocks_per_multiprocessor;
   const double waves = real(ceil_div(tiles, resident));
-  const double crowding = real(ceil_div(tiles, gpu.multiprocessors)) / waves;
+  return {waves, real(ceil_div(tiles, gpu.multiprocessors)) / waves, real(tiles) / waves};
+}
+
+double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& tile, int stages,
+                             const Schedule& s) {
+  const Costs& c = costs_of(gpu);
+  const auto [waves, crowding, blocks] = occupancy_of(gpu, p, tile, s);
   const double multiply = real(ceil_div(tile.steps(p), s.splits)) *
-                          step_time(gpu, p, tile, s, stages, crowding, real(tiles) / waves);
+                          step_time(gpu, p, tile, s, stages, crowding, blocks);
   const double both = multiply + epilogue_time(c, p, tile, s);
-  const double work = both + (waves - 1) * (tile.ping_pong ? soft_max(multiply, both / 2) : both);
+  // In ping-pong, one warpgroup's arithmetic delays the other's short sparse steps.
+  const double delay = p.a.sparse ? c.sparse_overlapped_instruction * 1e-6 *
+                                        epilogue_instructions(p) * tile.rows * tile.columns
+                                  : 0;
+  const double work =
+      both + (waves - 1) * (tile.ping_pong ? soft_max(multiply + delay, both / 2) : both);
 
   double launch = tile.blocks_per_multiprocessor > 1 ? c.wgmma_small_launch : c.wgmma_launch;
   if (tile.cluster_rows() * tile.cluster_columns() > 1) launch += c.wgmma_cluster_launch;

@@ -61,7 +61,8 @@ Access operand_access(const Matrix& matrix, std::int64_t n, const PortBudget& bu
 std::vector<Port> choose_ports(const ProblemBase& problem, PortBudget budget) {
   std::vector<Port> ports;
   const auto add = [&](DType dtype, Access access, Reduction reduction = Reduction::none) {
-    if (budget.elementwise && access != Access::index && access != Access::vectors)
+    if (budget.elementwise && access != Access::index && access != Access::vectors &&
+        access < Access::staged_int8)
       access = Access::strided;
     const bool vector = access == Access::per_row || access == Access::per_column;
     ports.push_back({static_cast<Type>(dtype), access, vector && budget.early > 0,
@@ -86,7 +87,11 @@ std::vector<Port> choose_ports(const ProblemBase& problem, PortBudget budget) {
   for (std::size_t i = 0; i < problem.outputs.size(); ++i) {
     const Matrix& output = problem.outputs[i];
     const Reduction reduction = problem.program.results[i].reduction;
-    if (reduction == Reduction::none) {
+    if (output.rounding) {
+      add(output.dtype, output.rounding->format == QuantizedFormat::int8 ? Access::staged_int8
+                                                                         : Access::staged_fp8);
+      ports.back().transposed = budget.transposes;
+    } else if (reduction == Reduction::none) {
       add_matrix(output, [&](const Matrix& matrix, std::int64_t n) {
         return output_access(problem, matrix, n, budget);
       });

@@ -28,6 +28,11 @@ struct PortBudget {
 /// For the outputs, the operands, then the indices.
 std::vector<kernels::Port> choose_ports(const ProblemBase& problem, PortBudget budget);
 
+/// The scale of all the tokens of a rounded output, or else 0.
+inline float fixed_token_scale(const ProblemBase& problem) {
+  return problem.outputs.back().rounding.value_or(TokenRounding{}).scale;
+}
+
 int count_staged(const std::vector<kernels::Port>& ports);
 
 }  // namespace sateen::detail::cuda

@@ -26,8 +26,10 @@ std::string expression(const ProblemBase& problem, const Instruction& instructio
 std::string epilogue(const ProblemBase& problem) {
   const bool precise = std::ranges::any_of(
       problem.outputs, [](const Matrix& output) { return output.dtype == DType::float32; });
+  const auto& rounding = problem.outputs[0].rounding;
+  const bool fp8 = rounding && rounding->format == QuantizedFormat::fp8;
   std::string text =
-      concat("  using Math = Operations<", precise ? "true" : "false", ">;\n",
+      concat("  using Math = Operations<", precise ? "true" : "false", fp8 ? ", true" : "", ">;\n",
              "  static SATEEN_INLINE void apply(const float* product, const float* operands,\n"
              "                                  const float* scalars, float* results) {\n");
   const Program& program = problem.program;

@@ -1,6 +1,7 @@
 #include "cuda/product/arguments.h"
 
 #include "core/extent.h"
+#include "cuda/epilogue/ports.h"
 #include "cuda/jit/arguments.h"
 #include "cuda/kernels/product/product_job.h"
 #include "cuda/runtime/layout.h"
@@ -18,6 +19,7 @@ const char* end_of(const Matrix& factor, std::int64_t rows, const Product& p) {
 
 /// Whether what the kernel takes for the weight was written before its predecessor began.
 bool has_constant_weight(const Schedule& schedule, const Product& p) {
+  if (p.quantized) return true;
   if (p.a.sparse) return p.a.sparse->constant && (schedule.swapped || gathers(p));
   return p.packed && !schedule.feeds[schedule.swapped ? 0 : 1].relayout;
 }
@@ -33,8 +35,9 @@ kernels::ProductJob job_of(const Schedule& schedule, const Product& p) {
   job.band = schedule.band;
   job.splits = schedule.splits;
   job.constant_weight = has_constant_weight(schedule, p) ? 1 : 0;
+  job.token_scale = fixed_token_scale(p);
   job.a_end = end_of(p.a, p.m, p);
-  job.b_end = end_of(p.b, p.parts * p.n, p);
+  job.b_end = end_of(p.b, parts_of_b(p) * p.n, p);
   const Matrix& sparse = p.a.sparse ? p.a : p.b;
   if (sparse.sparse) job.sparse = sparse_layout(*sparse.sparse, sparse.dtype);
 
@@ -98,7 +101,7 @@ void launch_product(const Kernel& kernel, const Schedule& schedule, const Produc
     map_factor(of_b, b_feed, b, {p.n, 1, p.conv->channels, tap_counts(p)});
   } else {
     map_factor(of_a, a_feed, p.a, {p.m, 1, p.k, p.batch});
-    map_factor(of_b, b_feed, b, {p.n, p.parts, p.k, p.batch});
+    map_factor(of_b, b_feed, b, {p.n, parts_of_b(p), p.k, p.batch});
   }
   launch_job(kernel, schedule, p, job_of(schedule, p),
              {.a = {&p.a, a_feed.box && !p.conv}, .b = {&b, b_feed.box.has_value()}}, maps, stream);

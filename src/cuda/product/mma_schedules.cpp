@@ -3,6 +3,7 @@
 #include "cuda/cost/cost.h"
 #include "cuda/epilogue/ports.h"
 #include "cuda/kernels/sparse/sparse_layout.h"
+#include "cuda/quant/cells.h"
 #include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
@@ -41,6 +42,12 @@ constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_sparse_12
 constexpr std::array kSpanTiles = {
     Tile{3, 2, 64, 16, 3, &Costs::mma_span_192x32}, Tile{2, 2, 64, 16, 3, &Costs::mma_span_128x32},
     Tile{2, 2, 32, 16, 3, &Costs::mma_span_64x32}, Tile{4, 1, 32, 16, 6, &Costs::mma_span_128x16}};
+// A quantised weight is the rows. Warps lie one below the other, so that none decodes what another
+// does.
+constexpr std::array kCodeTiles = {
+    Tile{4, 1, 32, 128, 3, &Costs::mma_128x128}, Tile{4, 1, 32, 64, 4, &Costs::mma_128x64},
+    Tile{4, 1, 16, 64, 4, &Costs::mma_64x64}, Tile{4, 1, 16, 32, 6, &Costs::mma_32x32_deep},
+    Tile{4, 1, 16, 16, 8, &Costs::mma_16x32_deep}};
 /// Past this M, a step's span of b is mostly waste.
 constexpr int kMaxSpanM = 16;
 
@@ -59,6 +66,12 @@ bool can_shift(const Matrix& matrix, const Feed& feed) {
 int tile_bytes(const Product& p, int rows, const Feed& feed, bool shifted) {
   const int lines = feed.transposed ? 128 / size_of(p.a.dtype) : rows;
   return 128 * rows + (shifted ? 16 * lines : 0);
+}
+
+int cell_bytes(const Product& p, int rows) {
+  if (p.a.sparse) return rows * kernels::SparseLayout::cell_bytes(2) / 64;
+  const kernels::CodeLayout layout = code_layout(*p.quantized, false);
+  return p.parts * rows / 64 * (layout.half_bytes() + layout.scale_bytes());
 }
 
 /// `gathers` is the 16-row fragments that a block reads from shifted tiles.
@@ -110,7 +123,7 @@ std::optional<Feeds> feeds_for(Oriented oriented, const Tile& tile, Reading read
     return Feeds{{Feed{}, *feed}};
   }
 
-  Feeds f{{p.a.sparse ? Feed{} : choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)}};
+  Feeds f{{has_cells(p) ? Feed{} : choose_feed(p, 0, fits_copies), choose_feed(p, 1, fits_copies)}};
   // A packed weight's rows are already padded with zeros.
   if (p.packed) f.feeds[oriented.swapped ? 0 : 1].relayout = false;
   if (reading == Reading::plain) return f;
@@ -134,13 +147,13 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
   const int warps = tile.warps_down * tile.warps_across;
   const int rows = tile.warps_down * tile.warp_rows;
   const int columns = tile.warps_across * s.warp_columns;
-  const int a_bytes = p.a.sparse ? rows * kernels::SparseLayout::cell_bytes(2) / 64
-                                 : tile_bytes(p, rows, s.feeds[0], shift_a);
+  const int a_bytes = has_cells(p) ? cell_bytes(p, rows) : tile_bytes(p, rows, s.feeds[0], shift_a);
   const int b_bytes = span_m > 0 ? columns * (32 * span_m + 16) + 64 * tile.warps_down
-                                 : p.parts * tile_bytes(p, columns, s.feeds[1], shift_b);
+                                 : parts_of_b(p) * tile_bytes(p, columns, s.feeds[1], shift_b);
   const int shared = tile.stages * (a_bytes + b_bytes);
   const std::int64_t units = divide_into_units(s, p, rows, columns);
-  if (shared > gpu.shared_bytes || (p.a.sparse && s.wide_indices) || units >= std::int64_t{1} << 31)
+  if (shared > gpu.shared_bytes || (has_cells(p) && s.wide_indices) ||
+      units >= std::int64_t{1} << 31)
     return;
 
   s.family = "mma";
@@ -160,7 +173,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
                 {"kShiftedB", shift_b}};
   s.ports = choose_ports(p, {.staged = shared / (2 * warps * kernels::slab_bytes(s.warp_columns)),
                              .early = tile.warp_rows * tile.warp_columns < 64 * 64 ? 1 : 0,
-                             .transposes = (p.a.sparse || p.conv) && gpu.has_wgmma()});
+                             .transposes = (has_cells(p) || p.conv) && gpu.has_wgmma()});
   s.launch = {{static_cast<unsigned>(units), 1, 1}, 32 * warps * tile.warps_deep, shared};
   const int gathered_rows =
       (shift_a ? tile.warp_rows : 0) + (shift_b ? p.parts * s.warp_columns : 0);
@@ -173,6 +186,13 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
 void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
   const Product& p = best.problem;
   if (gpu.architecture < 80 || p.k == 0 || (p.a.dtype == DType::float32 && !p.tf32)) return;
+  if (p.quantized) {
+    for (const Tile& tile : kCodeTiles) {
+      // Each strip of each part has 16 registers of fragments.
+      if (tile.warp_rows * p.parts <= 64) add_tile(gpu, best, tile, Reading::plain, schedules);
+    }
+    return;
+  }
   if (p.a.sparse) {
     for (const Tile& tile : kSparseTiles) add_tile(gpu, best, tile, Reading::plain, schedules);
     if (!gathers(p)) return;

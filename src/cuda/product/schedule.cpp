@@ -69,7 +69,7 @@ Feed choose_feed(const Product& p, int side,
   // In a transposed b, each part would have to start on a multiple of 16 bytes.
   const bool parts_aligned = side == 0 || p.parts == 1 || p.n % 8 == 0;
   Feed feed;
-  feed.transposed = p.k > 1 && is_column_major(matrix) && parts_aligned;
+  feed.transposed = p.k > 1 && is_column_major(matrix) && parts_aligned && !p.quantized;
   feed.relayout = feed.transposed
                       ? !fits(transposed(matrix), side == 0 ? p.m : p.parts * p.n, p.batch)
                       : !fits(matrix, p.k, p.batch);

@@ -59,7 +59,10 @@ bool has_sparse_output(const Product& problem);
 /// Whether a problem with a sparse operand can run on the sparse tensor cores in one pass.
 bool fits_sparse_cores(const Product& problem);
 
-// For a problem whose sparse operand, if it has one, is a.
+// For a problem whose sparse or quantised operand, if it has one, is a.
+/// The parts of a quantised product are rows of a.
+inline int parts_of_b(const Product& p) { return p.quantized ? 1 : p.parts; }
+inline bool has_cells(const Product& p) { return p.a.sparse || p.quantized; }
 inline bool gathers(const Product& p) { return p.a.sparse && p.a.sparse->pattern.gathers(); }
 /// Whether all rows of a tile keep the same columns.
 inline bool shares_gather(const Product& p, int rows) {
@@ -75,7 +78,7 @@ struct Oriented {
 };
 
 // Each family adds its valid schedules. `best` is the way round in which the result is row-major,
-// or for tensor cores, in which the sparse operand is a;
+// or for tensor cores, in which the sparse or quantised operand is a;
 // `turned` is the transposed problem, or null if it has parts.
 void add_wgmma_schedules(const Gpu& gpu, Oriented best, const Product* turned,
                          std::vector<Schedule>& schedules);
@@ -83,6 +86,10 @@ void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& sch
 void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
+// For a problem whose a is a quantised weight.
+void add_wgmma_code_schedules(const Gpu& gpu, const Product& problem,
+                              std::vector<Schedule>& schedules);
+void add_strip_schedules(const Gpu& gpu, const Product& problem, std::vector<Schedule>& schedules);
 
 std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem);
 

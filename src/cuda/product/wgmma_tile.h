@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/support.h"
+#include "cuda/kernels/quant/code_layout.h"
 #include "cuda/product/schedule.h"
 
 namespace sateen::detail::cuda {
@@ -30,6 +31,8 @@ struct WgmmaTile {
   bool swapped = false;
   /// See kernels/widened_stage.cuh.
   bool widens = false;
+  /// See kernels/quant/byte_stage.cuh. With 0, a piece is all of a part's columns.
+  int piece_columns = 0;
 
   [[nodiscard]] int warpgroups() const {
     if (ping_pong) return 2;
@@ -42,7 +45,14 @@ struct WgmmaTile {
 
   [[nodiscard]] bool gathers(const Product& p) const { return cuda::gathers(p) && !widens; }
   [[nodiscard]] std::int64_t steps(const Product& p) const {
+    if (p.quantized) return ceil_div(p.quantized->columns, kernels::CodeLayout::kColumns);
     return widens ? ceil_div(p.k, kStep) : steps_of(p);
+  }
+  [[nodiscard]] int piece_width(const Product& p) const {
+    return std::min(piece_columns > 0 ? piece_columns : columns, columns / p.parts);
+  }
+  [[nodiscard]] int pieces(const Product& p) const {
+    return fragments() * columns / piece_width(p);
   }
   /// Whether the producer's warpgroup gives up registers. A block of three starts with 168 a
   /// thread.
@@ -58,8 +68,31 @@ struct WgmmaTile {
   }
 };
 
+constexpr WgmmaTile ping_pong(int rows, int columns,
+                              WgmmaTile::Cluster cluster = WgmmaTile::Cluster::none) {
+  return {.rows = rows, .columns = columns, .cluster = cluster, .ping_pong = true};
+}
+constexpr WgmmaTile paired(int rows, int columns, bool swapped = false) {
+  return {.rows = rows, .columns = columns, .blocks_per_multiprocessor = 2, .swapped = swapped};
+}
+
+/// Adds the tile with each way of dividing k, if it fits the problem.
+void add_wgmma_tile(const Gpu& gpu, Oriented oriented, const WgmmaTile& tile, bool reserve,
+                    std::vector<Schedule>& schedules);
+
+struct Occupancy {
+  double waves;
+  /// The blocks that share a multiprocessor, and that run at once.
+  double crowding;
+  double blocks;
+};
+Occupancy occupancy_of(const Gpu& gpu, const Product& problem, const WgmmaTile& tile,
+                       const Schedule& schedule);
+
 /// The cost model: a pure function of the card, the problem (as the kernel sees it) and the choice.
 double estimate_microseconds(const Gpu& gpu, const Product& problem, const WgmmaTile& tile,
                              int stages, const Schedule& schedule);
+double estimate_with_codes(const Gpu& gpu, const Product& problem, const WgmmaTile& tile,
+                           const Schedule& schedule);
 
 }  // namespace sateen::detail::cuda

@@ -1,16 +1,29 @@
-// A quantised weight on the GPU: the arrays of the portable form, one after another.
+// A quantised weight on the GPU: moving it there and back, and writing it as floats.
 #pragma once
 
-#include "core/quantized.h"
 #include "cuda/jit/kernel.h"
+#include "cuda/kernels/quant/code_job.h"
+#include "cuda/quant/cells.h"
 
 namespace sateen::detail::cuda {
 
-Source decode_source(QuantizedFormat format, DType out);
+Source decode_source(QuantizedFormat format, bool two_of_four, bool in_matrices, DType out);
 
-/// Writes the elements to a matrix with these strides in bytes. The GPU's context must be current.
-void launch_decode(const Gpu& gpu, const Kernel& kernel, const QuantizedForm& form,
-                   const void* storage, void* out, std::array<std::int64_t, 2> strides,
-                   void* stream);
+/// Writes a weight's elements as floats. The GPU's context must be current.
+class Decoder {
+ public:
+  Decoder(const Gpu& gpu, const QuantizedForm& form, DType out);
+
+  [[nodiscard]] const Kernel& kernel() const;
+  /// The strides count bytes. Unless `whole`, the rows' own scales and the order are left out.
+  void launch(const void* storage, void* out, std::array<std::int64_t, 2> strides, bool whole,
+              void* stream) const;
+
+ private:
+  const Gpu& gpu_;
+  QuantizedForm form_;
+  kernels::CodeLayout layout_;
+  DType out_;
+};
 
 }  // namespace sateen::detail::cuda

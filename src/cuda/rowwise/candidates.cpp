@@ -1,6 +1,7 @@
 #include "cuda/rowwise/candidates.h"
 
 #include "core/support.h"
+#include "cuda/epilogue/ports.h"
 #include "cuda/jit/arguments.h"
 #include "cuda/kernels/rowwise/norm_job.h"
 #include "cuda/kernels/rowwise/pool_job.h"
@@ -10,7 +11,10 @@ namespace sateen::detail::cuda {
 namespace {
 
 kernels::NormJob job_for(const Normalization& p, const Launch& launch) {
-  return {{p.m, p.n}, p.epsilon, static_cast<unsigned>(launch.grid[0] / p.batch.product())};
+  return {{p.m, p.n},
+          p.epsilon,
+          static_cast<unsigned>(launch.grid[0] / p.batch.product()),
+          fixed_token_scale(p)};
 }
 
 kernels::PoolJob job_for(const Pooling& p, const Launch& /*launch*/) {

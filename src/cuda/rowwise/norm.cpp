@@ -107,7 +107,10 @@ std::vector<KernelConfig> rowwise_configs(const Gpu& gpu, const Normalization& p
   const std::int64_t pieces = p.n / width;
   const int most_lanes = across ? 32 : 1024;
 
+  // To be rounded, a row's results wait in registers like those that it came in.
+  const bool rounds = p.outputs.back().rounding.has_value();
   std::vector<KernelConfig> configs;
+  if (rounds && (width != 8 || across || p.outputs.back().dtype != p.x.dtype)) return configs;
   for (int lanes = kFewestLanes;
        lanes <= most_lanes && (lanes == kFewestLanes || lanes < 2 * pieces); lanes *= 2) {
     const std::int64_t held = ceil_div(pieces, lanes);
@@ -116,7 +119,7 @@ std::vector<KernelConfig> rowwise_configs(const Gpu& gpu, const Normalization& p
     shape.turned = can_turn(gpu, p, shape);
     configs.push_back(norm_config(p, shape));
   }
-  configs.push_back(norm_config(p, {across ? 32 : 512, width, 0, across}));
+  if (!rounds) configs.push_back(norm_config(p, {across ? 32 : 512, width, 0, across}));
   return configs;
 }
 

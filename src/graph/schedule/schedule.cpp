@@ -8,6 +8,7 @@
 #include "graph/schedule/feature_major.h"
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
+#include "graph/schedule/rounded_tokens.h"
 #include "graph/schedule/storage.h"
 #include "graph/schedule/weight_form.h"
 #include "graph/shapes.h"
@@ -46,6 +47,7 @@ class Scheduler {
       schedule_.outputs.push_back(stays ? place : copied(id, graph_[id].rank() - 1));
     }
     update_states();
+    round_tokens_where_written(schedule_);
     return std::move(schedule_);
   }
 

@@ -124,7 +124,7 @@ def test_an_engine_merges_and_updates_quantised_layers(device):
     engine = engine_from(model, "build", device, "auto")
     report = engine.report(x.to(device))
     assert len(report.steps) == 1
-    assert report.weight_bytes == gate.nbytes + up.nbytes
+    assert report.weight_bytes == gate.to(device).nbytes + up.to(device).nbytes
     for q in (up, new):
         parts = q.parts()
         engine.update_weights({f"up.{k}": parts[k] for k in ("codes", "scales", "zero_points")})

@@ -11,7 +11,7 @@ from quantized_cases import SMALL_FORMATS, QuantizedCase, quantized_product, to_
 from reference import Bounded, assert_equal, assert_within
 
 
-@seeds(17000, cpu=200, gpu=20)
+@seeds(17000, cpu=200, gpu=60)
 def test_random_weight(device, seed):
     check(QuantizedCase(seed, device, rich=seed % 2 == 1), seed)
 

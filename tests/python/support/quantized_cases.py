@@ -56,15 +56,26 @@ def rounded_tokens(x, format, scale=None):
     return (x / scale).round().clamp(-128, 127).double() * scale
 
 
+def _gpu_roundings(q, parts, dtype):
+    """Of a group's scale and of its products with the codes; and the sums of FP8 tensor cores."""
+    exact = parts["scales"].shape[1] == 1 and parts["zero_points"] is None and BITS[q.format] <= 8
+    rounding = 0 if exact else 1.01 * torch.finfo(torch.float16 if q.activations else dtype).eps
+    return rounding + (2.0**-9 if q.activations and q.format == "fp8" else 0)
+
+
+def _with_floor(magnitudes):
+    """In float16, what is far below a row's largest element has fewer bits."""
+    return magnitudes + 2.0**-14 * magnitudes.amax(1, keepdim=True) if magnitudes.numel() else magnitudes
+
+
 def quantized_product(x, q, bias=None, device="cpu"):
     parts, dtype = q.parts(), x.dtype
     w, magnitudes = elements(parts)
     x = x.cpu()
     x = rounded_tokens(x, q.format, parts["activation_scale"]) if q.activations else x.double()
     error = (x.shape[-1] + 4) * STEP * (x.abs() @ magnitudes.T)
-    if device != "cpu":  # each factor is first rounded to x's type
-        info = torch.finfo(dtype)
-        error += 1.01 * info.eps * ((x.abs() + info.tiny) @ (w.abs() + info.tiny).T)
+    if device != "cpu":
+        error += _gpu_roundings(q, parts, dtype) * (x.abs() @ _with_floor(magnitudes).T)
     y = Bounded(x @ w.T, error)
     return y if bias is None else y + bias
 
@@ -82,7 +93,7 @@ def random_weight(rng, n, k):
     pattern = "2:4" if small and rng.random() < 0.25 else None
     if pattern:
         values = st.sparse.prune(values, pattern, torch.rand(n, k)).to_dense()
-    group_size = rng.choice([k, k, 8, 16, 32, 128, *(g for g in (24, 40) if k % g == 0)])
+    group_size = rng.choice([k, k, 8, 16, 32, 64, 128, 256, *(g for g in (24, 40) if k % g == 0)])
     table = n, -(-k // group_size)
     has_zero_points = integer and not pattern and rng.random() < 0.5
     activations = small and rng.random() < 0.5

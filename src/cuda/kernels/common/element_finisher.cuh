@@ -11,7 +11,8 @@ namespace sateen::kernels {
 /// Finishes runs of kWidth columns: from each corner, kRows rows in each of kEntries entries of the
 /// last batch axis. `inside(corner, entry, row)` tells which exist, and `product(i, j)` points to
 /// the parts of column j of the ith run. All operands are read first, so their latencies overlap.
-/// The values of an output whose port is `transposed` go to `collect`, which must write them.
+/// The values of an output whose port is `transposed` or `rounds` go to `collect`, which must write
+/// them.
 template <int kWidth, int kRows = 1, int kEntries = 1, class Config, int kCorners, class... Collect>
 SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
                                    const Position<Config> (&corners)[kCorners], auto inside,
@@ -82,7 +83,7 @@ SATEEN_INLINE void finish_elements(const Arguments<Config>& args,
     find(to, view);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      if constexpr (kPort.transposed) {
+      if constexpr (kPort.transposed || kPort.rounds()) {
         (collect(values[i][port]), ...);
       } else if (exists(i)) {
         Result::store(const_cast<char*>(to[i]), view.column_stride, values[i][port]);

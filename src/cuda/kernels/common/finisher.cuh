@@ -7,7 +7,8 @@
 // The exception is a transposed output, such as a sparse layer's token-major result. A warp's 16
 // rows would be 32-byte pieces of it, so where they can, a warpgroup's warps put their blocks
 // together: each collects 16 columns of all 64 rows, and writes whole 128-byte lines. They then
-// fetch a transposed operand in the same way.
+// fetch a transposed operand in the same way. To round tokens, which are columns, they take the
+// slabs of two fragments in turn, and so collect a block of 128 features.
 #pragma once
 
 #include "cuda/kernels/common/arguments.cuh"
@@ -16,6 +17,7 @@
 #include "cuda/kernels/common/operations.cuh"
 #include "cuda/kernels/common/slab.cuh"
 #include "cuda/kernels/common/strip_reducer.cuh"
+#include "cuda/kernels/quant/rounded_slabs.cuh"
 #include "cuda/kernels/sparse/sparse_block.cuh"
 
 namespace sateen::kernels {
@@ -51,6 +53,9 @@ class Finisher {
   static_assert(!kTransposes || (kFragmentPitch == 64 && kSlabColumns == 64));
   static constexpr bool kSharesOperands =
       kTransposes && count(kOutputs, kPorts, [](Port port) { return port.transposed; }) > 0;
+  static constexpr bool kRounds = Config::kPorts[0].rounds();
+  static_assert(!kRounds ||
+                (kTransposes && kOutputs == 1 && Config::kFragments == 2 && kDepth == 2));
   /// The first of the warpgroups' named barriers.
   static constexpr int kGroupBarrier = 3;
 
@@ -99,8 +104,11 @@ class Finisher {
   }
 
  private:
-  static constexpr int slab_row(int slab) { return slab / kSlabsAcross * kFragmentPitch; }
-  static constexpr int slab_column(int slab) { return slab % kSlabsAcross * kSlabColumns; }
+  static constexpr int slab_fragment(int slab) { return kRounds ? slab % 2 : slab / kSlabsAcross; }
+  static constexpr int slab_row(int slab) { return slab_fragment(slab) * kFragmentPitch; }
+  static constexpr int slab_column(int slab) {
+    return (kRounds ? slab / 2 : slab % kSlabsAcross) * kSlabColumns;
+  }
   /// Where the warps work together, this one's first row among the group's.
   SATEEN_INLINE int group_row() const { return warp_ % 4 * kSlabRows; }
   SATEEN_INLINE int rows_left(int slab) const {
@@ -177,7 +185,8 @@ class Finisher {
     constexpr int kSize = size_of(kPort<kIndex>.type);
     const int row = lane_index() % kSlabRows;
 #pragma unroll
-    for (int slab = 0; slab < kSlabs; slab += kSlabsAcross) {
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      if (slab_column(slab) > 0) continue;
       const Window strip = window<kIndex>(slab);
       if constexpr (kPort<kIndex>.transposed && kTransposes) {
         const Window lines = collected<kIndex>(slab);
@@ -226,7 +235,7 @@ class Finisher {
   template <int kSlab>
   SATEEN_INLINE void finish_slab(const Accumulators<Config>& sums) {
     if constexpr (kUsesTma) wait_for_stores<kDepth - 1>();
-    if constexpr (kSharesOperands || (kTransposes && kDepth == 1))
+    if constexpr (kSharesOperands || (kTransposes && kDepth == 1) || (kRounds && kSlab % 2 == 0))
       named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
     if constexpr (kStagesOutputs) __syncwarp();
 #pragma unroll
@@ -243,7 +252,7 @@ class Finisher {
 #pragma unroll
         for (int part = 0; part < Config::kParts; ++part) {
           const int column = part * kColumns + slab_column(kSlab) + first;
-          product[part] = sums[kSlab / kSlabsAcross][column / 2 + i];
+          product[part] = sums[slab_fragment(kSlab)][column / 2 + i];
         }
         Config::apply(product, values + kOutputs, args_.scalars, values);
 #pragma unroll
@@ -251,14 +260,19 @@ class Finisher {
       }
       static_for<kOutputs>([&](auto port) { write_block<port>(blocks[port], kSlab, first); });
     }
-    if constexpr (kStagesOutputs) flush_outputs(kSlab);
+    if constexpr (kRounds) {
+      output_slot_ = 1 - kSlab % 2;
+      if constexpr (kSlab % 2 == 1) flush_tokens(kSlab);
+    } else if constexpr (kStagesOutputs) {
+      flush_outputs(kSlab);
+    }
   }
 
   template <int kIndex>
   SATEEN_INLINE void read_block(Block& values, int slab, int first) const {
     constexpr Port kThis = kPort<kIndex>;
     if constexpr (Broadcasts::holds(kThis)) {
-      broadcasts_.template read<kIndex>(values, args_.ports[kIndex], corner_, slab / kSlabsAcross,
+      broadcasts_.template read<kIndex>(values, args_.ports[kIndex], corner_, slab_fragment(slab),
                                         slab_column(slab) + first);
     } else if constexpr (kThis.transposed && kTransposes) {
       collector<kIndex>(slab % kDepth, first).template load<kThis.type, true>(values, group_row());
@@ -295,6 +309,12 @@ class Finisher {
       DirectBlock<kThis.type, kThis.access == Access::pairs>::store(window<kIndex>(slab), first,
                                                                     values);
     }
+  }
+
+  SATEEN_INLINE void flush_tokens(int slab) const {
+    named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
+    flush_rounded<kPort<0>.type>(args_, buffer<0>(0).address, corner_.row - group_row(),
+                                 corner_.column + slab_column(slab) + group_row());
   }
 
   SATEEN_INLINE void flush_outputs(int slab) {

@@ -69,9 +69,13 @@ struct Barrier {
   SATEEN_INLINE void arrive() const {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
-  SATEEN_INLINE void arrive_in_block(u32 rank) const {
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, rank))
-                 : "memory");
+  /// A branch in place of `when` would make the assembler serialise wgmma that reads registers.
+  SATEEN_INLINE void arrive_in_block(u32 rank, bool when = true) const {
+    asm volatile(
+        "{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0];}" ::
+            "r"(in_block(address, rank)),
+        "r"(int{when})
+        : "memory");
   }
   /// Arrives once this thread's cp.async copies are complete.
   SATEEN_INLINE void arrive_after_copies() const {

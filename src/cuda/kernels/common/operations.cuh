@@ -6,8 +6,9 @@
 namespace sateen::kernels {
 
 /// With kPrecise, for float32 results, errors are a few float32 ulps. Without it, for 16-bit
-/// results, some functions use the special-function unit and stay far below one 16-bit ulp.
-template <bool kPrecise>
+/// results, some functions use the special-function unit and stay far below one 16-bit ulp. With
+/// kFp8, for results that are rounded to that, GELU only stays far below one of its ulps.
+template <bool kPrecise, bool kFp8 = false>
 struct Operations {
   static constexpr float kLog2E = 1.4426950409f;
 
@@ -73,6 +74,11 @@ struct Operations {
     // gelu(x) = relu(x) - |x| Q(|x|), where Q is the normal distribution's tail. The polynomial is
     // a minimax fit of log2 Q, within 2.4e-7 of Q: ten instructions against erff's thirty.
     const float t = fminf(fabsf(x), 16.0f);
+    if constexpr (kFp8) {
+      // Within 3.4e-4 of GELU, and 1.1% of its value down to -3.5.
+      const float cubic = fmaf(fmaf(t, -0.02124881f, -0.5084511f), t, -1.12735444f);
+      return fmaf(-t, fast_exp2(fmaf(cubic, t, -1.0f)), relu(x));
+    }
     float p = fmaf(t, 3.06800132e-5f, -7.35294316e-4f);
     p = fmaf(p, t, 7.92984325e-3f);
     p = fmaf(p, t, -5.31312577e-2f);

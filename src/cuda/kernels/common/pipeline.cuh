@@ -16,13 +16,15 @@ class Pipeline {
 
   SATEEN_INLINE explicit Pipeline(u32 barriers) : barriers_(barriers) {}
 
-  /// For one warp, which then publishes the barriers.
+  /// For one warp, which then publishes the barriers. If its lanes took a barrier each, they would
+  /// still go one at a time, with a fence for each.
   SATEEN_INLINE void init(int writers, int reading_warps) const {
-    static_assert(kStages <= 32);
-    if (lane_index() < kStages) {
-      full(lane_index()).init(writers);
-      empty(lane_index()).init(reading_warps * kLanes * kBlocks);
-      if constexpr (kRewrites) landed(lane_index()).init(1);
+    if (!elect_one()) return;
+#pragma unroll
+    for (int stage = 0; stage < kStages; ++stage) {
+      full(stage).init(writers);
+      empty(stage).init(reading_warps * kLanes * kBlocks);
+      if constexpr (kRewrites) landed(stage).init(1);
     }
   }
 
@@ -48,13 +50,13 @@ class Pipeline {
   SATEEN_INLINE Barrier landed() const { return kRewrites ? landed(stage_) : full(); }
 
   /// For every lane of a reading warp.
-  SATEEN_INLINE void release(int stage) const {
+  SATEEN_INLINE void release(int stage, bool when = true) const {
     if constexpr (kBlocks == 1) {
-      if (lane_index() < kLanes) empty(stage).arrive();
+      if (when && lane_index() < kLanes) empty(stage).arrive();
     } else if constexpr (kLanes == 1) {
-      if (lane_index() < kBlocks) empty(stage).arrive_in_block(lane_index());
+      if (when && lane_index() < kBlocks) empty(stage).arrive_in_block(lane_index());
     } else {
-      for (int block = 0; block < kBlocks; ++block) empty(stage).arrive_in_block(block);
+      for (int block = 0; block < kBlocks; ++block) empty(stage).arrive_in_block(block, when);
     }
   }
 

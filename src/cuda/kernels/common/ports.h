@@ -37,6 +37,9 @@ enum class Access {
   staged_vectors,
   staged_elements,
   staged_tma,
+  /// An output of 8-bit tokens, which are first rounded to the port's type.
+  staged_int8,
+  staged_fp8,
 };
 
 struct Port {
@@ -55,6 +58,7 @@ struct Port {
     return access == Access::reduce_columns || access == Access::reduce_both;
   }
   [[nodiscard]] constexpr bool reduces() const { return reduces_rows() || reduces_columns(); }
+  [[nodiscard]] constexpr bool rounds() const { return access >= Access::staged_int8; }
   [[nodiscard]] constexpr bool staged() const { return access >= Access::staged_vectors; }
 };
 

@@ -43,9 +43,19 @@ SATEEN_INLINE u64 matrix_descriptor(u32 address) {
          (address & 0x3ffff) >> 4;
 }
 
-/// Describes the values of a sparse cell: 8x8 matrices 128 bytes apart along k, 512 along the rows.
+/// The assembler would reuse a sparse instruction's positions as soon as it is issued. A store that
+/// never happens, but that it cannot rule out, keeps them until this point.
+SATEEN_INLINE void keep_until_here(u32 positions, int never_negative) {
+  asm volatile("{.reg .pred p; setp.lt.s32 p, %0, 0; @p st.volatile.shared.b32 [%0], %1;}" ::"r"(
+                   never_negative),
+               "r"(positions)
+               : "memory");
+}
+
+/// Describes the values of a cell: matrices of 8 rows by 16 bytes, first along k and then down.
+template <int kRowBytes = 64>
 SATEEN_INLINE u64 cell_descriptor(u32 address) {
-  return u64{512 >> 4} << 32 | u64{128 >> 4} << 16 | (address & 0x3ffff) >> 4;
+  return u64{8 * kRowBytes >> 4} << 32 | u64{128 >> 4} << 16 | (address & 0x3ffff) >> 4;
 }
 
 // Inline PTX cannot loop over registers, so these list them, eight for each 16 columns. The
@@ -72,16 +82,16 @@ SATEEN_INLINE u64 cell_descriptor(u32 address) {
 #define SATEEN_VALUES(a, b, c, d, e, f, g, h) \
   , "+f"(sums[a - 3]), "+f"(sums[b - 3]), "+f"(sums[c - 3]), "+f"(sums[d - 3]) \
   , "+f"(sums[e - 3]), "+f"(sums[f - 3]), "+f"(sums[g - 3]), "+f"(sums[h - 3])
-#define SATEEN_ISSUE(n, instruction, operands, ...) \
+#define SATEEN_ISSUE(n, VALUES, instruction, operands, ...) \
   asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0;\n" instruction \
                " {" SATEEN_N##n(SATEEN_NAMES, SATEEN_MORE_NAMES) "}, " operands ";}" \
-               : "+l"(a), "+l"(b), "+r"(accumulate) SATEEN_N##n(SATEEN_VALUES, SATEEN_VALUES) \
+               : "+l"(a), "+l"(b), "+r"(accumulate) SATEEN_N##n(VALUES, VALUES) \
                : __VA_ARGS__)
 #define SATEEN_TYPES(n, instruction, ...) \
-  if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, instruction ".f32.bf16.bf16", __VA_ARGS__); \
-  else SATEEN_ISSUE(n, instruction ".f32.f16.f16", __VA_ARGS__);
-// x, y, z and w are the numbers of the operands that follow the accumulators.
-#define SATEEN_WGMMA(n, x, y, z, w) \
+  if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, SATEEN_VALUES, instruction ".f32.bf16.bf16", __VA_ARGS__); \
+  else SATEEN_ISSUE(n, SATEEN_VALUES, instruction ".f32.f16.f16", __VA_ARGS__);
+// x, y, z, w and v are the numbers of the operands that follow the accumulators.
+#define SATEEN_WGMMA(n, x, y, z, w, v) \
   template <Type kType, bool kTransposeA, bool kTransposeB> \
   SATEEN_INLINE void wgmma(float (&sums)[n / 2], u64 a, u64 b, int accumulate) { \
     SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "%0, %1, p, 1, 1, %" #x ", %" #y, \
@@ -92,25 +102,25 @@ SATEEN_INLINE u64 cell_descriptor(u32 address) {
     SATEEN_TYPES(n, "wgmma.mma_async.sp.sync.aligned.m64n" #n "k32", \
                  "%0, %1, %" #x ", %" #y ", p, 1, 1, 0, %" #z, "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
   } \
-  template <Type kType> \
+  template <Type kType, bool kTransposeB = true> \
   SATEEN_INLINE void wgmma_registers(float (&sums)[n / 2], const u32 (&held)[4], u64 b, int accumulate) { \
     u64 a = 0; \
     SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", \
-                 "{%" #x ", %" #y ", %" #z ", %" #w "}, %1, p, 1, 1, 1", \
-                 "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3])) \
+                 "{%" #x ", %" #y ", %" #z ", %" #w "}, %1, p, 1, 1, %" #v, \
+                 "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3]), "n"(int{kTransposeB})) \
   }
 
 // wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`. In wgmma_sparse, a is
 // one half of a cell, and `positions` serves both halves. In wgmma_registers, a is held as for
-// mma.sync and b is transposed.
-SATEEN_WGMMA(16, 11, 12, 13, 14) SATEEN_WGMMA(32, 19, 20, 21, 22)
-SATEEN_WGMMA(48, 27, 28, 29, 30) SATEEN_WGMMA(64, 35, 36, 37, 38)
-SATEEN_WGMMA(80, 43, 44, 45, 46) SATEEN_WGMMA(96, 51, 52, 53, 54)
-SATEEN_WGMMA(112, 59, 60, 61, 62) SATEEN_WGMMA(128, 67, 68, 69, 70)
-SATEEN_WGMMA(144, 75, 76, 77, 78) SATEEN_WGMMA(160, 83, 84, 85, 86)
-SATEEN_WGMMA(176, 91, 92, 93, 94) SATEEN_WGMMA(192, 99, 100, 101, 102)
-SATEEN_WGMMA(208, 107, 108, 109, 110) SATEEN_WGMMA(224, 115, 116, 117, 118)
-SATEEN_WGMMA(240, 123, 124, 125, 126) SATEEN_WGMMA(256, 131, 132, 133, 134)
+// mma.sync.
+SATEEN_WGMMA(16, 11, 12, 13, 14, 15) SATEEN_WGMMA(32, 19, 20, 21, 22, 23)
+SATEEN_WGMMA(48, 27, 28, 29, 30, 31) SATEEN_WGMMA(64, 35, 36, 37, 38, 39)
+SATEEN_WGMMA(80, 43, 44, 45, 46, 47) SATEEN_WGMMA(96, 51, 52, 53, 54, 55)
+SATEEN_WGMMA(112, 59, 60, 61, 62, 63) SATEEN_WGMMA(128, 67, 68, 69, 70, 71)
+SATEEN_WGMMA(144, 75, 76, 77, 78, 79) SATEEN_WGMMA(160, 83, 84, 85, 86, 87)
+SATEEN_WGMMA(176, 91, 92, 93, 94, 95) SATEEN_WGMMA(192, 99, 100, 101, 102, 103)
+SATEEN_WGMMA(208, 107, 108, 109, 110, 111) SATEEN_WGMMA(224, 115, 116, 117, 118, 119)
+SATEEN_WGMMA(240, 123, 124, 125, 126, 127) SATEEN_WGMMA(256, 131, 132, 133, 134, 135)
 // clang-format on
 
 }  // namespace sateen::kernels

@@ -15,6 +15,7 @@ class DenseStage {
  public:
   static constexpr int kLeaders = 1;
   static constexpr int kWriters = 1;
+  static constexpr bool kLanesRead = false;
   static constexpr int kBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
 
   static SATEEN_INLINE u32 steps(const Arguments<Config>& args) {

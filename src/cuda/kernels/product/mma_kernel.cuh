@@ -9,6 +9,7 @@
 #include "cuda/kernels/product/shifted_tile.cuh"
 #include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/product/warp_sum.cuh"
+#include "cuda/kernels/quant/code_tile.cuh"
 #include "cuda/kernels/sparse/cell_tile.cuh"
 #include "cuda/kernels/sparse/span_tile.cuh"
 
@@ -30,15 +31,18 @@ class MmaKernel {
                                AsyncTile<Config, kRows, kTransposed>>::Result;
   using DenseA = typename Choose<Config::kConv, PatchTile<Config, kTileRows>,
                                  Tile<kTileRows, Config::kTransposeA, Config::kShiftedA>>::Result;
-  using Cells = CellTile<Config, kTileRows>;
-  using TileA = typename Choose<Config::kSparseA, Cells, DenseA>::Result;
+  static constexpr bool kInCells = Config::kSparseA || Config::kCodesA;
+  using Cells = typename Choose<Config::kCodesA, CodeTile<Config, kTileRows>,
+                                CellTile<Config, kTileRows>>::Result;
+  using TileA = typename Choose<kInCells, Cells, DenseA>::Result;
   using TileB = typename Choose<(Config::kSpanM > 0), SpanTile<Config, kTileColumns>,
                                 Tile<kTileColumns, Config::kTransposeB, Config::kShiftedB>>::Result;
   using Epilogue = Finisher<Config, 16>;
   using Index = typename Config::Index;
 
   static constexpr int kStep = TileB::kStep;
-  static constexpr int kStageBytes = TileA::kBytes + Config::kParts * TileB::kBytes;
+  static constexpr int kPartsOfB = Config::kCodesA ? 1 : Config::kParts;
+  static constexpr int kStageBytes = TileA::kBytes + kPartsOfB * TileB::kBytes;
   static_assert(kStages * kStageBytes == Config::kSharedBytes);
   // The epilogue's staging and the deep warps' sums reuse the stages.
   static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
@@ -62,15 +66,16 @@ class MmaKernel {
     // In gathered columns, if a is sparse.
     const Index length = Config::kGathers ? args.sparse.steps * kStep : args.k;
     Index copied = 0;
-    // A constant sparse weight's first steps are copied while the predecessor still runs.
+    // A constant sparse or quantised weight's first steps are copied while the predecessor still
+    // runs.
     const Index early =
-        Config::kSparseA && args.constant_weight ? min(length, Index((kStages - 1) * kStep)) : 0;
+        kInCells && args.constant_weight ? min(length, Index((kStages - 1) * kStep)) : 0;
     const auto copy_next = [&](int stage) {
       if (const int k_left = remaining(length, copied); k_left > 0) {
         const u32 to = shared + stage * kStageBytes;
         const int columns = remaining(args.n, at.column);
         i64 skip = copied * args.b.column_stride;
-        if constexpr (Config::kSparseA) {
+        if constexpr (kInCells) {
           if (copied >= early) Cells::copy(to, args, at.row, copied / kStep);
         } else if constexpr (Config::kConv) {
           skip = a.copy(to, args, copied);
@@ -82,7 +87,7 @@ class MmaKernel {
                       copied / kStep, columns);
         } else {
 #pragma unroll
-          for (int part = 0; part < Config::kParts; ++part) {
+          for (int part = 0; part < kPartsOfB; ++part) {
             b(part).copy(to + TileA::kBytes + part * TileB::kBytes, skip, columns, k_left);
           }
         }
@@ -91,7 +96,7 @@ class MmaKernel {
       copied += kStep;
     };
 
-    if constexpr (Config::kSparseA) {
+    if constexpr (kInCells) {
 #pragma unroll 1
       for (int step = 0; step * kStep < early; ++step)
         Cells::copy(shared + step * kStageBytes, args, at.row, step);
@@ -112,8 +117,14 @@ class MmaKernel {
       __syncthreads();
       // The first slice gives the tensor cores work while the copies are issued.
       const u32 tiles = shared + stage * kStageBytes;
-      static_for<Config::kSparseA ? 2 : 4 / kDeep>([&](auto slice) {
-        if constexpr (Config::kSparseA) {
+      static_for<Config::kCodesA    ? 1
+                 : Config::kSparseA ? 2
+                                    : 4 / kDeep>([&](auto slice) {
+        if constexpr (Config::kCodesA) {
+          Cells::multiply(sums, tiles, warp_row, k / kStep, [&](auto& two, int column, int first) {
+            b(0).template read<false>(two, tiles + Cells::kBytes, warp_column + column, first);
+          });
+        } else if constexpr (Config::kSparseA) {
           multiply_sparse<slice>(sums, b(0), tiles, warp_row, warp_column);
         } else {
           multiply(sums, a, b, tiles, warp_row, warp_column, (depth + slice) * kStep / 4);

@@ -33,8 +33,11 @@ struct ProductJob : JobBase {
   long long band;
   /// Blocks of a cluster among which each tile's k is divided.
   long long splits;
-  /// Whether the weight is packed or sparse, and so may be read before the predecessor has ended.
+  /// Whether the weight is packed, sparse or quantised, and so may be read before the predecessor
+  /// has ended.
   long long constant_weight;
+  /// For a rounded output: the scale of all its tokens, or 0.
+  float token_scale;
   /// Just past the highest element of each.
   const char* a_end;
   const char* b_end;

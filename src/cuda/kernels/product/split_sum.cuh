@@ -30,7 +30,9 @@ class SplitSum {
 
   /// For one warp, which then publishes the barriers.
   SATEEN_INLINE void init() const {
-    if (lane_index() < kWarps) Barrier{barriers_ + 8 * lane_index()}.init(1);
+    if (!elect_one()) return;
+#pragma unroll
+    for (int warp = 0; warp < kWarps; ++warp) Barrier{barriers_ + 8 * warp}.init(1);
   }
 
   SATEEN_INLINE bool finishes() const { return blocks_ == 1 || warp_ % blocks_ == cluster_rank(); }

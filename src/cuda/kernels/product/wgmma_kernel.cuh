@@ -18,25 +18,29 @@
 namespace sateen::kernels {
 
 template <class Config>
+constexpr int kTileRowsOf = (Config::kPingPong ? 1 : Config::kWarpgroups) * 64 * Config::kFragments;
+
+template <class Config, int kRows = kTileRowsOf<Config>>
+using FloatStage =
+    typename Choose<Config::kSparseA,
+                    typename Choose<(Config::kWidenedM > 0), WidenedStage<Config, kRows>,
+                                    SparseStage<Config, kRows>>::Result,
+                    typename Choose<Config::kConv, PatchStage<Config, kRows>,
+                                    DenseStage<Config, kRows>>::Result>::Result;
+
+template <class Config, class Stage = FloatStage<Config>>
 class WgmmaKernel {
   static constexpr int kGroups = Config::kWarpgroups;
   static constexpr int kGroupsPerTile = Config::kPingPong ? 1 : kGroups;
   static constexpr int kGroupRows = 64 * Config::kFragments;
-  static constexpr int kTileRows = kGroupsPerTile * kGroupRows;
+  static constexpr int kTileRows = kTileRowsOf<Config>;
   static constexpr int kTileColumns = Config::kWarpColumns;
   static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
   static constexpr bool kWidens = Config::kWidenedM > 0;
 
-  using Dense = typename Choose<Config::kConv, PatchStage<Config, kTileRows>,
-                                DenseStage<Config, kTileRows>>::Result;
-  using Sparse = typename Choose<kWidens, WidenedStage<Config, kTileRows>,
-                                 SparseStage<Config, kTileRows>>::Result;
-  using Stage = typename Choose<Config::kSparseA, Sparse, Dense>::Result;
-  using InFlight = typename Stage::InFlight[Stage::kUnroll];
-  // Only wgmma reads a dense stage, so one lane can release it for its warp. From a sparse stage
-  // each lane has loaded positions. That all of them arrive costs nothing that can be measured, and
-  // lets racecheck see the order.
-  using Queue = Pipeline<Config::kStages, kSharers, Config::kSparseA ? 32 : 1, kWidens>;
+  // If only wgmma reads a stage, one lane can release it for its warp. If the lanes do too, all of
+  // them arrive, which costs nothing that can be measured and lets racecheck see the order.
+  using Queue = Pipeline<Config::kStages, kSharers, Stage::kLanesRead ? 32 : 1, kWidens>;
   using Epilogue = Finisher<Config, 64>;
   using Sums = Accumulators<Config>;
   using Split = SplitSum<4 * kGroups, Config::kFragments, Config::kParts * kTileColumns / 2>;
@@ -83,9 +87,9 @@ class WgmmaKernel {
 
   SATEEN_INLINE void run() {
     if (warp_ == 0 &&
-        lane_index() >= (Config::kGathers   ? 4
-                         : Config::kSparseA ? 2
-                                            : 0) &&
+        lane_index() >= (Config::kGathers                      ? 4
+                         : Config::kSparseA || Config::kCodesA ? 2
+                                                               : 0) &&
         lane_index() < 4 + (Config::kPorts[0].access == Access::staged_tma)) {
       prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
     }
@@ -200,20 +204,17 @@ class WgmmaKernel {
       if (finishes) epilogue.begin(corner);
 
       Sums sums;
-      for (auto& fragment : sums) declare(fragment);
-      InFlight in_flight;
       if (Config::kPingPong && unit != first_unit_) named_barrier_sync(kTurnBarrier + group, 256);
-      const int last_stage = multiply(sums, in_flight, group_row);
-      if constexpr (Config::kPingPong) {
-        if (unit + unit_stride_ < int(args_.units)) {
+      const auto pass_turn = [&] {
+        if (Config::kPingPong && unit + unit_stride_ < int(args_.units))
           named_barrier_arrive(kTurnBarrier + (group ^ 1), 256);
-        }
-        queue_.skip(steps_);
+      };
+      if constexpr (Config::kCodesA) {
+        Stage::multiply(sums, args_, queue_, shared_, steps_, group_row, pass_turn);
+      } else {
+        multiply(sums, group_row, pass_turn);
       }
-      wgmma_wait<0>();
-      for (const auto& step : in_flight) step.retire(args_);
-      for (auto& fragment : sums) pin(fragment);
-      queue_.release(last_stage);
+      if constexpr (Config::kPingPong) queue_.skip(steps_);
 
       if (splits_ > 1) split_.add(sums, shared_);
       if (finishes) epilogue.finish(sums);
@@ -221,9 +222,11 @@ class WgmmaKernel {
     epilogue.drain();
   }
 
-  /// Leaves the last step in flight, and returns its stage.
-  SATEEN_INLINE int multiply(Sums& sums, InFlight& in_flight, int group_row) {
+  /// All of a tile's steps. It calls `issued` once the tensor cores have the last of their work.
+  SATEEN_INLINE void multiply(Sums& sums, int group_row, auto issued) {
+    typename Stage::InFlight in_flight[Stage::kUnroll];
     int previous = 0;
+    for (auto& fragment : sums) declare(fragment);
     for (auto& fragment : sums) pin(fragment);
 #pragma unroll 1
     for (int step = 0; step < steps_;) {
@@ -239,7 +242,11 @@ class WgmmaKernel {
         previous = queue_.stage();
       }
     }
-    return previous;
+    issued();
+    wgmma_wait<0>();
+    for (const auto& step : in_flight) step.retire(args_);
+    for (auto& fragment : sums) pin(fragment);
+    queue_.release(previous);
   }
 
   const Arguments<Config>& args_;

@@ -1,30 +1,37 @@
-// The arguments of code_kernels.cuh. Both the host and the kernels include this.
+// The arguments of the passes before a quantised product. Both the host and they include this.
 #pragma once
+
+#include "cuda/kernels/quant/code_layout.h"
 
 namespace sateen::kernels {
 
-/// In the order of sateen::QuantizedFormat.
-enum class Code { int8, fp8, int4, float16, bfloat16 };
-
-/// The arrays are those of the portable form (core/quantized.h), and null if the weight lacks them.
 struct DecodeJob {
   static constexpr int kThreads = 256;
 
-  const unsigned char* codes;
-  const unsigned char* positions;
-  const float* scales;
-  const float* zero_points;
+  CodeLayout layout;
+  const char* cells;
+  /// Null to leave each out.
+  const float* row_scales;
   const int* order;
-  long long rows, columns, group_size, groups, row_bytes, position_bytes;
+  long long rows, columns;
 
   char* out;
   /// In bytes.
   long long row_stride, column_stride;
 };
 
+/// What is written of each token.
+enum class TokenForm {
+  /// Its elements, only reordered.
+  elements,
+  /// Its codes, as TokenLayout describes.
+  bytes,
+  /// Its codes as float16, which holds every one exactly.
+  halves,
+};
+
 struct TokenJob {
-  /// A warp takes one token at a time.
-  static constexpr int kThreads = 128;
+  static constexpr int kMostLanes = 512;
   /// The rows, and the most batch axes beside them.
   static constexpr int kMostAxes = 17;
 
@@ -32,10 +39,13 @@ struct TokenJob {
   /// Innermost first. Strides are in bytes.
   long long axes, sizes[kMostAxes], strides[kMostAxes];
   long long column_stride;
+  /// Null, or the column of x for each that is written.
+  const int* order;
   long long tokens, columns;
 
+  /// Rows are padded with zeros to 16 elements.
   char* out;
-  long long out_stride;
+  float* scales;
   /// 0 if each token has its own.
   float scale;
 };

@@ -20,6 +20,8 @@ struct NormJob : JobBase {
   float epsilon;
   /// Blocks to a batch entry.
   unsigned tiles;
+  /// For a rounded output: the scale of all its tokens, or 0.
+  float token_scale;
 };
 
 }  // namespace sateen::kernels

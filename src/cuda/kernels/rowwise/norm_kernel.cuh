@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/common/element_finisher.cuh"
+#include "cuda/kernels/quant/token_codes.cuh"
 #include "cuda/kernels/rowwise/norm_job.h"
 #include "cuda/kernels/rowwise/turned_rows.cuh"
 
@@ -15,6 +16,7 @@ class NormKernel {
   static constexpr int kWidth = Config::kWarpColumns;
   static constexpr bool kTurned = Config::kPorts[0].transposed;
   static constexpr Type kType = Config::kInput;
+  static constexpr Port kLastOutput = Config::kPorts[Config::kOutputs - 1];
   using Piece = Run<kType, kWidth, (kWidth > 1)>;
   using Index = typename Config::Index;
 
@@ -66,17 +68,17 @@ class NormKernel {
     return Piece::load(row_ + column * (kWidth > 1 ? size_of(kType) : args_.x.column_stride), 0);
   }
 
-  /// Calls visit(piece, column) for this thread's share of the row.
+  /// Calls visit(piece, column, its place among those held) for this thread's share of the row.
   SATEEN_INLINE void for_each_piece(auto visit) const {
     if constexpr (kHeld > 0) {
 #pragma unroll
       for (int i = 0; i < kHeld; ++i) {
-        if (exists(i)) visit(held_[i], column_of(i));
+        if (exists(i)) visit(held_[i], column_of(i), i);
       }
     } else {
 #pragma unroll 2
       for (Index column = column_of(0); column < Index(args_.n); column += kLanes * kWidth) {
-        visit(load(column), column);
+        visit(load(column), column, 0);
       }
     }
   }
@@ -99,7 +101,7 @@ class NormKernel {
   template <int kPass>
   SATEEN_INLINE float sum(auto term) {
     float sums[2] = {};
-    for_each_piece([&](const Piece& x, Index) {
+    for_each_piece([&](const Piece& x, Index, int) {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) sums[i % 2] += term(x[i]);
     });
@@ -115,20 +117,21 @@ class NormKernel {
     for (int bit = 1; !Config::kAcross && bit < kLanes && bit < 32; bit *= 2) {
       total += __shfl_xor_sync(~0u, total, bit);
     }
-    if constexpr (Config::kAcross || kLanes > 32) total = sum_over_warps<kPass>(total);
+    if constexpr (Config::kAcross || kLanes > 32)
+      total = over_warps<kPass>(total, [](float a, float b) { return a + b; });
     return total;
   }
 
-  template <int kPass>
-  SATEEN_INLINE float sum_over_warps(float own) const {
+  template <int kPass, class Value>
+  SATEEN_INLINE Value over_warps(Value own, auto combine) const {
     constexpr int kWarps = Config::kAcross ? kLanes : kLanes / 32;
-    float* const exchange = reinterpret_cast<float*>(shared_memory()) + 1024 * kPass;
+    Value* const exchange = reinterpret_cast<Value*>(shared_memory()) + 1024 * kPass;
     exchange[threadIdx.x] = own;
     __syncthreads();
-    const float* const first = exchange + (Config::kAcross ? down_ : down_ * kLanes);
-    float total = 0.0f;
+    const Value* const first = exchange + (Config::kAcross ? down_ : down_ * kLanes);
+    Value total = 0;
 #pragma unroll 8
-    for (int warp = 0; warp < kWarps; ++warp) total += first[32 * warp];
+    for (int warp = 0; warp < kWarps; ++warp) total = combine(total, first[32 * warp]);
     return total;
   }
 
@@ -136,8 +139,9 @@ class NormKernel {
     const TurnedRows<Config> turned(args_);
     Position<Config> at[1] = {corner_};
     at[0].row += down_;
+    Piece results[at_least_one(kHeld)] = {};
     if (at[0].row < Index(args_.m)) {
-      for_each_piece([&](const Piece& x, Index column) {
+      for_each_piece([&](const Piece& x, Index column, int held) {
         float y[kWidth];
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) y[i] = normalized(x[i]);
@@ -145,10 +149,44 @@ class NormKernel {
         finish_elements<kWidth>(
             args_, at, [](const auto&, int, int) { return true; },
             [&](int, int i) { return &y[i]; },
-            [&](const auto& values) { turned.collect(down_, column, values); });
+            [&](const auto& values) {
+              if constexpr (kLastOutput.rounds()) {
+                Piece::store(reinterpret_cast<char*>(&results[held]), 0, values);
+              } else {
+                turned.collect(down_, column, values);
+              }
+            });
       });
     }
     if constexpr (kTurned) turned.flush(corner_);
+    if constexpr (kLastOutput.rounds()) write_codes(results, at[0].row);
+  }
+
+  SATEEN_INLINE void write_codes(const auto& results, i64 token) const {
+    static_assert(kWidth == 8 && kHeld > 0 && !Config::kAcross && kLastOutput.type == kType);
+    Peak<kType> peak;
+#pragma unroll
+    for (int i = 0; i < 4 * kHeld; ++i) peak.add(results[i / 4].words[i % 4]);
+    u32 most = peak.template over_lanes<kLanes>();
+    if constexpr (kLanes > 32) {
+      // Everyone has read the first pass's sums by now.
+      most = over_warps<0>(most, [](u32 a, u32 b) { return max(a, b); });
+    }
+    if (token >= args_.m) return;
+    const TokenRounder<code_of(kLastOutput), false> rounder(most, args_.token_scale);
+    char* const out = args_.ports[Config::kOutputs - 1].data;
+    if (lane_ == 0)
+      reinterpret_cast<float*>(out + TokenLayout{args_.m, args_.n}.scales())[token] =
+          rounder.scale();
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const auto& words = results[i].words;
+      if (exists(i)) {
+        *reinterpret_cast<uint2*>(out + token * args_.n + column_of(i)) = {
+            rounder.template bytes<kType>(words[0], words[1]),
+            rounder.template bytes<kType>(words[2], words[3])};
+      }
+    }
   }
 
   const Arguments<Config>& args_;

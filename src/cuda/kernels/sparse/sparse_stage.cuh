@@ -22,6 +22,8 @@ class SparseStage {
  public:
   /// Threads that announce bytes and load a. The warps that gather take a cell each.
   static constexpr int kLeaders = kCells / kOwnCells;
+  /// Each lane loads positions.
+  static constexpr bool kLanesRead = true;
   /// Arrivals that make a stage full.
   static constexpr int kWriters = kLeaders + (Config::kGathers ? 128 : 0);
   /// The swizzle needs every stage on a multiple of 1 KB.
@@ -62,16 +64,8 @@ class SparseStage {
   struct InFlight {
     u32 positions[Config::kFragments] = {};
 
-    /// The assembler would reuse them as soon as the instructions are issued. A store that never
-    /// happens, but that it cannot rule out, keeps them until this point.
     SATEEN_INLINE void retire(const Arguments<Config>& args) const {
-      for (const u32 word : positions) {
-        asm volatile(
-            "{.reg .pred p; setp.lt.s32 p, %0, 0; @p st.volatile.shared.b32 [%0], %1;}" ::"r"(
-                int(args.units)),
-            "r"(word)
-            : "memory");
-      }
+      for (const u32 word : positions) keep_until_here(word, args.units);
     }
   };
   /// Two steps are in flight, each with registers of its own.
