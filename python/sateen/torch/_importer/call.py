@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import torch
 
 from sateen._engine.description import Description, Value
+from sateen.torch import _private as private
 from sateen.torch._importer.nodes import SYMBOLIC
 from sateen.torch._importer.operands import Operand, UnsupportedError, has_type, type_name
 from sateen.torch._importer.sizes import Sizes
@@ -87,4 +88,5 @@ def common_type(a: Any, b: Any) -> torch.dtype:
             return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="cpu")
         return {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}.get(type(x), x)
 
-    return torch.result_type(sample(a), sample(b))
+    with private.real_tensors():  # fake ones take far longer to make
+        return torch.result_type(sample(a), sample(b))
