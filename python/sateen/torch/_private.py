@@ -27,7 +27,9 @@ try:
     from torch._export.utils import _special_op_to_preserve_cia
     from torch._guards import TracingContext
     from torch._ops import OpOverload
+    from torch._subclasses.fake_tensor import FakeTensor
     from torch._subclasses.fake_tensor import unset_fake_temporarily as real_tensors
+    from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
     from torch.autograd import forward_ad
     from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
     from torch.export.exported_program import _override_composite_implicit_decomp
@@ -55,6 +57,15 @@ except (ImportError, AttributeError) as missing:
 __all__ = ["mark_dynamic", "real_tensors", "register_backend"]
 
 Path = tuple[str | int, ...]
+_ORDINARY_MODULES = (
+    *("_operator", "math", "torch", "torch.functional", "torch.nn.functional", "torch._C._nn"),
+    "torch._ops.sateen",
+)
+# What these do stays in the graph as it is. A constant belongs to its graph.
+_ORDINARY_EFFECTS = (
+    *(operator.setitem, torch.tensor, _enter_autocast, _exit_autocast),
+    *(_native._set_grad_enabled, _native._log_api_usage_once),
+)
 
 
 def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -289,6 +300,48 @@ def is_models_own(node: Node) -> bool:
     return bool(node.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
+def traced(node: Node) -> Any:
+    """The result of a node of such a graph, as it is after all of the graph's writes."""
+    return node.meta.get("example_value")
+
+
+def is_written(traced: torch.Tensor) -> bool:
+    """Whether the graph writes to it or to an alias, at any time."""
+    return traced.is_inference() or traced._version > 0
+
+
+def only_computes(node: Node) -> bool:
+    """Whether it calls one of PyTorch's own functions or our operators, for plain results."""
+    if node.op == "call_function":
+        module = getattr(node.target, "__module__", None)
+        if module not in _ORDINARY_MODULES or node.target in _ORDINARY_EFFECTS:
+            return False
+    return node.op in ("call_function", "call_method") and _is_plain(node)
+
+
+def is_ordinary(graph: torch.fx.Graph) -> bool:
+    """Whether its nodes depend on no mode that it sets, other than autocast."""
+    return all(
+        _is_plain(x) if x.op == "placeholder" else only_computes(x) or x.target in _ORDINARY_EFFECTS
+        for x in graph.nodes
+        if x.op != "output"
+    )
+
+
+def _is_plain(node: Node) -> bool:
+    return not node.meta.get("unbacked_bindings") and all(
+        x.layout == torch.strided and x.device.type in ("cpu", "cuda") and not x.is_complex()
+        if type(x) is FakeTensor and not x.is_neg()
+        else isinstance(x, int | torch.SymInt | torch.SymFloat | torch.SymBool)
+        for x in _pytree.tree_leaves(traced(node))
+    )
+
+
+def fake_tensors() -> Any:
+    """A context in which a back end makes tensors without values."""
+    return TracingContext.get().fake_mode
+
+
 def keep_in_pytorch(node: Node, reason: str) -> None:
     """Marks a node of a graph of torch.compile, and so all that it is lowered to."""
     node.meta["custom"] = node.meta.get("custom", {}) | {"sateen_refusal": reason}
@@ -301,24 +354,17 @@ def why_kept_in_pytorch(node: Node) -> str | None:
 
 def records_gradients(module: GraphModule) -> bool:
     """Whether autograd follows any step of a graph of torch.compile."""
-    results = (x.meta.get("example_value") for x in module.graph.nodes if x.op.startswith("call"))
+    results = (traced(x) for x in module.graph.nodes if x.op.startswith("call"))
     return any(getattr(x, "grad_fn", None) is not None for x in _pytree.tree_leaves(list(results)))
 
 
-def compiled_function_name() -> str:
-    """That of the function whose graph torch.compile is handing over, if it is."""
+def compiled_function() -> tuple[str, str]:
+    """The module and the name of the function whose graph torch.compile hands over, if it does."""
     try:
-        return InstructionTranslator.current_tx().f_code.co_name
+        frame = InstructionTranslator.current_tx()
+        return str(frame.f_globals.get("__name__")), frame.f_code.co_name
     except AttributeError:
-        return ""
-
-
-def compiled_function_module() -> str:
-    """The name of that function's module."""
-    try:
-        return str(InstructionTranslator.current_tx().f_globals.get("__name__"))
-    except AttributeError:
-        return ""
+        return "", ""
 
 
 def more_recompilations(factor: int) -> Any:

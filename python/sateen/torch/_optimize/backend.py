@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from sateen.torch._optimize.layers import ATTENTION, is_product, weight_of
 from sateen.torch._optimize.log import CallLog, GraphUse
 from sateen.torch._optimize.numbers import inline_numbers
 from sateen.torch._optimize.partition import Part, Partition
+from sateen.torch._optimize.repeats import lower_once
 from sateen.torch._optimize.segment import Segment
 from sateen.torch._optimize.subclasses import take_torchao_layers
 
@@ -148,9 +150,10 @@ class Backend:
             )
         if private.records_gradients(module):
             return self._for_gradients(module.forward)
-        if self.log is None and private.compiled_function_module().startswith("compressed_tensors"):
+        package, function = private.compiled_function()
+        if self.log is None and package.startswith("compressed_tensors"):
             self._warn_once(_DECOMPRESSED)
-        leads = private.compiled_function_name().startswith(FIRST_FRAME)
+        leads = function.startswith(FIRST_FRAME)
 
         def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:
             inline_numbers(aten)
@@ -161,7 +164,8 @@ class Backend:
 
         # A subclass expects the operators that it would get in eager mode.
         whole = _KEPT_WHOLE if take_torchao_layers(module, example_inputs) else ()
-        return private.lower(module, example_inputs, for_inference, whole, _lacks)
+        lower = partial(private.lower, whole=whole, decomposed=_lacks)
+        return lower_once(module, example_inputs, for_inference, lower)
 
     def _for_gradients(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:

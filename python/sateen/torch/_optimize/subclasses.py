@@ -43,12 +43,12 @@ def take_torchao_layers(module: GraphModule, example_inputs: Sequence[Any]) -> b
 def _refusal(x: Node, weight: Node, bias: Node | None) -> str | None:
     if not private.is_models_own(weight):
         return "its quantised weight is no parameter or buffer"
-    traced = [each.meta["example_value"] for each in (x, bias) if each is not None]
+    traced = [private.traced(each) for each in (x, bias) if each is not None]
     for each in traced:
         if hasattr(each, "__tensor_flatten__"):
             return f"it also gets a {type(each).__name__}"
         if each.dtype not in FLOATS:
             return f"Sateen lacks the type {type_name(each.dtype)}"
-    if bias is not None and traced[1].shape != weight.meta["example_value"].shape[:1]:
+    if bias is not None and traced[1].shape != private.traced(weight).shape[:1]:
         return "its bias is not one for each output"
     return None
