@@ -111,7 +111,7 @@ class ByteStage : public CodeStage<Config, kTileRows> {
   static SATEEN_INLINE void add_steps(Accumulators<Config>& sums, Piece& piece,
                                       const Arguments<Config>& args, auto& queue, u32 shared,
                                       int row) {
-    int stages[kSteps];
+    int stages[kSteps] = {};
     const auto address = [&](int step) { return shared + stages[step] * Base::kBytes; };
     Positions positions[kPieces][kSteps];
 #pragma unroll
