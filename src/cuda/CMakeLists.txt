@@ -48,6 +48,7 @@ target_sources(sateen_objects PRIVATE
   product/relayout.cpp
   product/schedule.cpp
   product/source.cpp
+  product/strip_schedules.cpp
   product/wgmma_schedules.cpp
   product/wgmma_tile.cpp
   quant/candidates.cpp
@@ -55,7 +56,6 @@ target_sources(sateen_objects PRIVATE
   quant/code_storage.cpp
   quant/handover.cpp
   quant/route.cpp
-  quant/strip_schedules.cpp
   quant/token_pass.cpp
   quant/wgmma_schedules.cpp
   rowwise/candidates.cpp

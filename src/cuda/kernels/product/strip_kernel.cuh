@@ -10,7 +10,7 @@
 #include "cuda/kernels/product/units.cuh"
 #include "cuda/kernels/product/warp_sum.cuh"
 #include "cuda/kernels/quant/fragment_decoder.cuh"
-#include "cuda/kernels/quant/strip_queue.h"
+#include "cuda/kernels/product/strip_queue.h"
 
 namespace sateen::kernels {
 

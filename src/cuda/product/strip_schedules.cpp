@@ -1,8 +1,8 @@
-// The ways to run kernels/quant/strip_kernel.cuh.
+// The ways to run kernels/product/strip_kernel.cuh.
 #include "core/support.h"
 #include "cuda/cost/cost.h"
 #include "cuda/epilogue/ports.h"
-#include "cuda/kernels/quant/strip_queue.h"
+#include "cuda/kernels/product/strip_queue.h"
 #include "cuda/quant/cells.h"
 #include "cuda/runtime/layout.h"
 
@@ -44,7 +44,7 @@ void add_strip_schedules(const Gpu& gpu, const Product& p, std::vector<Schedule>
     Schedule s;
     const std::int64_t units = divide_into_units(s, p, kernels::kSlabRows, tile.tokens);
     if (s.wide_indices || units >= std::int64_t{1} << 31) continue;
-    s.folder = "quant";
+    
     s.family = "strip";
     s.swapped = true;
     s.reserve = tile.stages > 2;
