@@ -60,6 +60,8 @@ class Backend {
   /// tuning key have the same valid configs, so that one that was tuned serves a whole bucket of
   /// token counts or images.
   [[nodiscard]] virtual std::vector<Candidate> candidates(const Problem& problem) const = 0;
+  /// Whether it has candidates for a product with this `norm`.
+  [[nodiscard]] virtual bool can_normalize(const Product& /*problem*/) const { return false; }
   /// The rounding that a's writer may do for the product, which then needs no pass of its own.
   [[nodiscard]] virtual std::optional<TokenRounding> rounding_for(const Product& /*reader*/) const {
     return std::nullopt;

@@ -39,6 +39,15 @@ struct ProblemBase {
   std::vector<Matrix> outputs;
 };
 
+/// A Normalization of each row of a product's a, with the result rounded to a's type.
+struct TokenNorm {
+  bool centred = false;
+  float epsilon = 0;
+  /// One row of k.
+  std::optional<Matrix> weight = {};
+  std::optional<Matrix> bias = {};
+};
+
 /// a @ b.T, where k may be 0.
 struct Product : ProblemBase {
   std::int64_t k = 0;
@@ -53,12 +62,16 @@ struct Product : ProblemBase {
   /// Set if b.data is the storage of a Quantized. Then a is dense, b has row stride 1 and no other,
   /// and k is not 0.
   std::optional<QuantizedForm> quantized;
+  /// Only set where Backend::can_normalize.
+  std::optional<TokenNorm> norm;
   /// If set, it says what the members above mean.
   std::optional<Convolution> conv;
 
   static void for_each_input(auto& self, auto visit) {
     visit(self.a);
     visit(self.b);
+    if (self.norm && self.norm->weight) visit(*self.norm->weight);
+    if (self.norm && self.norm->bias) visit(*self.norm->bias);
   }
 };
 

@@ -10,6 +10,7 @@
 #include "cuda/product/product_plan.h"
 #include "cuda/quant/candidates.h"
 #include "cuda/quant/handover.h"
+#include "cuda/quant/route.h"
 #include "cuda/rowwise/candidates.h"
 #include "cuda/runtime/layout.h"
 #include "cuda/runtime/memory.h"
@@ -62,6 +63,13 @@ class CudaBackend final : public Backend {
     const Gpu& device = gpu(base_of(problem).device.index);
     return std::visit([&device](const auto& kind) { return candidates_for(device, kind); },
                       problem);
+  }
+
+  [[nodiscard]] bool can_normalize(const Product& problem) const override {
+    const Gpu& device = gpu(problem.device.index);
+    return fits_token_norm(problem) &&
+           !(problem.quantized ? cell_schedules(device, problem) : all_schedules(device, problem))
+                .empty();
   }
 
   [[nodiscard]] std::optional<TokenRounding> rounding_for(const Product& reader) const override {

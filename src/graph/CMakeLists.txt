@@ -29,6 +29,7 @@ target_sources(sateen_objects PRIVATE
   passes/merge.cpp
   passes/norms.cpp
   passes/rewriter.cpp
+  schedule/absorbed_norms.cpp
   schedule/arena.cpp
   schedule/evaluate.cpp
   schedule/executable.cpp
@@ -38,6 +39,7 @@ target_sources(sateen_objects PRIVATE
   schedule/map_writer.cpp
   schedule/rounded_tokens.cpp
   schedule/schedule.cpp
+  schedule/steps.cpp
   schedule/storage.cpp
   schedule/weight_form.cpp
   shapes.cpp

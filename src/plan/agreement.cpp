@@ -89,7 +89,11 @@ double summing_noise(std::int64_t terms) {
 }
 
 // The relative error that each kind's values may have before the epilogue.
-double noise_of(const Product& p) { return summing_noise(p.k) + (p.tf32 ? 0x1p-7 : 0); }
+double noise_of(const Product& p) {
+  // Tokens that a kernel normalises may round either way.
+  return summing_noise(p.k) + (p.tf32 ? 0x1p-7 : 0) +
+         (p.norm ? element_type(p.a.dtype).epsilon : 0);
+}
 double noise_of(const Normalization& p) { return summing_noise(p.parts * p.n); }
 double noise_of(const Pooling& /*p*/) { return summing_noise(0); }
 /// A score's error becomes a relative one, and tensor cores take the weights in the inputs' type.

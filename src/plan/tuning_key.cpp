@@ -84,6 +84,7 @@ std::string describe(const Product& p) {
   text += concat(" a=", layout(p.a), " b=", describe_weight(p));
   text += describe_parts(p);
   if (p.tf32) text += " tf32";
+  if (p.norm) text += p.norm->centred ? " layer-norm" : " rms-norm";
   return text;
 }
 

@@ -74,11 +74,13 @@ struct Costs {
   double code_uneven_clusters;
 
   // strip.
-  double strip_step_cycles;
+  double strip_code_cycles;  ///< For a step.
+  double strip_plain_cycles;
   double strip_token_cycles;
   double strip_step_alone;  ///< How much longer a step takes with no other warp to fill in.
   double strip_latency;
   double strip_warp;  ///< For each of a block's.
+  double strip_norm;
   double strip_launch;
 
   // mma.sync. For each tile, the share of the multiprocessor's peak that it reaches.

@@ -40,6 +40,12 @@ kernels::ProductJob job_of(const Schedule& schedule, const Product& p) {
   job.b_end = end_of(p.b, parts_of_b(p) * p.n, p);
   const Matrix& sparse = p.a.sparse ? p.a : p.b;
   if (sparse.sparse) job.sparse = sparse_layout(*sparse.sparse, sparse.dtype);
+  if (p.norm) {
+    const auto address = [](const std::optional<Matrix>& vector) {
+      return vector ? reinterpret_cast<const char*>(vector->data) : nullptr;
+    };
+    job.norm = {address(p.norm->weight), address(p.norm->bias), p.norm->epsilon};
+  }
 
   const Convolution conv = p.conv.value_or(Convolution{});
   const auto axis = [](const ConvAxis& of, std::int64_t results) {

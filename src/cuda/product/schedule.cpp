@@ -1,6 +1,7 @@
 #include "cuda/product/schedule.h"
 
 #include "core/support.h"
+#include "cuda/kernels/product/strip_queue.h"
 #include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
@@ -26,7 +27,24 @@ void add_sparse_schedules(const Gpu& gpu, const Product& problem,
   add_gather_schedules(gpu, sparse_first, schedules);
 }
 
+/// Whether it is a few tokens against one 16-bit weight whose rows can be read in place.
+bool suits_plain_strips(const Product& p) {
+  constexpr int kMostTokens = 8;
+  constexpr int kShortestRow = 128;
+  return p.m <= kMostTokens && p.k >= kShortestRow && p.batch.empty() && size_of(p.a.dtype) == 2 &&
+         !p.a.sparse && !p.b.sparse && has_whole_pieces(p.b, p.k) && !has_sparse_output(p);
+}
+
 }  // namespace
+
+bool fits_token_norm(const Product& p) {
+  const auto like_x = [&p](const std::optional<Matrix>& row) {
+    return !row || (row->dtype == p.a.dtype && has_whole_pieces(*row, p.k));
+  };
+  return p.norm && !p.conv && p.m <= kernels::StripQueue::kNormalizedTokens && p.batch.empty() &&
+         like_x(p.a) && like_x(p.norm->weight) && like_x(p.norm->bias) &&
+         !(p.quantized && (p.quantized->activations || p.quantized->has_order));
+}
 
 bool has_sparse_output(const Product& problem) {
   return std::ranges::any_of(problem.outputs,
@@ -83,6 +101,10 @@ std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem) {
   const Oriented best{turn ? turned : problem, turn};
 
   std::vector<Schedule> schedules;
+  if (problem.norm) {
+    if (suits_plain_strips(problem)) add_strip_schedules(gpu, swapped(problem), schedules);
+    return schedules;
+  }
   if (problem.a.sparse || problem.b.sparse) {
     add_sparse_schedules(gpu, problem, schedules);
     add_fma_schedules(gpu, best, schedules);
@@ -100,6 +122,7 @@ std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem) {
   add_fma_schedules(gpu, best, schedules);
   if (!has_sparse_output(problem)) add_direct_schedules(gpu, best, schedules);
   for (std::size_t i = others; settled && i < schedules.size(); ++i) schedules[i].reserve = true;
+  if (suits_plain_strips(problem)) add_strip_schedules(gpu, swapped(problem), schedules);
   return schedules;
 }
 

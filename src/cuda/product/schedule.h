@@ -86,11 +86,15 @@ void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& sch
 void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
-// For a problem whose a is a quantised weight.
+// For a problem whose a is the weight, which for the first is quantised.
 void add_wgmma_code_schedules(const Gpu& gpu, const Product& problem,
                               std::vector<Schedule>& schedules);
 void add_strip_schedules(const Gpu& gpu, const Product& problem, std::vector<Schedule>& schedules);
 
+/// Whether the tokens are few and aligned, and the norm's vectors are like them.
+bool fits_token_norm(const Product& problem);
+
+/// Empty only for a problem with a `norm`.
 std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem);
 
 }  // namespace sateen::detail::cuda

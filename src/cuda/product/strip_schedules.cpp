@@ -1,4 +1,4 @@
-// The ways to run kernels/product/strip_kernel.cuh.
+// The ways to run kernels/product/strip_kernel.cuh. In every problem, a is the weight.
 #include "core/support.h"
 #include "cuda/cost/cost.h"
 #include "cuda/epilogue/ports.h"
@@ -9,42 +9,53 @@
 namespace sateen::detail::cuda {
 namespace {
 
-struct Tile {
+using kernels::StripQueue;
+
+struct StripTile {
   int tokens;
   int stages;
 };
 
 // Short queues leave room for the next kernel's blocks, which then fetch their weight early.
-constexpr std::array kTiles = {Tile{2, 2}, Tile{8, 2}, Tile{2, 4}};
-constexpr std::array kWarps = {1, 2, 4, 8, 16};
+constexpr std::array kStripTiles = {StripTile{2, 2}, StripTile{8, 2}, StripTile{2, 4}};
+constexpr std::array kStripWarps = {1, 2, 4, 8, 16};
+
+int strip_bytes(const Product& p) {
+  return p.quantized ? code_layout(*p.quantized, false).cell_bytes() / 4 : StripQueue::kPlainBytes;
+}
 
 /// The kernel is bound by memory, by its instructions, or by the latency of a warp's steps.
-double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedule& s) {
+double estimate_strip(const Gpu& gpu, const Product& p, const StripTile& tile, const Schedule& s) {
   const Costs& c = costs_of(gpu);
-  const auto steps = ceil_div(p.k, kernels::CodeLayout::kColumns);
+  const auto steps = ceil_div(p.k, StripQueue::kStep);
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   const int together =
       std::min(gpu.shared_bytes / (s.launch.shared_bytes + 1024), 32 / s.splits / p.parts);
   const auto tokens = static_cast<double>(std::min<std::int64_t>(p.n, tile.tokens));
-  const double step = (c.strip_step_cycles * p.parts + c.strip_token_cycles * tokens) / c.mma_clock;
+  const double step = ((p.quantized ? c.strip_code_cycles : c.strip_plain_cycles) * p.parts +
+                       c.strip_token_cycles * tokens) /
+                      c.mma_clock;
   const double alone = c.strip_warp * s.splits +
                        static_cast<double>(ceil_div(steps, s.splits)) *
                            soft_max(c.strip_step_alone * step, c.strip_latency / tile.stages);
-  return relayout_microseconds(c, p, s) + c.strip_launch +
+  const double weight = static_cast<double>(s.unit_rows * steps) * p.parts * strip_bytes(p);
+  return relayout_microseconds(c, p, s) + c.strip_launch + (p.norm ? c.strip_norm : 0) +
          soft_max(static_cast<double>(blocks * steps) * step / 4,
                   static_cast<double>(ceil_div(blocks, std::max(together, 1))) * alone,
-                  memory_microseconds(c, p));
+                  weight / c.bytes_per_microsecond);
 }
 
 }  // namespace
 
 void add_strip_schedules(const Gpu& gpu, const Product& p, std::vector<Schedule>& schedules) {
+  const std::int64_t steps = ceil_div(p.k, StripQueue::kStep);
   if (gpu.architecture < 80) return;
-  for (const Tile& tile : kTiles) {
+  for (const StripTile& tile : kStripTiles) {
     Schedule s;
     const std::int64_t units = divide_into_units(s, p, kernels::kSlabRows, tile.tokens);
     if (s.wide_indices || units >= std::int64_t{1} << 31) continue;
-    
+    if (p.norm && (tile.tokens != StripQueue::kNormalizedTokens || p.k > gpu.shared_bytes))
+      continue;
     s.family = "strip";
     s.swapped = true;
     s.reserve = tile.stages > 2;
@@ -52,23 +63,30 @@ void add_strip_schedules(const Gpu& gpu, const Product& p, std::vector<Schedule>
     s.settings = {{"kFragments", 1},
                   {"kTokens", tile.tokens},
                   {"kStages", tile.stages},
-                  {"kStagingDepth", 1}};
+                  {"kStagingDepth", 1},
+                  {"kNormalizes", p.norm.has_value()},
+                  {"kCentred", p.norm && p.norm->centred},
+                  {"kNormWeight", p.norm && p.norm->weight},
+                  {"kNormBias", p.norm && p.norm->bias}};
     s.ports = choose_ports(p, {.early = 6});
     s.warp_columns = 16;
     s.unit_width = tile.tokens;
-    s.most_threads = 32 * kWarps.back();
+    s.most_threads = 32 * kStripWarps.back();
     s.blocks_per_multiprocessor = 0;
-    const kernels::StripQueue queue{code_layout(*p.quantized, false), p.parts, tile.tokens};
-    for (const int warps : kWarps) {
-      s.launch = {
-          {static_cast<unsigned>(units), 1, 1}, 32 * warps, queue.shared_bytes(warps, tile.stages)};
-      if (warps > ceil_div(p.k, kernels::CodeLayout::kColumns) ||
-          s.launch.shared_bytes > gpu.shared_bytes)
-        break;
-      s.variant = concat("16x", tile.tokens, "-deep", tile.stages,
+    const StripQueue queue{strip_bytes(p), p.parts, p.norm ? 0 : tile.tokens};
+    const int normalized = p.norm
+                               ? StripQueue::kExchangeBytes +
+                                     tile.tokens * StripQueue::token_pitch(static_cast<int>(steps))
+                               : 0;
+    for (const int warps : kStripWarps) {
+      s.launch = {{static_cast<unsigned>(units), 1, 1},
+                  32 * warps,
+                  queue.end(warps, tile.stages) + normalized};
+      if (warps > steps || s.launch.shared_bytes > gpu.shared_bytes) break;
+      s.variant = concat("16x", tile.tokens, tile.stages > 2 ? "-deep" : "",
                          warps > 1 ? concat("-split", warps) : "");
       s.splits = warps;
-      s.microseconds = estimate(gpu, p, tile, s);
+      s.microseconds = estimate_strip(gpu, p, tile, s);
       schedules.push_back(s);
     }
   }

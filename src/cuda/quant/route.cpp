@@ -85,10 +85,10 @@ std::vector<Schedule> cell_schedules(const Gpu& gpu, const Product& problem) {
   std::vector<Schedule> schedules;
   if (!can_read_cells(gpu, problem)) return schedules;
   const Product turned = swapped(QuantizedRoute(gpu, problem, true).apply(problem));
-  add_wgmma_code_schedules(gpu, turned, schedules);
+  if (!turned.norm) add_wgmma_code_schedules(gpu, turned, schedules);
   if (turned.b.rounding || turned.outputs[0].rounding) return schedules;
   const std::size_t others = schedules.size();
-  add_mma_schedules(gpu, {turned, true}, schedules);
+  if (!turned.norm) add_mma_schedules(gpu, {turned, true}, schedules);
   for (std::size_t i = others; others > 0 && i < schedules.size(); ++i) schedules[i].reserve = true;
   add_strip_schedules(gpu, turned, schedules);
   return schedules;

@@ -2,57 +2,17 @@
 
 #include <algorithm>
 
-#include "graph/schedule/layer_calls.h"
+#include "graph/schedule/steps.h"
 #include "plan/devices.h"
 
 namespace sateen::detail::graph {
 namespace {
-
-/// A product's x, and the stand-in for its weight, which has x's buffer.
-constexpr std::size_t kFactorPlaces = 2;
 
 bool rounds_its_tokens(const Step& step) {
   const auto* codes = step.weight && step.weight->weight
                           ? std::get_if<QuantizedTensor>(&*step.weight->weight)
                           : nullptr;
   return codes != nullptr && codes->quantization().activations;
-}
-
-/// Empty unless the step is a single problem.
-std::optional<Problem> problem_of(const Step& step, Device device) {
-  const auto* make = std::get_if<Step::MakeDraft>(&step.work);
-  if (make == nullptr) return std::nullopt;
-  Draft draft = (*make)(pretend_views(step.places, device));
-  if (draft.empty || draft.parts.size() != 1) return std::nullopt;
-  return std::move(draft.parts[0]);
-}
-
-/// `change(problem)` is applied to each draft of the step.
-void amend(Step& step, auto change) {
-  step.work = [make = std::get<Step::MakeDraft>(step.work), change](auto views) {
-    Draft draft = make(views);
-    change(draft.parts[0]);
-    return draft;
-  };
-}
-
-/// The codes go to one more place, which comes just before the result's.
-void add_rounded_output(Step& step, const Place& codes, TokenRounding rounding) {
-  step.places.insert(step.places.end() - 1, codes);
-  step.work = [make = std::get<Step::MakeDraft>(step.work),
-               rounding](std::span<const TensorView> all) {
-    std::vector<TensorView> views(all.begin(), all.end());
-    views.erase(views.end() - 2);
-    Draft draft = make(views);
-    ProblemBase& problem = base_of(draft.parts[0]);
-    Matrix output = problem.outputs[0];
-    output.data = static_cast<std::byte*>(all[all.size() - 2].data);
-    output.value = Matrix::kConstant;
-    output.rounding = rounding;
-    problem.outputs.push_back(output);
-    problem.program.results.push_back(problem.program.results[0]);
-    return draft;
-  };
 }
 
 /// `users` are the other steps that have a place in the buffer which `writer` writes.
@@ -66,8 +26,9 @@ void hand_over(Schedule& schedule, Step& writer, const std::vector<Step*>& users
     const Place& x = user->places[0];
     const bool reads = rounds_its_tokens(*user) && is_result(x) && x.offset == result.offset;
     if (reads) readers.push_back(user);
-    keeps_floats = keeps_floats || !reads ||
-                   std::any_of(user->places.begin() + kFactorPlaces, user->places.end(), is_result);
+    keeps_floats =
+        keeps_floats || !reads ||
+        std::ranges::count_if(user->places, is_result) > static_cast<int>(places_of_x(*user));
   }
   const auto written = readers.empty() ? std::nullopt : problem_of(writer, schedule.device);
   if (!written) return;
@@ -94,28 +55,30 @@ void hand_over(Schedule& schedule, Step& writer, const std::vector<Step*>& users
   if (keeps_floats) {
     codes.buffer = static_cast<int>(schedule.buffers.size());
     schedule.buffers.push_back({schedule.buffers[result.buffer].bytes});
-    add_rounded_output(writer, codes, *rounding);
-  } else {
-    amend(writer,
-          [rounding](Problem& problem) { base_of(problem).outputs[0].rounding = rounding; });
   }
+  amend(writer, {&codes, keeps_floats ? 1U : 0U},
+        [rounding](Problem& problem, std::span<const TensorView> more) {
+          ProblemBase& p = base_of(problem);
+          for (const TensorView& view : more) {
+            Matrix output = p.outputs[0];
+            output.data = static_cast<std::byte*>(view.data);
+            output.value = Matrix::kConstant;
+            p.outputs.push_back(output);
+            p.program.results.push_back(p.program.results[0]);
+          }
+          p.outputs.back().rounding = rounding;
+        });
   for (Step* reader : readers) {
-    for (std::size_t i = 0; i < kFactorPlaces; ++i) reader->places[i].buffer = codes.buffer;
-    amend(*reader,
-          [rounding](Problem& problem) { std::get<Product>(problem).a.rounding = rounding; });
+    for (std::size_t i = 0; i < places_of_x(*reader); ++i) reader->places[i].buffer = codes.buffer;
+    amend(*reader, {},
+          [rounding](Problem& problem, auto) { std::get<Product>(problem).a.rounding = rounding; });
   }
 }
 
 }  // namespace
 
 void round_tokens_where_written(Schedule& schedule) {
-  std::vector<std::vector<Step*>> users(schedule.buffers.size());
-  for (Step& step : schedule.steps) {
-    for (const Place& place : step.places) {
-      std::vector<Step*>& of_buffer = users[place.buffer];
-      if (of_buffer.empty() || of_buffer.back() != &step) of_buffer.push_back(&step);
-    }
-  }
+  const auto users = users_of_buffers(schedule);
   for (Step& step : schedule.steps) {
     const int buffer = step.places.back().buffer;
     if (users[buffer].front() != &step || schedule.buffers[buffer].resident) continue;

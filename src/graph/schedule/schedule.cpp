@@ -5,6 +5,7 @@
 
 #include "core/support.h"
 #include "graph/rounding.h"
+#include "graph/schedule/absorbed_norms.h"
 #include "graph/schedule/feature_major.h"
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
@@ -47,6 +48,7 @@ class Scheduler {
       schedule_.outputs.push_back(stays ? place : copied(id, graph_[id].rank() - 1));
     }
     update_states();
+    absorb_norms(schedule_);
     round_tokens_where_written(schedule_);
     return std::move(schedule_);
   }

@@ -18,6 +18,13 @@ struct Convolution {
   ConvAxis height, width;
 };
 
+/// As in core/problem.h.
+struct TokenNorm {
+  const char* weight;
+  const char* bias;
+  float epsilon;
+};
+
 struct ProductJob : JobBase {
   static constexpr const char* kName = "ProductJob";
 
@@ -44,6 +51,7 @@ struct ProductJob : JobBase {
   /// Of the operand that is sparse, if one is. Its strides count rows.
   SparseLayout sparse;
   Convolution conv;
+  TokenNorm norm;
 };
 
 }  // namespace sateen::kernels

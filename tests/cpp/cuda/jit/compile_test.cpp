@@ -68,6 +68,17 @@ TEST_F(KernelCompile, EveryTileWithAFusedEpilogue) {
                               fake(DType::bfloat16, {1024, 1024}), gelu(acc) * load(scale)));
 }
 
+TEST_F(KernelCompile, FewTokensWithAndWithoutANorm) {
+  const std::vector<Expr> parts = chunk(acc, 2);
+  detail::Product problem = linear_problem(
+      fake(DType::float16, {2, 128}), fake(DType::float16, {96, 128}), silu(parts[0]) * parts[1]);
+  expect_clean(kAda, problem, "strip");
+  const detail::Matrix row{problem.a.data, DType::float16, 0, 1};
+  problem.norm = {true, 1e-5F, row, row};
+  ASSERT_TRUE(fits_token_norm(problem));
+  expect_clean(kHopper, problem);
+}
+
 TEST_F(KernelCompile, TransposedBatchedAndUnaligned) {
   const TensorView x(fake_address(), DType::float16, {3, 200, 256}, {60000, 1, 200}, kGpu);
   const TensorView w(fake_address(), DType::float16, {1001, 256}, {1, 1008}, kGpu);

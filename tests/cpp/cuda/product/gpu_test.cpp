@@ -3,6 +3,8 @@
 // exact size, which makes this the test to run under compute-sanitizer.
 #include <gtest/gtest.h>
 
+#include "ops/drafts.h"
+#include "ops/prepared.h"
 #include "support/gpu_arrays.h"
 
 namespace sateen::test {
@@ -47,6 +49,39 @@ TEST_F(Gpu, PackedLinearWithEveryKindOfOperand) {
       [&](Device on, Outputs to) {
         return explain_linear(x.on(on), packed, bias.on(on), to, options(on, ""));
       });
+}
+
+TEST_F(Gpu, FewTokensThatTheProductNormalises) {
+  const Mirrored x(DType::bfloat16, {2, 1096});
+  const Mirrored gain(DType::bfloat16, {1096});
+  const Mirrored shift(DType::bfloat16, {1096});
+  const Mirrored normalized(DType::bfloat16, {2, 1096});
+  const Mirrored w(DType::bfloat16, {150, 1096});
+  const Mirrored out(DType::bfloat16, {2, 75});
+  const std::vector<Expr> parts = chunk(acc, 2);
+  const auto draft = [&](Device on) {
+    const auto row = [on](const Mirrored& vector) {
+      return detail::Matrix{static_cast<std::byte*>(vector.on(on).data), DType::bfloat16, 0, 1};
+    };
+    const bool apart = on == Device::cpu();
+    if (apart) layer_norm(x.on(on), gain.on(on), shift.on(on), normalized.on(on), 1e-5);
+    detail::Draft made = detail::draft_linear((apart ? normalized : x).on(on), w.on(on), {},
+                                              out.on(on), relu(parts[0]) - parts[1]);
+    if (!apart)
+      std::get<detail::Product>(made.parts[0]).norm = {true, 1e-5F, row(gain), row(shift)};
+    return made;
+  };
+  check_candidates(
+      {&out},
+      [&](Device on, Outputs, const std::string& config) {
+        detail::run(draft(on), {.config = config});
+      },
+      [&](Device on, Outputs) { return detail::explain(draft(on), {}); });
+}
+
+TEST_F(Gpu, FewTokens) {
+  const Mirrored out(DType::float16, {7, 131});
+  check({DType::float16, {7, 1096}}, {DType::float16, {1096, 131}, {1, 1096}}, {&out});
 }
 
 TEST_F(Gpu, UnalignedAndBroadcast) {
