@@ -84,6 +84,7 @@ struct Costs {
   double strip_launch;
 
   // mma.sync. For each tile, the share of the multiprocessor's peak that it reaches.
+  double mma_128x256;
   double mma_128x128;
   double mma_128x64;
   double mma_64x64;

@@ -60,6 +60,7 @@
   .strip_warp = 0.09,
   .strip_norm = 0.5,
   .strip_launch = 1.44,
+  .mma_128x256 = 0.45,
   .mma_128x128 = 0.45,
   .mma_128x64 = 0.36,
   .mma_64x64 = 0.34,

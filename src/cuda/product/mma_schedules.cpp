@@ -19,12 +19,15 @@ struct Tile {
   double Costs::*efficiency;
   /// Warps that divide k.
   int warps_deep = 1;
+  /// Two stages keep a large tile fed only if each is refilled at once.
+  bool needs_read_ahead = false;
 };
 
 // Each fits the 99 KB that a block gets on Ada. The narrow ones are for a few tokens or features,
 // which need many bytes in flight; the last is for batches of small matrices, which need many
 // blocks.
-constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_128x128},
+constexpr std::array kTiles = {Tile{2, 4, 64, 64, 2, &Costs::mma_128x256, 1, true},
+                               Tile{2, 2, 64, 64, 3, &Costs::mma_128x128},
                                Tile{4, 1, 32, 64, 3, &Costs::mma_128x64},
                                Tile{2, 2, 32, 32, 4, &Costs::mma_64x64},
                                Tile{1, 1, 32, 32, 5, &Costs::mma_32x32_deep, 4},
@@ -141,6 +144,12 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
   if (!found) return;
   const auto [shift_a, shift_b] = found->shifted;
   const int span_m = reading == Reading::span ? p.a.sparse->pattern.m : 0;
+  // Beside 128 sums, only the plainest loop has registers for two slices of fragments.
+  const bool plain = !p.conv && p.parts == 1 && size_of(p.a.dtype) == 2 &&
+                     !found->feeds[0].transposed && !found->feeds[1].transposed;
+  const bool reads_ahead = !has_cells(p) && tile.warps_deep == 1 && reading == Reading::plain &&
+                           (plain || tile.warp_rows * tile.warp_columns < 64 * 64);
+  if (tile.needs_read_ahead && !reads_ahead) return;
   Schedule s;
   s.feeds = found->feeds;
   s.warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
@@ -168,6 +177,7 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
                 {"kStages", tile.stages},
                 {"kStagingDepth", 2},
                 {"kWarpsDeep", tile.warps_deep},
+                {"kReadsAhead", reads_ahead},
                 {"kSpanM", span_m},
                 {"kShiftedA", shift_a},
                 {"kShiftedB", shift_b}};

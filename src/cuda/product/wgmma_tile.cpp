@@ -107,13 +107,11 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const int per_stage = stage_bytes(p, tile) + (tile.widens ? 3 : 2) * kBarrierBytes;
   const int per_buffer = 4 * tile.warpgroups() * kernels::slab_bytes(columns);
   if (shared < 3 * per_stage + (rounds ? 2 * per_buffer : 0)) return std::nullopt;
-  // The scales of blocks take a register for every 16 tokens.
-  const int held = p.b.rounding && p.b.rounding->blocks ? columns / 16 : 0;
   const auto staging_with = [&](int depth) {
     s.ports =
         choose_ports(p, {.staged = std::min(3, (shared - 3 * per_stage) / (depth * per_buffer)),
                          .tma = true,
-                         .early = tile.accumulators() + held > 128 ? 1 : 3,
+                         .early = tile.accumulators() > 128 ? 1 : 3,
                          .transposes = transposes,
                          .group_stores = s.group_stores});
     return count_staged(s.ports) * depth * per_buffer;

@@ -21,6 +21,9 @@ class AsyncTile {
   /// Elements in a line, and in a 16-byte piece.
   static constexpr int kLine = kLineBytes / kSize;
   static constexpr int kPiece = 16 / kSize;
+  /// The pieces of the tile, and of one of its rows or, if kTransposed, columns.
+  static constexpr int kPieces = kRows * 8;
+  static constexpr int kAcross = kTransposed ? kRows / kPiece : 8;
 
  public:
   static constexpr int kStep = 128 / kSize;
@@ -32,7 +35,22 @@ class AsyncTile {
 
   /// Copies the step that is `skip` bytes further on, of which `rows` rows exist.
   SATEEN_INLINE void copy(u32 to, i64 skip, int rows, int k_left) const {
-    copy_lines(to, rows, k_left, skip, [](int line) { return line; });
+    if constexpr (Config::kThreads % kAcross != 0 || kPieces % Config::kThreads != 0) {
+      copy_lines(to, rows, k_left, skip, [](int line) { return line; });
+    } else {
+      // One address moves down the lines. The compiler would keep one for each in registers.
+      constexpr int kDown = Config::kThreads / kAcross;
+      const int line = threadIdx.x / kAcross, along = threadIdx.x % kAcross * kPiece;
+      const int lines =
+          along < (kTransposed ? rows : k_left) ? (kTransposed ? k_left : rows) - line : 0;
+      const char* from = first_ + line * stride_ + along * kSize + skip;
+#pragma unroll
+      for (int down = 0; down < kPieces / kAcross; down += kDown) {
+        from = opaque(from + (down > 0 ? kDown * stride_ : 0));
+        copy_async(to + (kTransposed ? offset(along, line + down) : offset(line + down, along)),
+                   from, down < lines ? 16 : 0);
+      }
+    }
   }
 
   /// Copies the kept columns of one step of a sparse matrix.
@@ -45,8 +63,6 @@ class AsyncTile {
   }
 
   SATEEN_INLINE void copy_lines(u32 to, int rows, int k_left, i64 skip, auto source_of) const {
-    constexpr int kAcross = kTransposed ? kRows / kPiece : 8;
-    constexpr int kPieces = kBytes / 16;
 #pragma unroll
     for (int round = 0; round < kPieces; round += Config::kThreads) {
       const u32 piece = round + threadIdx.x;

@@ -53,9 +53,10 @@ class FmaKernel {
         float* const tiles = shared + stage * kStageFloats;
         a.write(tiles);
         b.write(tiles + TileA::kFloats);
-        __syncthreads();
+        // After the barrier, the assembler would put these loads off until the end of the step.
         a.read(args, k + Config::kStep);
         b.read(args, k + Config::kStep);
+        __syncthreads();
         const float* const rows = tiles + depth * kWarpStep * TileA::kPitch;
         const float* const columns = tiles + TileA::kFloats + depth * kWarpStep * TileB::kPitch;
         multiply(sums, rows + warp_row + lane_index() / 4 * 4,

@@ -40,6 +40,11 @@ class MmaKernel {
   using Epilogue = Finisher<Config, 16>;
   using Index = typename Config::Index;
 
+  /// Whether each slice's fragments are read while the one before is multiplied, across the steps'
+  /// barriers too. A stage is then refilled as soon as its last slice is in registers.
+  static constexpr bool kReadsAhead = Config::kReadsAhead;
+  static constexpr int kAhead = kReadsAhead ? kStages : kStages - 1;
+
   static constexpr int kStep = TileB::kStep;
   static constexpr int kPartsOfB = Config::kCodesA ? 1 : Config::kParts;
   static constexpr int kStageBytes = TileA::kBytes + kPartsOfB * TileB::kBytes;
@@ -47,6 +52,12 @@ class MmaKernel {
   // The epilogue's staging and the deep warps' sums reuse the stages.
   static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
   static_assert(Config::kThreads / 32 / kDeep * Epilogue::kWarpBytes <= Config::kSharedBytes);
+
+  /// A warp's fragments for a quarter of a dense step.
+  struct Slice {
+    u32 a[Config::kFragments][4];
+    u32 b[Config::kParts * kColumns / 16][4];
+  };
 
  public:
   struct Maps {};
@@ -71,7 +82,9 @@ class MmaKernel {
     const Index early =
         kInCells && args.constant_weight ? min(length, Index((kStages - 1) * kStep)) : 0;
     const auto copy_next = [&](int stage) {
-      if (const int k_left = remaining(length, copied); k_left > 0) {
+      // Copies of no bytes need no branch, and so can be issued between the products.
+      if (const int k_left = remaining(length, copied);
+          k_left > 0 || (kReadsAhead && !Config::kConv)) {
         const u32 to = shared + stage * kStageBytes;
         const int columns = remaining(args.n, at.column);
         i64 skip = copied * args.b.column_stride;
@@ -103,7 +116,7 @@ class MmaKernel {
     }
     wait_for_predecessor();
 #pragma unroll 1
-    for (int stage = 0; stage < kStages - 1; ++stage) copy_next(stage);
+    for (int stage = 0; stage < kAhead; ++stage) copy_next(stage);
     Position<Config> corner = at;
     corner.row += warp_row;
     corner.column += warp_column;
@@ -111,28 +124,56 @@ class MmaKernel {
     if constexpr (!Epilogue::kStagesOperands) epilogue.begin(corner);
     Accumulators<Config> sums = {};
     int stage = 0;
+    const auto read_slice = [&](auto& to, int slice) {
+      read(to, a, b, shared + stage * kStageBytes, warp_row, warp_column, slice * kStep / 4);
+    };
+    Slice slices[2];
+    if constexpr (kReadsAhead) {
+      wait_for_copies<kStages - 1>();
+      __syncthreads();
+      read_slice(slices[0], 0);
+    }
 #pragma unroll 1
     for (Index k = 0; k < length; k += kStep) {
-      wait_for_copies<kStages - 2>();
-      __syncthreads();
-      // The first slice gives the tensor cores work while the copies are issued.
-      const u32 tiles = shared + stage * kStageBytes;
-      static_for<Config::kCodesA    ? 1
-                 : Config::kSparseA ? 2
-                                    : 4 / kDeep>([&](auto slice) {
-        if constexpr (Config::kCodesA) {
-          Cells::multiply(sums, tiles, warp_row, k / kStep, [&](auto& two, int column, int first) {
-            b(0).template read<false>(two, tiles + Cells::kBytes, warp_column + column, first);
-          });
-        } else if constexpr (Config::kSparseA) {
-          multiply_sparse<slice>(sums, b(0), tiles, warp_row, warp_column);
-        } else {
-          multiply(sums, a, b, tiles, warp_row, warp_column, (depth + slice) * kStep / 4);
-        }
-        if constexpr (slice == 0) copy_next(stage == 0 ? kStages - 1 : stage - 1);
-      });
-      stage = stage + 1 == kStages ? 0 : stage + 1;
+      const int current = stage;
+      const int next = stage + 1 == kStages ? 0 : stage + 1;
+      if constexpr (kReadsAhead) {
+        static_for<4>([&](auto slice) {
+          if constexpr (slice == 3) {
+            wait_for_copies<kStages - 2>();
+            __syncthreads();
+            stage = next;
+          }
+          read_slice(slices[(slice + 1) % 2], (slice + 1) % 4);
+          if constexpr (slice == 3) copy_next(current);
+          multiply(sums, slices[slice % 2]);
+        });
+      } else {
+        wait_for_copies<kStages - 2>();
+        __syncthreads();
+        // The first slice gives the tensor cores work while the copies are issued.
+        const u32 tiles = shared + stage * kStageBytes;
+        static_for<Config::kCodesA    ? 1
+                   : Config::kSparseA ? 2
+                                      : 4 / kDeep>([&](auto slice) {
+          if constexpr (Config::kCodesA) {
+            Cells::multiply(sums, tiles, warp_row, k / kStep,
+                            [&](auto& two, int column, int first) {
+                              b(0).template read<false>(two, tiles + Cells::kBytes,
+                                                        warp_column + column, first);
+                            });
+          } else if constexpr (Config::kSparseA) {
+            multiply_sparse<slice>(sums, b(0), tiles, warp_row, warp_column);
+          } else {
+            read_slice(slices[0], depth + slice);
+            multiply(sums, slices[0]);
+          }
+          if constexpr (slice == 0) copy_next(current == 0 ? kStages - 1 : current - 1);
+        });
+        stage = next;
+      }
     }
+    if constexpr (kReadsAhead) wait_for_all_copies();
     __syncthreads();
     if constexpr (kDeep > 1) {
       add_warps(sums, reinterpret_cast<float4*>(shared_memory()), depth, kDeep);
@@ -186,24 +227,27 @@ class MmaKernel {
     }
   }
 
-  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const DenseA& tile_a,
-                                     const auto& tile_b, u32 tiles, int row, int column, int k) {
-    u32 a[Config::kFragments][4];
+  static SATEEN_INLINE void read(Slice& slice, const DenseA& tile_a, const auto& tile_b, u32 tiles,
+                                 int row, int column, int k) {
 #pragma unroll
     for (int f = 0; f < Config::kFragments; ++f) {
-      tile_a.template read<true>(a[f], tiles, row + 16 * f, k);
+      tile_a.template read<true>(slice.a[f], tiles, row + 16 * f, k);
     }
 #pragma unroll
     for (int j = 0; j < Config::kParts * kColumns; j += 16) {
-      u32 b[4];
       tile_b(j / kColumns)
-          .template read<false>(b, tiles + TileA::kBytes + j / kColumns * TileB::kBytes,
+          .template read<false>(slice.b[j / 16],
+                                tiles + TileA::kBytes + j / kColumns * TileB::kBytes,
                                 column + j % kColumns, k);
+    }
+  }
+
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const Slice& slice) {
 #pragma unroll
-      for (int f = 0; f < Config::kFragments; ++f) {
-        mma<Config::kInput>(sums[f] + j / 2, a[f], b);
-        mma<Config::kInput>(sums[f] + j / 2 + 4, a[f], b + 2);
-      }
+    for (int j = 0; j < Config::kParts * kColumns; j += 8) {
+#pragma unroll
+      for (int f = 0; f < Config::kFragments; ++f)
+        mma<Config::kInput>(sums[f] + j / 2, slice.a[f], slice.b[j / 16] + j % 16 / 4);
     }
   }
 };

@@ -55,7 +55,7 @@ class CodeStage {
     constexpr int kShare = kLayout.cell_bytes() / kSharers;
     const int share = kSharers > 1 ? cluster_rank() * kShare : 0;
     // The producer has too few registers for the addresses of more cells.
-#pragma unroll(kCells > 4 ? 1 : kCells)
+#pragma unroll(kCells + Config::kTokenBlocks > 4 ? 1 : kCells)
     for (int i = 0; i < kCells; ++i) {
       // Rows past the edge repeat the last cell, since its positions are valid.
       const u32 row = i / kCellsDown * u32(args_.m) +
