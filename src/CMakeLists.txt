@@ -17,6 +17,7 @@ target_sources(sateen_objects PRIVATE
   ops/fold.cpp
   ops/linear.cpp
   ops/matmul.cpp
+  ops/mlp.cpp
   ops/norm.cpp
   ops/overlap.cpp
   ops/pack.cpp

@@ -73,6 +73,8 @@ class Backend {
                                                                  bool /*keeps_floats*/) const {
     return std::nullopt;
   }
+  /// Whether it runs the problem, and faster than its two products. No other Mlp has candidates.
+  [[nodiscard]] virtual bool fuses(const Mlp& /*problem*/) const { return false; }
   /// Memory for one call's work on the context's stream, aligned to 64 bytes or more.
   [[nodiscard]] virtual std::shared_ptr<void> scratch(Device device, std::size_t bytes,
                                                       const Context& context) const = 0;

@@ -142,7 +142,31 @@ struct Pooling : ProblemBase {
   static void for_each_input(auto& self, auto visit) { visit(self.x); }
 };
 
-using Problem = std::variant<Product, Attention, Normalization, Pooling>;
+/// Two products in a row: first's result @ down.T. Neither has a batch.
+struct Mlp : ProblemBase {
+  /// Its one output is the hidden layer, which is rounded to its type but has no memory.
+  Product first;
+  /// parts * n by first.n.
+  Matrix down;
+
+  /// The second product by itself.
+  [[nodiscard]] Product second() const {
+    Product p;
+    static_cast<ProblemBase&>(p) = *this;
+    p.k = first.n;
+    p.a = first.outputs[0];
+    p.b = down;
+    return p;
+  }
+
+  static void for_each_input(auto& self, auto visit) {
+    Product::for_each_input(self.first, visit);
+    for (auto& operand : self.first.operands) visit(operand);
+    visit(self.down);
+  }
+};
+
+using Problem = std::variant<Product, Attention, Normalization, Pooling, Mlp>;
 
 inline const ProblemBase& base_of(const Problem& problem) {
   return std::visit([](const ProblemBase& base) -> const ProblemBase& { return base; }, problem);

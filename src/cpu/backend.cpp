@@ -11,6 +11,10 @@
 namespace sateen::detail::cpu {
 namespace {
 
+std::vector<Candidate> candidates_for(const Kernels& /*kernels*/, const Mlp& /*problem*/) {
+  throw ValueError("the CPU runs an MLP as two products");
+}
+
 class CpuBackend final : public Backend {
  public:
   [[nodiscard]] std::vector<Candidate> candidates(const Problem& problem) const override {

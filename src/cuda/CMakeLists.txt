@@ -38,6 +38,9 @@ target_sources(sateen_objects PRIVATE
   jit/source.cpp
   map/map_plan.cpp
   map/map_source.cpp
+  mlp/candidates.cpp
+  mlp/cost.cpp
+  mlp/schedule.cpp
   product/arguments.cpp
   product/direct_schedules.cpp
   product/fma_schedules.cpp

@@ -7,6 +7,8 @@
 #include "cuda/conv/packed_filter.h"
 #include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
+#include "cuda/mlp/candidates.h"
+#include "cuda/mlp/cost.h"
 #include "cuda/product/product_plan.h"
 #include "cuda/quant/candidates.h"
 #include "cuda/quant/handover.h"
@@ -80,6 +82,10 @@ class CudaBackend final : public Backend {
                                                          TokenRounding wanted,
                                                          bool keeps_floats) const override {
     return cuda::rounding_by(gpu(base_of(writer).device.index), writer, wanted, keeps_floats);
+  }
+
+  [[nodiscard]] bool fuses(const Mlp& problem) const override {
+    return prefers_one_launch(gpu(problem.device.index), problem);
   }
 
   [[nodiscard]] std::shared_ptr<void> scratch(Device device, std::size_t bytes,

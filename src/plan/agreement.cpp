@@ -96,6 +96,10 @@ double noise_of(const Product& p) {
 }
 double noise_of(const Normalization& p) { return summing_noise(p.parts * p.n); }
 double noise_of(const Pooling& /*p*/) { return summing_noise(0); }
+/// A hidden value may be rounded either way.
+double noise_of(const Mlp& p) {
+  return noise_of(p.first) + summing_noise(p.first.n) + element_type(p.first.a.dtype).epsilon;
+}
 /// A score's error becomes a relative one, and tensor cores take the weights in the inputs' type.
 double noise_of(const Attention& p) {
   return 8 * summing_noise(p.depth) + summing_noise(p.keys) + 2 * element_type(p.q.dtype).epsilon;

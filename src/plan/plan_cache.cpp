@@ -51,6 +51,11 @@ class Key {
   }
   void add_settings(const Normalization& p) { add(p.centred); }
   void add_settings(const Pooling& p) { add(p.height, p.width); }
+  void add_settings(const Mlp& p) {
+    add(p.first.k, p.first.n, p.first.operands.size(), p.first.program.code.size());
+    for (const Instruction& instruction : p.first.program.code) add(instruction);
+    add(p.first.program.results[0]);
+  }
 
   void add_matrix(const Matrix& matrix) {
     const auto misalignment = reinterpret_cast<std::uintptr_t>(matrix.data) % kPlanAlignment;

@@ -152,6 +152,11 @@ std::string describe_arrays(const char* prefix, const std::vector<Matrix>& array
   return text;
 }
 
+std::string describe(const Mlp& p) {
+  return concat(describe(p.first), " mlp ", describe_program(p.first),
+                describe_arrays("x", p.first.operands), " then n=", p.n, " b=", layout(p.down));
+}
+
 }  // namespace
 
 TuningKey tuning_key(const Problem& problem) {

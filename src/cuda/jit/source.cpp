@@ -42,15 +42,17 @@ std::string epilogue(const ProblemBase& problem) {
   return text + "  }\n";
 }
 
+std::string constant(std::string_view name, auto value) {
+  return concat("  static constexpr int ", name, " = ", value, ";\n");
+}
+
 std::string constants(const KernelConfig& config, const ProblemBase& problem, DType input,
                       const Settings& more) {
   const bool wide = config.wide_indices;
   std::string text = concat("  using Index = ", wide ? "i64" : "int", ";\n",
                             "  using UnsignedIndex = ", wide ? "u64" : "u32", ";\n",
                             "  static constexpr Type kInput = Type::", input, ";\n");
-  const auto define = [&text](std::string_view name, auto value) {
-    text += concat("  static constexpr int ", name, " = ", value, ";\n");
-  };
+  const auto define = [&text](std::string_view name, auto value) { text += constant(name, value); };
   define("kThreads", std::max(config.most_threads, config.launch.threads));
   if (config.most_threads == 0) define("kSharedBytes", config.launch.shared_bytes);
   define("kGroupStores", config.group_stores);
@@ -58,18 +60,7 @@ std::string constants(const KernelConfig& config, const ProblemBase& problem, DT
   for (const auto& [name, value] : config.settings) define(name, value);
   for (const auto& [name, value] : more) define(name, value);
   define("kBatchAxes", problem.batch.size());
-  define("kOutputs", problem.outputs.size());
-  define("kOperands", problem.operands.size() + problem.indices.size());
-  define("kParts", problem.parts);
-  define("kScalars", problem.scalars.size());
-
-  text += "  static constexpr Port kPorts[] = {\n";
-  for (const kernels::Port& port : config.ports) {
-    text += concat("      {Type(", static_cast<int>(port.type), "), Access(",
-                   static_cast<int>(port.access), "), ", port.early, ", Combine(",
-                   static_cast<int>(port.combine), "), ", port.transposed, "},\n");
-  }
-  return text + "  };\n";
+  return text;
 }
 
 /// "WgmmaAttention" for "wgmma_attention".
@@ -84,15 +75,30 @@ std::string camel_case(std::string_view name) {
 
 }  // namespace
 
+std::string epilogue_members(std::span<const kernels::Port> ports, const ProblemBase& problem) {
+  std::string text = constant("kOutputs", problem.outputs.size()) +
+                     constant("kOperands", problem.operands.size() + problem.indices.size()) +
+                     constant("kParts", problem.parts) +
+                     constant("kScalars", problem.scalars.size()) +
+                     "  static constexpr Port kPorts[] = {\n";
+  for (const kernels::Port& port : ports) {
+    text += concat("      {Type(", static_cast<int>(port.type), "), Access(",
+                   static_cast<int>(port.access), "), ", port.early, ", Combine(",
+                   static_cast<int>(port.combine), "), ", port.transposed, "},\n");
+  }
+  return text + "  };\n" + epilogue(problem);
+}
+
 Source kernel_source(const KernelConfig& config, const ProblemBase& problem, JobType job,
-                     DType input, const Settings& more) {
+                     DType input, const Settings& more, std::string_view members) {
   const std::string_view file = config.kernel.empty() ? config.family : config.kernel;
   const std::string name = concat("sateen_", file);
   const std::string kernel = camel_case(file) + "Kernel<Config>";
   return {name,
           concat("#include \"cuda/kernels/", config.folder, "/", file, "_kernel.cuh\"\n",
                  "using namespace sateen::kernels;\n\nstruct Config {\n  using Job = ", job.name,
-                 ";\n", constants(config, problem, input, more), epilogue(problem), "};\n",
+                 ";\n", constants(config, problem, input, more),
+                 epilogue_members(config.ports, problem), members, "};\n",
                  "static_assert(sizeof(Arguments<Config>) == ", job.argument_bytes(problem),
                  ");\n\n", "extern \"C\" __global__ void __launch_bounds__(Config::kThreads, ",
                  config.blocks_per_multiprocessor, ")\n", name, "(const __grid_constant__ ", kernel,

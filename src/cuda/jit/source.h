@@ -7,8 +7,12 @@
 
 namespace sateen::detail::cuda {
 
-/// `input` is the type of the kind's own arrays; `more` joins the configuration's settings.
+/// The members of a Config that describe a program: its counts, its ports and `apply`.
+std::string epilogue_members(std::span<const kernels::Port> ports, const ProblemBase& problem);
+
+/// `input` is the type of the kind's own arrays; `more` joins the configuration's settings, and
+/// `members` its Config.
 Source kernel_source(const KernelConfig& config, const ProblemBase& problem, JobType job,
-                     DType input, const Settings& more = {});
+                     DType input, const Settings& more = {}, std::string_view members = {});
 
 }  // namespace sateen::detail::cuda

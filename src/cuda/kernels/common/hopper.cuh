@@ -177,6 +177,10 @@ SATEEN_INLINE void bulk_load(u32 to, const char* from, int bytes, Barrier full) 
         : "memory");
   }
 }
+/// Brings whole, aligned 16-byte pieces into L2.
+SATEEN_INLINE void bulk_prefetch(const char* from, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+}
 SATEEN_INLINE void tma_store(const TensorMap& map, Box at, u32 from) {
   asm volatile(
       "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
