@@ -110,8 +110,11 @@ struct BorrowedWeight {
 };
 
 nb::tuple describe_plan(const Runtime::StepPlan& plan) {
+  const auto name = [](const auto& pattern) {
+    return pattern ? detail::pattern_name(*pattern) : "";
+  };
   return nb::make_tuple(plan.origins, std::string(plan.operation), plan.explanation, plan.gain,
-                        plan.pattern ? detail::pattern_name(*plan.pattern) : "", plan.sparse);
+                        name(plan.pattern), plan.sparse, name(plan.second_pattern));
 }
 
 nb::object describe_run(const std::optional<Runtime::Run>& run) {

@@ -332,7 +332,7 @@ class BorrowedWeight:
     def is_current(self) -> bool: ...
 
 # origins, operation, plan, gain, pattern, sparse
-_StepPlan: TypeAlias = tuple[list[int], str, Explanation, float, str, bool]
+_StepPlan: TypeAlias = tuple[list[int], str, Explanation, float, str, bool, str]
 
 class Runtime:
     def __init__(

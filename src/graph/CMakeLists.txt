@@ -37,6 +37,7 @@ target_sources(sateen_objects PRIVATE
   schedule/layer_calls.cpp
   schedule/map_indices.cpp
   schedule/map_writer.cpp
+  schedule/mlp_steps.cpp
   schedule/rounded_tokens.cpp
   schedule/schedule.cpp
   schedule/steps.cpp

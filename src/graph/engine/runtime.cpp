@@ -252,6 +252,7 @@ std::vector<Runtime::StepPlan> Runtime::plans(std::uint64_t shapes) {
       plans.push_back({std::move(origins), step.operation, executable.explain_step(i),
                        executable.gain_of_step(i), step.pattern,
                        step.weight && std::holds_alternative<SparseTensor>(*step.weight->weight)});
+      if (step.second) plans.back().second_pattern = step.second->pattern;
     }
   });
   return plans;
@@ -309,7 +310,9 @@ EngineReport Runtime::report(const Views& inputs, void* stream) {
       const Explanation plan = prepared.executable->explain_step(i);
       const auto run = [&](void* own) { prepared.executable->run_step(i, own); };
       run(stream);
-      report.steps.push_back({model_.nodes[step.origin].name,
+      std::string name = model_.nodes[step.origin].name;
+      if (step.second) name += " + " + model_.nodes[step.second->origin].name;
+      report.steps.push_back({std::move(name),
                               std::string(step.operation),
                               plan.config,
                               {step.fused.begin(), step.fused.end()},

@@ -36,6 +36,8 @@ class Runtime {
     double gain = 0;
     std::optional<Pattern> pattern;
     bool sparse = false;
+    /// That of an MLP's second layer.
+    std::optional<Pattern> second_pattern = {};
   };
 
   /// Checks the model for its example shapes, if it has them, and packs the weights for those.

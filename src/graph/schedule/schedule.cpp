@@ -9,10 +9,12 @@
 #include "graph/schedule/feature_major.h"
 #include "graph/schedule/layer_calls.h"
 #include "graph/schedule/map_writer.h"
+#include "graph/schedule/mlp_steps.h"
 #include "graph/schedule/rounded_tokens.h"
 #include "graph/schedule/storage.h"
 #include "graph/schedule/weight_form.h"
 #include "graph/shapes.h"
+#include "plan/devices.h"
 
 namespace sateen::detail::graph {
 namespace {
@@ -50,6 +52,7 @@ class Scheduler {
     update_states();
     absorb_norms(schedule_);
     round_tokens_where_written(schedule_);
+    fuse_mlps(schedule_, backend_for(schedule_.device));
     return std::move(schedule_);
   }
 

@@ -48,6 +48,14 @@ struct Step {
   std::vector<Place> places;
   std::variant<Map, MakeDraft> work;
   std::shared_ptr<const Resident> weight = {};
+
+  struct SecondLayer {
+    int origin = 0;
+    std::optional<Pattern> pattern;
+    std::shared_ptr<const Resident> weight;
+  };
+  /// Set for an MLP, whose first layer has the members of these names above.
+  std::optional<SecondLayer> second = {};
 };
 
 struct Schedule {

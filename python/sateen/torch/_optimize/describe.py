@@ -100,7 +100,7 @@ def _rows(
             continue
         binding, shapes = outcome
         rest = set(filter(is_product, segment.part.nodes))
-        for step, (origins, kind, plan, gain, pattern, sparse) in enumerate(
+        for step, (origins, kind, plan, gain, pattern, sparse, second_pattern) in enumerate(
             binding.runtime.plans(shapes)
         ):
             found = {segment.translation.origins.get(each) for each in origins}
@@ -121,10 +121,12 @@ def _rows(
                 nodes,
                 graph.nodes[position(nodes[0]) : position(nodes[-1]) + 1],
             )
-            remarks = ["merged"] * (len(products) > 1) if kind != "attention" else [kind]
+            remarks = [kind] if kind in ("attention", "mlp") else ["merged"] * (len(products) > 1)
             remarks += [f"faster than {pattern}"] * bool(pattern and not sparse)
             for node in products:
                 fused = (*own_work(node), *after[node], *remarks)
+                if second_pattern and node is products[-1]:
+                    row = replace(row, pattern=second_pattern)
                 yield replace(row, name=name(node), fused=fused), node, True
             if not products:
                 own = name(nodes[0], kind) if "norm" in kind else kind
