@@ -142,7 +142,7 @@ struct Pooling : ProblemBase {
   static void for_each_input(auto& self, auto visit) { visit(self.x); }
 };
 
-/// Two products in a row: first's result @ down.T. Neither has a batch.
+/// Two products in a row: first's result @ down.T. Neither has a batch or a norm.
 struct Mlp : ProblemBase {
   /// Its one output is the hidden layer, which is rounded to its type but has no memory.
   Product first;

@@ -3,11 +3,11 @@
 namespace sateen::detail {
 namespace {
 
-/// Null unless the draft is one product of floats, with no batch.
+/// Null unless the draft is one product of floats, with no batch and no norm.
 Product* lone_product(Draft& draft) {
   auto* p =
       !draft.empty && draft.parts.size() == 1 ? std::get_if<Product>(&draft.parts[0]) : nullptr;
-  return p != nullptr && !p->conv && !p->quantized && p->batch.empty() ? p : nullptr;
+  return p != nullptr && !p->conv && !p->quantized && !p->norm && p->batch.empty() ? p : nullptr;
 }
 
 bool feeds(const Product& first, const Product& second) {

@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "graph/schedule/layer_calls.h"
+#include "graph/schedule/steps.h"
 #include "ops/mlp.h"
 
 namespace sateen::detail::graph {
 namespace {
-
-/// A layer's first places are its x and the stand-in for its weight, which has x's buffer.
-constexpr std::ptrdiff_t kPlacesOfX = 2;
 
 /// The hidden layer's views need an address that no array has, real or pretended.
 constexpr std::uintptr_t kNowhere = std::uintptr_t{1} << 62;
@@ -29,7 +27,7 @@ class MlpCall {
     auto* const nowhere =
         reinterpret_cast<std::byte*>(kNowhere);  // NOLINT(performance-no-int-to-ptr)
     written_ = view_of(first.places.back(), nowhere, device);
-    for (int i = 0; i < kPlacesOfX; ++i)
+    for (std::size_t i = 0; i < places_of_x(second); ++i)
       read_.push_back(view_of(second.places[i], nowhere, device));
   }
 
@@ -52,25 +50,21 @@ class MlpCall {
   std::vector<TensorView> read_;
 };
 
-/// For each buffer, the places in it among all steps and the outputs.
-std::vector<int> count_places(const Schedule& schedule) {
-  std::vector<int> counts(schedule.buffers.size());
-  for (const Step& step : schedule.steps) {
-    for (const Place& place : step.places) ++counts[place.buffer];
-  }
-  for (const Place& place : schedule.outputs) ++counts[place.buffer];
-  return counts;
-}
-
-/// The sparse layer whose x `later[0]` writes, unless a step before it changes what that reads.
-Step* find_reader(std::span<Step> later) {
-  const std::vector<Place>& places = later[0].places;
-  for (Step& step : later.subspan(1)) {
-    if (step.places[0].buffer == places.back().buffer)
-      return is_sparse_layer(step) ? &step : nullptr;
-    if (std::ranges::count(places, step.places.back().buffer, &Place::buffer) > 0) break;
-  }
-  return nullptr;
+/// Whether `first` can wait for `second`, a later step of the schedule, and nothing but that one's
+/// x needs its result. No third step has a place in the result's buffer.
+bool can_join(const Schedule& schedule, const Step& first, const Step& second) {
+  const int hidden = first.places.back().buffer;
+  const auto count_in = [](const std::vector<Place>& places, int buffer) {
+    return static_cast<std::size_t>(std::ranges::count(places, buffer, &Place::buffer));
+  };
+  const auto changes_an_input = [&](const Step& between) {
+    return count_in(first.places, between.places.back().buffer) > 0;
+  };
+  return is_sparse_layer(first) && is_sparse_layer(second) && !schedule.buffers[hidden].resident &&
+         count_in(schedule.outputs, hidden) == 0 && count_in(first.places, hidden) == 1 &&
+         second.places[0].buffer == hidden &&
+         count_in(second.places, hidden) == places_of_x(second) &&
+         std::none_of(&first + 1, &second, changes_an_input);
 }
 
 /// Empty if the layers are to stay apart.
@@ -78,7 +72,8 @@ std::optional<Step> mlp_step(const Step& first, const Step& second, Device devic
                              const Backend& backend) {
   Step step = first;
   step.places.pop_back();
-  step.places.insert(step.places.end(), second.places.begin() + kPlacesOfX, second.places.end());
+  const auto after_x = std::span(second.places).subspan(places_of_x(second));
+  step.places.insert(step.places.end(), after_x.begin(), after_x.end());
   MlpCall call(first, second, device);
   const std::optional<Draft> draft = call.draft(pretend_views(step.places, device));
   if (!draft || !backend.fuses(std::get<Mlp>(draft->parts[0]))) return std::nullopt;
@@ -96,23 +91,19 @@ std::optional<Step> mlp_step(const Step& first, const Step& second, Device devic
 }  // namespace
 
 void fuse_mlps(Schedule& schedule, const Backend& backend) {
-  const std::vector<int> places_in = count_places(schedule);
-  std::vector<Step> kept;
-  for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
-    Step& first = schedule.steps[i];
-    const int hidden = first.places.back().buffer;
-    const bool has_one_reader = is_sparse_layer(first) && !schedule.buffers[hidden].resident &&
-                                places_in[hidden] == 1 + kPlacesOfX;
-    Step* const second =
-        has_one_reader ? find_reader(std::span(schedule.steps).subspan(i)) : nullptr;
+  const auto users = users_of_buffers(schedule);
+  for (Step& first : schedule.steps) {
+    const std::vector<Step*>& of_result = users[first.places.back().buffer];
+    if (of_result.size() != 2 || of_result[0] != &first ||
+        !can_join(schedule, first, *of_result[1]))
+      continue;
     // Both run in the second's turn, when all of its operands are there.
-    if (auto both = second ? mlp_step(first, *second, schedule.device, backend) : std::nullopt) {
-      *second = std::move(*both);
-    } else {
-      kept.push_back(std::move(first));
+    if (auto both = mlp_step(first, *of_result[1], schedule.device, backend)) {
+      *of_result[1] = std::move(*both);
+      first.places.clear();
     }
   }
-  schedule.steps = std::move(kept);
+  std::erase_if(schedule.steps, [](const Step& step) { return step.places.empty(); });
 }
 
 }  // namespace sateen::detail::graph

@@ -5,6 +5,7 @@
 
 #include "cuda/mlp/cost.h"
 #include "graph/schedule/layer_calls.h"
+#include "graph/schedule/steps.h"
 #include "graph/shapes.h"
 #include "support/mlp_problems.h"
 
@@ -139,6 +140,14 @@ TEST_F(MlpSteps, NotIfTheSecondReadsItInAnotherShape) {
   hidden.shape = {64, 2 * 197, 384};
   hidden.strides = graph::row_major(hidden.shape);
   linear(hidden, 192);
+  EXPECT_THAT(operations_after_fusing(), ElementsAre("linear", "linear"));
+}
+
+TEST_F(MlpSteps, NotIfTheFirstNormalisesItsTokens) {
+  linear(linear(x_, 768), 192);
+  graph::amend(schedule_.steps[0], {}, [](detail::Problem& problem, auto) {
+    std::get<detail::Product>(problem).norm = detail::TokenNorm{};
+  });
   EXPECT_THAT(operations_after_fusing(), ElementsAre("linear", "linear"));
 }
 
