@@ -1,4 +1,4 @@
-"""Products of tokens that are rounded already, as an engine's are. Only the benchmark calls them."""
+"""Products of tokens that are rounded already, as an engine's are, for the benchmark."""
 
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def round_tokens(x: "torch.Tensor", q: QuantizedTensor) -> "torch.Tensor":
     """The bytes of a 16-bit matrix like `x`, filled with its codes and then each token's scale."""
-    import torch  # noqa: PLC0415
+    import torch
 
     fp8 = q.format == "fp8"
     scales = (x.float().abs().amax(1, keepdim=True) / (448 if fp8 else 127)).clamp(min=2.0**-126)

@@ -43,6 +43,8 @@ struct ProblemBase {
 struct TokenNorm {
   bool centred = false;
   float epsilon = 0;
+  /// Whether it is also rounded before the weight.
+  bool rounds_first = false;
   /// One row of k.
   std::optional<Matrix> weight = {};
   std::optional<Matrix> bias = {};

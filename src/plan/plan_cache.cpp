@@ -39,7 +39,9 @@ class Key {
 
   void add_settings(const Product& p) {
     add(p.k, p.packed, p.tf32, p.conv.has_value(), p.quantized.has_value(), p.norm.has_value());
-    if (p.norm) add(p.norm->centred, p.norm->weight.has_value(), p.norm->bias.has_value());
+    if (p.norm)
+      add(p.norm->centred, p.norm->rounds_first, p.norm->weight.has_value(),
+          p.norm->bias.has_value());
     if (const auto& q = p.quantized) {
       add(q->format, q->group_size, q->activations, q->two_of_four, q->has_zero_points,
           q->has_order);

@@ -29,9 +29,10 @@ def _torchvision(name: str, side: int = 224, argument: str = "x", **options: Any
     return Architecture(build, _floats(**{argument: (3, side, side)}))
 
 
-def _timm(name: str, side: int = 224) -> Architecture:
+def _timm(name: str, side: int = 224, built_on: str = "meta") -> Architecture:
     def build() -> Any:
-        return importlib.import_module("timm").create_model(name)
+        with torch.device(built_on):
+            return importlib.import_module("timm").create_model(name).to("meta")
 
     return Architecture(build, _floats(x=(3, side, side)))
 
@@ -95,7 +96,8 @@ DOMAINS: dict[str, dict[str, Architecture]] = {
         "mixer-b16": _timm("mixer_b16_224"),
         "mobilenet-v2": _torchvision("mobilenet_v2"),
         "mobilevit-s": _timm("mobilevit_s", 256),
-        "regnet-y-800mf": _timm("regnety_008"),
+        # Some releases of timm work out its widths with tensors.
+        "regnet-y-800mf": _timm("regnety_008", built_on="cpu"),
         "resnet-50": _torchvision("resnet50"),
         "resnext-50": _torchvision("resnext50_32x4d"),
         "shufflenet-v2": _torchvision("shufflenet_v2_x1_0"),

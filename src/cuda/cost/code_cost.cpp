@@ -16,9 +16,9 @@ double step_of_codes(const Gpu& gpu, const Product& p, const WgmmaTile& tile, do
   const kernels::CodeLayout layout = code_layout(*p.quantized, rounding.has_value());
   const double width = tile.piece_width(p);
   const double instructions = layout.kept() / (rounding ? 16.0 : 8.0);
-  const double multiply = instructions * (soft_max(width / 2, rounding ? c.code_reading_bytes
-                                                                       : c.code_reading_registers) +
-                                          layout.sparse * c.code_sparse_cycles);
+  const double multiply =
+      instructions * (layout.sparse != 0 ? c.code_sparse_slowdown : 1) *
+      soft_max(width / 2, rounding ? c.code_reading_bytes : c.code_reading_registers);
   // What a warp does for a piece, and how long the piece takes it if nothing is in its way.
   double work = 0;
   double alone = multiply;

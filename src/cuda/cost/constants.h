@@ -58,7 +58,7 @@ struct Costs {
   double code_throttling;
   double code_reading_bytes;  ///< The cycles in which an instruction reads a from shared memory.
   double code_reading_registers;
-  double code_sparse_cycles;      ///< More for each instruction.
+  double code_sparse_slowdown;    ///< Of an instruction.
   double code_decoding_cycles;    ///< For each instruction.
   double code_decoding_alone;     ///< How much longer that takes with no other warp to fill in.
   double code_promotion_cycles;   ///< For each sum.
@@ -74,19 +74,21 @@ struct Costs {
   double code_uneven_clusters;
 
   // strip.
-  double strip_code_cycles;  ///< For a step.
-  double strip_plain_cycles;
+  double strip_bytes_per_microsecond;  ///< Of a 16-bit weight.
+  double strip_step_cycles;
   double strip_token_cycles;
-  double strip_step_alone;  ///< How much longer a step takes with no other warp to fill in.
   double strip_latency;
   double strip_warp;  ///< For each of a block's.
+  double strip_misfit;
+  double strip_lone_block;  ///< For each wave of blocks that leave no room for another.
   double strip_norm;
   double strip_launch;
 
   // mma.sync. For each tile, the share of the multiprocessor's peak that it reaches.
-  double mma_128x256;
   double mma_128x128;
   double mma_128x64;
+  double mma_128x32;
+  double mma_128x16;
   double mma_64x64;
   double mma_32x32_deep;
   double mma_16x32_deep;  ///< And 32x16.
@@ -110,6 +112,7 @@ struct Costs {
   double mma_launch;
 
   // fma. For each tile, the share of the peak.
+  double fma_128x256;
   double fma_128x128;
   double fma_64x64;
   double fma_32x32;

@@ -21,15 +21,12 @@ struct Tile {
   int warps_deep = 1;
 };
 
-// A thread of the first holds 8x8 sums and reads 16 values for each 64 products. The last is for
+// A thread of the first holds 8x16 sums and reads 24 values for each 128 products. The last is for
 // few rows and a long k.
-constexpr std::array kTiles = {Tile{2, 2, 64, 64, 16, 2, &Costs::fma_128x128},
-                               Tile{2, 4, 64, 64, 16, 1, &Costs::fma_128x128},
-                               Tile{2, 4, 64, 32, 16, 2, &Costs::fma_128x128},
-                               Tile{2, 4, 64, 32, 16, 1, &Costs::fma_128x128},
-                               Tile{2, 2, 32, 32, 16, 3, &Costs::fma_64x64},
-                               Tile{1, 2, 32, 16, 32, 4, &Costs::fma_32x32},
-                               Tile{1, 1, 32, 16, 128, 2, &Costs::fma_32x16_deep, 8}};
+constexpr std::array kTiles = {
+    Tile{2, 4, 64, 64, 16, 1, &Costs::fma_128x256}, Tile{2, 4, 64, 32, 16, 1, &Costs::fma_128x128},
+    Tile{2, 2, 32, 32, 16, 3, &Costs::fma_64x64}, Tile{1, 2, 32, 16, 32, 6, &Costs::fma_32x32},
+    Tile{1, 1, 32, 16, 128, 2, &Costs::fma_32x16_deep, 8}};
 
 Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
   const Product& p = oriented.problem;
@@ -42,10 +39,7 @@ Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
   };
   Schedule s;
   s.family = "fma";
-  s.variant = concat(rows, "x", columns, tile.warps_deep > 1 ? "-deep" : "",
-                     tile.warp_columns == 64                                       ? "-wide"
-                     : tile.warp_rows == 64 && tile.blocks_per_multiprocessor == 2 ? "-paired"
-                                                                                   : "");
+  s.variant = concat(rows, "x", columns, tile.warps_deep > 1 ? "-deep" : "");
   s.swapped = oriented.swapped;
   s.settings = {{"kWarpsDown", tile.warps_down},
                 {"kWarpsAcross", tile.warps_across},
@@ -79,16 +73,13 @@ Schedule make_schedule(const Gpu& gpu, Oriented oriented, const Tile& tile) {
 }  // namespace
 
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules) {
+  const Product& p = best.problem;
+  const bool plain = !p.conv && !p.a.sparse && !p.b.sparse && p.parts == 1 &&
+                     p.a.dtype == DType::float32 && has_whole_pieces(p.a, p.k) &&
+                     has_whole_pieces(p.b, p.k);
   for (const Tile& tile : kTiles) {
-    // A thread has no registers for more than 64 sums.
-    if (tile.warp_rows * best.problem.parts > 128) continue;
-    const Product& p = best.problem;
-    const bool plain = !p.conv && !p.a.sparse && !p.b.sparse && p.parts == 1 &&
-                       p.a.dtype == DType::float32 && has_whole_pieces(p.a, p.k) &&
-                       has_whole_pieces(p.b, p.k);
-    if (!plain && tile.warp_rows == 64 &&
-        (tile.warp_columns == 64 || tile.blocks_per_multiprocessor == 2))
-      continue;
+    // Only the plainest loop leaves a thread the registers for more than 64 sums.
+    if (tile.warp_rows * p.parts > 128 || (tile.warp_columns > 32 && !plain)) continue;
     Schedule schedule = make_schedule(gpu, best, tile);
     if (schedule.launch.shared_bytes <= gpu.shared_bytes) schedules.push_back(std::move(schedule));
   }

@@ -19,21 +19,22 @@ struct Tile {
   double Costs::*efficiency;
   /// Warps that divide k.
   int warps_deep = 1;
-  /// Two stages keep a large tile fed only if each is refilled at once.
-  bool needs_read_ahead = false;
 };
 
 // Each fits the 99 KB that a block gets on Ada. The narrow ones are for a few tokens or features,
 // which need many bytes in flight; the last is for batches of small matrices, which need many
 // blocks.
-constexpr std::array kTiles = {Tile{2, 4, 64, 64, 2, &Costs::mma_128x256, 1, true},
-                               Tile{2, 2, 64, 64, 3, &Costs::mma_128x128},
+constexpr std::array kTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_128x128},
                                Tile{4, 1, 32, 64, 3, &Costs::mma_128x64},
                                Tile{2, 2, 32, 32, 4, &Costs::mma_64x64},
                                Tile{1, 1, 32, 32, 5, &Costs::mma_32x32_deep, 4},
                                Tile{1, 1, 32, 16, 6, &Costs::mma_16x32_deep, 4},
                                Tile{1, 1, 16, 32, 6, &Costs::mma_16x32_deep, 4},
                                Tile{1, 1, 32, 32, 2, &Costs::mma_32x32}};
+
+// For convolutions with few filters, or narrow groups of them.
+constexpr std::array kFewFilterTiles = {Tile{4, 1, 32, 32, 3, &Costs::mma_128x32},
+                                        Tile{4, 1, 32, 16, 3, &Costs::mma_128x16}};
 
 // A sparse operand is the rows, of which a tile may have no more than V.
 constexpr std::array kSparseTiles = {Tile{2, 2, 64, 64, 3, &Costs::mma_sparse_128x128},
@@ -149,7 +150,6 @@ void add_tile(const Gpu& gpu, Oriented oriented, const Tile& tile, Reading readi
                      !found->feeds[0].transposed && !found->feeds[1].transposed;
   const bool reads_ahead = !has_cells(p) && tile.warps_deep == 1 && reading == Reading::plain &&
                            (plain || tile.warp_rows * tile.warp_columns < 64 * 64);
-  if (tile.needs_read_ahead && !reads_ahead) return;
   Schedule s;
   s.feeds = found->feeds;
   s.warp_columns = std::max(16, tile.warp_columns / p.parts / 16 * 16);
@@ -208,6 +208,10 @@ void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& sch
     if (!gathers(p)) return;
     for (const Tile& tile : kSpanTiles) add_tile(gpu, best, tile, Reading::span, schedules);
     return;
+  }
+  for (const Tile& tile : kFewFilterTiles) {
+    if (p.conv && p.n <= 3L * tile.warp_columns)
+      add_tile(gpu, best, tile, Reading::plain, schedules);
   }
   for (const Tile& tile : kTiles) {
     for (const Reading reading : {Reading::plain, Reading::shifted})

@@ -26,23 +26,27 @@ int strip_bytes(const Product& p) {
 
 /// The kernel is bound by memory, by its instructions, or by the latency of a warp's steps.
 double estimate_strip(const Gpu& gpu, const Product& p, const StripTile& tile, const Schedule& s) {
+  // With fewer steps to a warp the block's start and end weigh more; with more, the last blocks do.
+  const double best_steps = p.quantized ? 4 : 2.8;
   const Costs& c = costs_of(gpu);
   const auto steps = ceil_div(p.k, StripQueue::kStep);
+  const auto own_steps = static_cast<double>(ceil_div(steps, s.splits));
   const std::int64_t blocks = ceil_div(s.launch.grid[0], gpu.multiprocessors);
   const int together =
       std::min(gpu.shared_bytes / (s.launch.shared_bytes + 1024), 32 / s.splits / p.parts);
+  const auto waves = static_cast<double>(ceil_div(blocks, std::max(together, 1)));
   const auto tokens = static_cast<double>(std::min<std::int64_t>(p.n, tile.tokens));
-  const double step = ((p.quantized ? c.strip_code_cycles : c.strip_plain_cycles) * p.parts +
-                       c.strip_token_cycles * tokens) /
-                      c.mma_clock;
-  const double alone = c.strip_warp * s.splits +
-                       static_cast<double>(ceil_div(steps, s.splits)) *
-                           soft_max(c.strip_step_alone * step, c.strip_latency / tile.stages);
-  const double weight = static_cast<double>(s.unit_rows * steps) * p.parts * strip_bytes(p);
+
+  const double bytes = static_cast<double>(steps) * s.launch.grid[0] * p.parts *
+                       std::min(strip_bytes(p), 16 * 2 * StripQueue::kStep);
+  const double bound = std::hypot(
+      bytes / (p.quantized ? c.code_bytes_per_microsecond : c.strip_bytes_per_microsecond),
+      static_cast<double>(blocks * steps) *
+          (c.strip_step_cycles * p.parts + c.strip_token_cycles * tokens) / c.mma_clock,
+      waves * (c.strip_warp * s.splits + own_steps * c.strip_latency / tile.stages));
+  const double misfit = std::abs(std::log2(own_steps * p.parts / best_steps));
   return relayout_microseconds(c, p, s) + c.strip_launch + (p.norm ? c.strip_norm : 0) +
-         soft_max(static_cast<double>(blocks * steps) * step / 4,
-                  static_cast<double>(ceil_div(blocks, std::max(together, 1))) * alone,
-                  weight / c.bytes_per_microsecond);
+         bound * (1 + c.strip_misfit * misfit) + (together > 1 ? 0 : c.strip_lone_block * waves);
 }
 
 }  // namespace
@@ -66,6 +70,7 @@ void add_strip_schedules(const Gpu& gpu, const Product& p, std::vector<Schedule>
                   {"kStagingDepth", 1},
                   {"kNormalizes", p.norm.has_value()},
                   {"kCentred", p.norm && p.norm->centred},
+                  {"kNormRounds", p.norm && p.norm->rounds_first},
                   {"kNormWeight", p.norm && p.norm->weight},
                   {"kNormBias", p.norm && p.norm->bias}};
     s.ports = choose_ports(p, {.early = 6});

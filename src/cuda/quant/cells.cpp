@@ -30,6 +30,8 @@ float common_scale(const Codes& codes, std::int64_t row) {
     most = std::max(most, std::abs(scales[i]) * std::max(1.0, std::abs(zero_point) / 128));
   }
   if (most == 0) return 1;
+  // A lone scale is there only beside its zero point, and then need not be rounded at all.
+  if (groups == 1 && most <= 2.0 * std::abs(scales[0])) return scales[0];
   const float common = std::ldexp(1.0F, std::clamp(std::ilogb(most) + 1, -126, 127));
   const auto is_exact = [common](float scale) { return scale / common * common == scale; };
   return std::ranges::all_of(scales, is_exact) ? common : 1;

@@ -19,11 +19,12 @@ bool is_dense_rows(const ProblemBase& p, const Matrix& matrix, std::int64_t colu
 
 }  // namespace
 
-std::optional<TokenRounding> rounding_for(const Gpu& gpu, const Product& p) {
-  if (!p.quantized || !multiplies_bytes(gpu, *p.quantized) || p.quantized->has_order ||
-      p.k % 16 != 0 || !is_dense_rows(p, p.a, p.k) || cell_schedules(gpu, p).empty())
+std::optional<TokenRounding> rounding_for(const Gpu& gpu, const Product& reader) {
+  const auto& form = reader.quantized;
+  if (!form || !multiplies_bytes(gpu, *form) || form->has_order || reader.k % 16 != 0 ||
+      !is_dense_rows(reader, reader.a, reader.k) || cell_schedules(gpu, reader).empty())
     return std::nullopt;
-  return TokenRounding{p.quantized->token_format(), false, p.quantized->activation_scale};
+  return TokenRounding{form->token_format(), false, form->activation_scale};
 }
 
 std::optional<TokenRounding> rounding_by(const Gpu& gpu, const Problem& writer,

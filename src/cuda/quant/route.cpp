@@ -36,16 +36,26 @@ std::int64_t float_pitch(const Product& p) { return round_up(p.k, 8); }
 bool can_read_cells(const Gpu& gpu, const Product& p) {
   const QuantizedForm& form = *p.quantized;
   const CodeLayout layout = code_layout(form, multiplies_bytes(gpu, form));
+  // Float32 keeps its accuracy, which FP8's sums and scales of 16 bits would not.
+  const bool exact = form.type().integer && (form.groups() == 1 || layout.in_matrices != 0);
+  const bool narrow_enough = p.a.dtype != DType::float32 || (form.activations && (exact || p.tf32));
   // A fragment's columns must share their scale, and each part must start a cell.
-  return layout.bits <= 8 && (form.activations || p.a.dtype != DType::float32) &&
-         layout.group % (form.two_of_four ? 32 : 16) == 0 &&
+  return layout.bits <= 8 && narrow_enough && layout.group % (form.two_of_four ? 32 : 16) == 0 &&
          (p.parts == 1 || p.n % CodeLayout::kRows == 0) && !has_sparse_output(p);
+}
+
+kernels::TokenForm token_form(const Gpu& gpu, const Product& p, bool reads_cells) {
+  using kernels::TokenForm;
+  const QuantizedForm& form = *p.quantized;
+  if (!form.activations) return TokenForm::elements;
+  if (reads_cells) return multiplies_bytes(gpu, form) ? TokenForm::bytes : TokenForm::halves;
+  return p.a.dtype == DType::float32 && form.groups() > 1 ? TokenForm::floats : TokenForm::halves;
 }
 
 }  // namespace
 
 QuantizedRoute::QuantizedRoute(const Gpu& gpu, const Product& p, bool reads_cells)
-    : token_pass_(p, reads_cells && multiplies_bytes(gpu, *p.quantized)),
+    : token_pass_(p, token_form(gpu, p, reads_cells)),
       offsets_(*p.quantized, code_layout(*p.quantized, multiplies_bytes(gpu, *p.quantized))) {
   if (reads_cells) return;
   const int size = size_of(token_pass_.tokens(p, nullptr).dtype);

@@ -22,11 +22,6 @@ int lanes_for(std::int64_t features) {
 /// Tokens of one warp share a block.
 int threads_for(int lanes) { return lanes == 32 ? 128 : lanes; }
 
-TokenForm form_for(const QuantizedForm& weight, bool as_bytes) {
-  if (!weight.activations) return TokenForm::elements;
-  return as_bytes ? TokenForm::bytes : TokenForm::halves;
-}
-
 /// One row for each token, `pitch` elements apart.
 Matrix token_rows(const Product& p, std::byte* data, DType dtype, std::int64_t pitch) {
   Matrix rows{data, dtype, p.m > 1 ? pitch : 0, 0, p.batch};
@@ -38,10 +33,11 @@ Matrix token_rows(const Product& p, std::byte* data, DType dtype, std::int64_t p
 
 }  // namespace
 
-TokenPass::TokenPass(const Product& p, bool as_bytes)
+TokenPass::TokenPass(const Product& p, TokenForm form)
     : layout_{p.m * p.batch.product(), p.k},
-      form_(form_for(*p.quantized, as_bytes)),
-      size_(form_ == TokenForm::elements ? size_of(p.a.dtype) : 2 - static_cast<int>(as_bytes)),
+      form_(form),
+      dtype_(form == TokenForm::elements || form == TokenForm::floats ? p.a.dtype : DType::float16),
+      size_(form == TokenForm::bytes ? 1 : size_of(dtype_)),
       lanes_(lanes_for(p.k)),
       needed_(p.quantized->has_order || (p.quantized->activations && !p.a.rounding)) {
   if (needed_ && layout_.tokens >= 1L << 31)
@@ -61,9 +57,8 @@ std::int64_t TokenPass::bytes() const {
 
 Matrix TokenPass::tokens(const Product& p, std::byte* workspace) const {
   if (!needed_ && !p.a.rounding) return p.a;
-  const DType dtype = form_ == TokenForm::elements ? p.a.dtype : DType::float16;
-  Matrix rows = token_rows(p, needed_ ? workspace : p.a.data, dtype,
-                           layout_.pitch() * size_ / size_of(dtype));
+  Matrix rows = token_rows(p, needed_ ? workspace : p.a.data, dtype_,
+                           layout_.pitch() * size_ / size_of(dtype_));
   rows.column_stride = p.k > 1 || form_ == TokenForm::bytes ? 1 : 0;
   if (form_ == TokenForm::bytes)
     rows.rounding = p.a.rounding.value_or(TokenRounding{p.quantized->token_format()});

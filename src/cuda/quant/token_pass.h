@@ -10,8 +10,7 @@ namespace sateen::detail::cuda {
 
 class TokenPass {
  public:
-  /// With `as_bytes`, for the 8-bit tensor cores.
-  TokenPass(const Product& problem, bool as_bytes);
+  TokenPass(const Product& problem, kernels::TokenForm form);
 
   /// Of the workspace: a multiple of 256, and 0 if the product reads x where it lies.
   [[nodiscard]] std::int64_t bytes() const;
@@ -31,6 +30,7 @@ class TokenPass {
 
   kernels::TokenLayout layout_;
   kernels::TokenForm form_;
+  DType dtype_;
   /// Of what is written for a feature.
   int size_;
   int lanes_;

@@ -11,7 +11,7 @@
 namespace sateen::detail::graph {
 namespace {
 
-/// Empty unless the epilogue is at most a product with a vector and then a sum with one.
+/// Empty unless the epilogue is at most a rounding, a product with a vector and a sum with one.
 std::optional<TokenNorm> as_token_norm(const Normalization& p) {
   TokenNorm norm{p.centred, p.epsilon};
   const std::vector<Instruction>& code = p.program.code;
@@ -26,6 +26,9 @@ std::optional<TokenNorm> as_token_norm(const Normalization& p) {
   };
   peel(Op::add, norm.bias);
   peel(Op::multiply, norm.weight);
+  norm.rounds_first =
+      code[value].op == (p.x.dtype == DType::float16 ? Op::as_float16 : Op::as_bfloat16);
+  if (norm.rounds_first) value = code[value].args[0];
   const bool plain = code[value].op == Op::product && p.parts == 1 && p.batch.empty() &&
                      p.x.dtype == p.outputs[0].dtype;
   return plain ? std::optional(norm) : std::nullopt;

@@ -11,6 +11,15 @@ pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("inference")]
 WIDTH = 1096
 
 
+class RoundingNorm(nn.RMSNorm):
+    """As Llama's is written."""
+
+    def forward(self, x):
+        wide = x.float()
+        scaled = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-5)
+        return self.weight * scaled.to(x.dtype)
+
+
 class Gated(nn.Module):
     def __init__(self, norm, keeps_norm=False):
         super().__init__()
@@ -32,7 +41,7 @@ def assert_near(result, expected):
 @pytest.mark.parametrize(
     ("norm", "dtype", "format", "tokens", "keeps_norm", "absorbed"),
     [
-        (nn.RMSNorm, torch.bfloat16, None, 1, False, True),
+        (RoundingNorm, torch.bfloat16, None, 1, False, True),
         (nn.LayerNorm, torch.float16, None, 2, False, True),
         (nn.RMSNorm, torch.bfloat16, "int4", 1, False, True),
         (nn.RMSNorm, torch.bfloat16, None, 3, False, False),

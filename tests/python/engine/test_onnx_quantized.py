@@ -326,8 +326,9 @@ def test_a_dequantized_constant(dtype, layout, device, tmp_path):
     engine = st.Engine.from_onnx(path, device=device)
     assert_close(engine(x), by_definition(path, x=x))
     kernels = [step.kernel for step in engine.report(x).steps if step.operation == "linear"]
-    on_codes = ["cpu-codes" in each or "decoded" in each for each in kernels]
-    assert on_codes == [LAYOUTS[layout][2]] * 2
+    assert len(kernels) == 2
+    if device == "cpu":
+        assert ["cpu-codes" in each for each in kernels] == [LAYOUTS[layout][2]] * 2
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

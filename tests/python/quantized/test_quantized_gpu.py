@@ -1,4 +1,4 @@
-"""Every GPU candidate of each kind of weight, and engines that round tokens where they make them."""
+"""Every GPU candidate of each kind of weight, and engines that round their own tokens."""
 
 import pytest
 import torch
@@ -60,10 +60,11 @@ def test_every_candidate_with_long_rows(format, activations, pattern, group_size
 
 
 def test_fp8_sums_of_one_sign_lose_nothing_to_their_length():
-    x, w = torch.rand(64, 32768, device="cuda"), torch.rand(64, 32768, device="cuda")
+    x, w = torch.rand(2, 64, 32768, device="cuda", dtype=torch.bfloat16)
     q = st.quantize(w, "fp8", activations=True)
     exact = quantized_product(x, q).value
-    torch.testing.assert_close(st.linear(x, q).cpu().double(), exact, rtol=2.0**-8, atol=0)
+    y = st.linear(x, q, out_dtype=torch.float32)
+    torch.testing.assert_close(y.cpu().double(), exact, rtol=2.0**-8, atol=0)
 
 
 class Block(nn.Module):

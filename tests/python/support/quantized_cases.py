@@ -58,14 +58,21 @@ def rounded_tokens(x, format, scale=None):
 
 def _gpu_roundings(q, parts, dtype):
     """Of a group's scale and of its products with the codes; and the sums of FP8 tensor cores."""
-    exact = parts["scales"].shape[1] == 1 and parts["zero_points"] is None and BITS[q.format] <= 8
-    rounding = 0 if exact else 1.01 * torch.finfo(torch.float16 if q.activations else dtype).eps
-    return rounding + (2.0**-9 if q.activations and q.format == "fp8" else 0)
+    groups, has_zero_points = parts["scales"].shape[1], parts["zero_points"] is not None
+    in_halves = q.activations and (dtype != torch.float32 or groups == 1)
+    exact = groups == 1 and not has_zero_points and BITS[q.format] <= 8
+    rounding = 0 if exact else 1.51 * torch.finfo(torch.float16 if in_halves else dtype).eps
+    promoted = q.activations and q.format == "fp8" and dtype != torch.float32
+    return rounding + 2.0**-9 * promoted
 
 
 def _with_floor(magnitudes):
     """In float16, what is far below a row's largest element has fewer bits."""
-    return magnitudes + 2.0**-14 * magnitudes.amax(1, keepdim=True) if magnitudes.numel() else magnitudes
+    return (
+        magnitudes + 2.0**-14 * magnitudes.amax(1, keepdim=True)
+        if magnitudes.numel()
+        else magnitudes
+    )
 
 
 def quantized_product(x, q, bias=None, device="cpu"):

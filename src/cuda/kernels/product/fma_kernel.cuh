@@ -27,6 +27,12 @@ class FmaKernel {
   static_assert((kDeep - 1) * 32 * sizeof(Accumulators<Config>) <= Config::kSharedBytes);
   static_assert(Epilogue::kWarpBytes == 0);
 
+  /// A thread's values at one k.
+  struct Factors {
+    float rows[kWarpRows / 8];
+    float columns[Config::kParts * Config::kWarpColumns / 4];
+  };
+
  public:
   struct Maps {};
 
@@ -43,24 +49,42 @@ class FmaKernel {
       Position<Config> at = locate_unit<kTileRows, kTileColumns>(args, unit);
       TileA a(args, at);
       TileB b(args, at);
+      const auto refill = [&](int stage, Index next) {
+        a.write(shared + stage * kStageFloats);
+        b.write(shared + stage * kStageFloats + TileA::kFloats);
+        a.read(args, next);
+        b.read(args, next);
+      };
+      const auto read = [&](Factors& to, int stage, int k) {
+        const float* const tiles = shared + stage * kStageFloats;
+        k += depth * kWarpStep;
+        read_fours<32>(to.rows, tiles + k * TileA::kPitch + warp_row + lane_index() / 4 * 4);
+        read_fours<16>(to.columns, tiles + TileA::kFloats + k * TileB::kPitch +
+                                       Config::kParts * warp_column + lane_index() % 4 * 4);
+      };
       a.read(args, 0);
       b.read(args, 0);
+      refill(0, Config::kStep);
+      __syncthreads();
 
-      // Two stages: while one is multiplied, the next is on its way to the other.
+      // While one stage is multiplied, the next step goes from registers to the other. The barrier
+      // comes just after, so that the assembler cannot put off the loads of the step after that,
+      // and before the last products, which cover the first reads of the new stage.
       Accumulators<Config> sums = {};
+      Factors factors[2];
       int stage = 0;
-      for (Index k = 0; k < Index(args.k); k += Config::kStep, stage ^= 1) {
-        float* const tiles = shared + stage * kStageFloats;
-        a.write(tiles);
-        b.write(tiles + TileA::kFloats);
-        // After the barrier, the assembler would put these loads off until the end of the step.
-        a.read(args, k + Config::kStep);
-        b.read(args, k + Config::kStep);
-        __syncthreads();
-        const float* const rows = tiles + depth * kWarpStep * TileA::kPitch;
-        const float* const columns = tiles + TileA::kFloats + depth * kWarpStep * TileB::kPitch;
-        multiply(sums, rows + warp_row + lane_index() / 4 * 4,
-                 columns + Config::kParts * warp_column + lane_index() % 4 * 4);
+      read(factors[0], stage, 0);
+      for (Index first = 0; first < Index(args.k); first += Config::kStep) {
+#pragma unroll
+        for (int k = 0; k < kWarpStep; ++k) {
+          if (k == kWarpStep - 4) refill(stage ^ 1, first + 2 * Config::kStep);
+          if (k == kWarpStep - 1) {
+            __syncthreads();
+            stage ^= 1;
+          }
+          read(factors[(k + 1) % 2], stage, (k + 1) % kWarpStep);
+          multiply(sums, factors[k % 2]);
+        }
       }
       if constexpr (kDeep > 1) {
         __syncthreads();
@@ -78,20 +102,13 @@ class FmaKernel {
   }
 
  private:
-  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const float* a, const float* b) {
+  static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const Factors& factors) {
 #pragma unroll
-    for (int k = 0; k < kWarpStep; ++k) {
-      float rows[kWarpRows / 8];
-      float columns[Config::kParts * Config::kWarpColumns / 4];
-      read_fours<32>(rows, a + k * TileA::kPitch);
-      read_fours<16>(columns, b + k * TileB::kPitch);
+    for (int i = 0; i < kWarpRows / 8; ++i) {
 #pragma unroll
-      for (int i = 0; i < kWarpRows / 8; ++i) {
-#pragma unroll
-        for (int j = 0; j < Config::kParts * Config::kWarpColumns / 4; ++j) {
-          float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
-          sum = fmaf(rows[i], columns[j], sum);
-        }
+      for (int j = 0; j < Config::kParts * Config::kWarpColumns / 4; ++j) {
+        float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
+        sum = fmaf(factors.rows[i], factors.columns[j], sum);
       }
     }
   }

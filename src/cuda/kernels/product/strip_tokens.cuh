@@ -121,6 +121,8 @@ class NormalizedTokens : public StripTokens<Config> {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         y[i] = (x[i] - mean) * scale;
+        if constexpr (Config::kNormRounds)
+          y[i] = to_float<Config::kInput>(pack_pair<Config::kInput>(y[i], 0));
         if constexpr (Config::kNormWeight) y[i] *= times[i];
         if constexpr (Config::kNormBias) y[i] += plus[i];
       }

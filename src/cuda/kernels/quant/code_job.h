@@ -26,8 +26,9 @@ enum class TokenForm {
   elements,
   /// Its codes, as TokenLayout describes.
   bytes,
-  /// Its codes as float16, which holds every one exactly.
+  /// Its codes as float16, which holds every one exactly, or as float32.
   halves,
+  floats,
 };
 
 struct TokenJob {

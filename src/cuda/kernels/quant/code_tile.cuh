@@ -26,14 +26,15 @@ class CodeTile {
     for (int i = 0; i < Config::kParts * kCellsDown; ++i) {
       const u32 row = i / kCellsDown * u32(args.m) +
                       min(first_row + i % kCellsDown * CodeLayout::kRows, int(args.m) - 1);
+      const u64 index = u64{row / CodeLayout::kRows} * across + step / 2;
       const char* const cell =
-          args.a.data + (u64{row / CodeLayout::kRows} * across + step / 2) * kLayout.cell_bytes();
+          opaque(args.a.data + index * kLayout.cell_bytes() + 16 * threadIdx.x);
 #pragma unroll
       for (int round = 0; round < kShareBytes; round += 16 * Config::kThreads) {
         const int at = round + 16 * threadIdx.x;
         if (at >= kShareBytes) break;
         const int skip = at >= kHalfBytes || step % 2 != 0 ? kHalfBytes : 0;
-        copy_async(to + i * kShareBytes + at, cell + skip + at, 16);
+        copy_async(to + i * kShareBytes + at, cell + skip + round, 16);
       }
     }
   }

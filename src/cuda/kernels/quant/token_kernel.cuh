@@ -55,7 +55,8 @@ SATEEN_INLINE void store_features(char* out, i64 first, const Run<kType, 8, true
     float codes[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i) codes[i] = rounder.code(x[i]);
-    Run<Type::float16, 8, true>::store(out + 2 * first, 0, codes);
+    constexpr Type kWritten = kForm == TokenForm::halves ? Type::float16 : Type::float32;
+    Run<kWritten, 8, true>::store(out + size_of(kWritten) * first, 0, codes);
   }
 }
 

@@ -74,7 +74,7 @@ TEST_F(KernelCompile, FewTokensWithAndWithoutANorm) {
       fake(DType::float16, {2, 128}), fake(DType::float16, {96, 128}), silu(parts[0]) * parts[1]);
   expect_clean(kAda, problem, "strip");
   const detail::Matrix row{problem.a.data, DType::float16, 0, 1};
-  problem.norm = {true, 1e-5F, row, row};
+  problem.norm = {true, 1e-5F, true, row, row};
   ASSERT_TRUE(fits_token_norm(problem));
   expect_clean(kHopper, problem);
 }

@@ -68,7 +68,7 @@ TEST_F(Gpu, FewTokensThatTheProductNormalises) {
     detail::Draft made = detail::draft_linear((apart ? normalized : x).on(on), w.on(on), {},
                                               out.on(on), relu(parts[0]) - parts[1]);
     if (!apart)
-      std::get<detail::Product>(made.parts[0]).norm = {true, 1e-5F, row(gain), row(shift)};
+      std::get<detail::Product>(made.parts[0]).norm = {true, 1e-5F, false, row(gain), row(shift)};
     return made;
   };
   check_candidates(

@@ -88,11 +88,15 @@ TEST_F(QuantizedCompile, Passes) {
                                static_cast<DType>(format % 3)),
                  format % 2 == 0 ? 90 : 75);
   }
-  expect_clean(TokenPass(quantized_problem(rounding(QuantizedFormat::fp8)), true).source(), 90);
-  QuantizedForm ordered = {QuantizedFormat::int8, 64, 2001, 2001, true, 0, false, false, true};
-  expect_clean(TokenPass(quantized_problem(ordered, acc, DType::float16), false).source(), 75);
-  ordered.activations = false;
-  expect_clean(TokenPass(quantized_problem(ordered, acc, DType::float32), false).source(), 80);
+  using kernels::TokenForm;
+  expect_clean(
+      TokenPass(quantized_problem(rounding(QuantizedFormat::fp8)), TokenForm::bytes).source(), 90);
+  const QuantizedForm ordered = {
+      QuantizedFormat::int8, 64, 2001, 2001, true, 0, false, false, true};
+  expect_clean(
+      TokenPass(quantized_problem(ordered, acc, DType::float16), TokenForm::halves).source(), 75);
+  for (const TokenForm form : {TokenForm::elements, TokenForm::floats})
+    expect_clean(TokenPass(quantized_problem(ordered, acc, DType::float32), form).source(), 80);
 }
 
 TEST_F(QuantizedCompile, NormsThatRound) {
