@@ -6,12 +6,13 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "core/map.h"
 
 namespace sateen::detail {
 
-/// A map on the arrays that it names. There is one way to run it, so it is not tuned.
+/// Maps on the arrays that they name. There is one way to run them, so they are not tuned.
 class MapPlan {
  public:
   virtual ~MapPlan() = default;
@@ -43,7 +44,8 @@ class Executor {
   /// A word that both the host and maps can reach.
   virtual std::int32_t* fault() = 0;
 
-  virtual std::unique_ptr<MapPlan> plan(Map map) = 0;
+  /// Only a GPU takes several. They run at once, so none may reduce or touch another's output.
+  virtual std::unique_ptr<MapPlan> plan(std::vector<Map> maps) = 0;
 
   /// The quickest way to do `work` again, which has run once and has ended.
   virtual Work record(Work work) = 0;

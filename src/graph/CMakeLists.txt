@@ -40,6 +40,7 @@ target_sources(sateen_objects PRIVATE
   schedule/mlp_steps.cpp
   schedule/rounded_tokens.cpp
   schedule/schedule.cpp
+  schedule/shared_launches.cpp
   schedule/steps.cpp
   schedule/storage.cpp
   schedule/weight_form.cpp

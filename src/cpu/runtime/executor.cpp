@@ -36,7 +36,9 @@ class CpuExecutor final : public Executor {
 
   void wait(void* /*stream*/) override {}
   std::int32_t* fault() override { return &fault_; }
-  std::unique_ptr<MapPlan> plan(Map map) override { return plan_map(std::move(map)); }
+  std::unique_ptr<MapPlan> plan(std::vector<Map> maps) override {
+    return plan_map(std::move(maps.front()));
+  }
 
   Work record(Work work) override {
     return [work = std::move(work)](void* stream) { in_one_region([&] { work(stream); }); };

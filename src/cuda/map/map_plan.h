@@ -1,11 +1,13 @@
-// A map as a generated kernel.
+// Maps as generated kernels.
 #pragma once
+
+#include <span>
 
 #include "core/executor.h"
 #include "cuda/runtime/gpu.h"
 
 namespace sateen::detail::cuda {
 
-std::unique_ptr<MapPlan> plan_map(const Gpu& gpu, const Map& map);
+std::unique_ptr<MapPlan> plan_maps(const Gpu& gpu, std::span<const Map> maps);
 
 }  // namespace sateen::detail::cuda

@@ -15,6 +15,18 @@ using Code = Map::Code;
 constexpr int kMapThreads = 128;
 constexpr int kMostReducingThreads = 512;
 constexpr std::int64_t kNarrowIndices = 1 << 30;
+constexpr std::size_t kMostArgumentBytes = 4096;
+
+/// A map's part of a kernel.
+struct MapCode {
+  /// The members of its Config.
+  std::string config;
+  /// A multiple of 8 bytes.
+  std::vector<std::byte> arguments;
+  Launch launch;
+  int width = 1;
+  bool reduces = false;
+};
 
 /// Whether 32 bits hold every count and every part of an offset that the coordinates give.
 bool is_narrow(const Map& map) {
@@ -65,7 +77,7 @@ class MapWriter {
         width_(width_for(map)),
         varies_(width_ > 1 ? map.varies_along(map.inner) : std::vector<bool>(map.code.size())) {}
 
-  GeneratedMap write() && {
+  MapCode write() && {
     const Launch launch = plan_launch();
     std::string compute;
     for (int i = 0; i < std::ssize(map_.code); ++i) compute += statement(i);
@@ -74,23 +86,17 @@ class MapWriter {
       compute += each(concat("offsets[i] = ", name(map_.output_offset)));
     }
     const std::string store = store_statement();
-    std::string text = concat(
-        "#include \"cuda/kernels/map/map_kernel.cuh\"\nusing namespace sateen::kernels;\n\n",
-        "struct Config {\n", constants(), "  struct Arguments {\n", wide_.fields, small_.fields,
-        "  };\n", "  static SATEEN_INLINE Value combine(Value a, Value b) { return ", combination(),
-        "; }\n  static SATEEN_INLINE void compute(const Arguments& args, const Index* at,",
-        " Value (&values)[kWidth], i64* offsets) {\n", compute,
-        "  }\n  static SATEEN_INLINE void store(const Arguments& args, const Index* at,",
-        " Value (&values)[kWidth], const i64* offsets) {\n", store, "  }\n};\n");
+    std::string text =
+        concat(constants(), "  struct Arguments {\n", wide_.fields, small_.fields, "  };\n",
+               "  static SATEEN_INLINE Value combine(Value a, Value b) { return ", combination(),
+               "; }\n  static SATEEN_INLINE void compute(const Arguments& args, const Index* at,",
+               " Value (&values)[kWidth], i64* offsets) {\n", compute,
+               "  }\n  static SATEEN_INLINE void store(const Arguments& args, const Index* at,",
+               " Value (&values)[kWidth], const i64* offsets) {\n", store, "  }\n");
     std::vector<std::byte> arguments = std::move(wide_.bytes);
     arguments.insert(arguments.end(), small_.bytes.begin(), small_.bytes.end());
     arguments.resize(round_up(std::ssize(arguments), 8));
-    text += concat("static_assert(sizeof(Config::Arguments) == ", arguments.size(), ");\n\n",
-                   "extern \"C\" __global__ void __launch_bounds__(",
-                   reduces() ? kMostReducingThreads : kMapThreads,
-                   ")\nsateen_map(const __grid_constant__ Config::Arguments args) {\n",
-                   "  MapKernel<Config>::run(args);\n}\n");
-    return {{"sateen_map", std::move(text)}, std::move(arguments), launch, width_};
+    return {std::move(text), std::move(arguments), launch, width_, reduces()};
   }
 
  private:
@@ -299,8 +305,54 @@ class MapWriter {
   Members small_;
 };
 
+/// The arguments of each part are followed by the count of its blocks.
+GeneratedMap kernel_of(std::span<const MapCode> parts) {
+  GeneratedMap kernel{{"sateen_map", {}}, {}, parts[0].launch, parts[0].width};
+  kernel.launch.grid[0] = 0;
+  std::string configs;
+  std::string members;
+  std::string body;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::int64_t blocks = parts[i].launch.grid[0];
+    kernel.launch.grid[0] += blocks;
+    std::ranges::copy(parts[i].arguments, std::back_inserter(kernel.arguments));
+    std::ranges::copy(std::as_bytes(std::span(&blocks, 1)), std::back_inserter(kernel.arguments));
+    configs += concat("struct Config", i, " {\n", parts[i].config, "};\n\n");
+    members += concat("  Config", i, "::Arguments map", i, ";\n  i64 blocks", i, ";\n");
+    const std::string run = concat("MapKernel<Config", i, ">::run(args.map", i, ", block);\n");
+    body += i + 1 == parts.size() ? "  " + run
+                                  : concat("  if (block < u32(args.blocks", i, ")) return ", run,
+                                           "  block -= u32(args.blocks", i, ");\n");
+  }
+  kernel.source.text =
+      concat("#include \"cuda/kernels/map/map_kernel.cuh\"\nusing namespace sateen::kernels;\n\n",
+             configs, "struct Arguments {\n", members,
+             "};\nstatic_assert(sizeof(Arguments) == ", kernel.arguments.size(),
+             ");\n\nextern \"C\" __global__ void __launch_bounds__(",
+             parts[0].reduces ? kMostReducingThreads : kMapThreads,
+             ")\nsateen_map(const __grid_constant__ Arguments args) {\n  u32 block = blockIdx.x;\n",
+             body, "}\n");
+  return kernel;
+}
+
 }  // namespace
 
-GeneratedMap generate_map(const Gpu& gpu, const Map& map) { return MapWriter(gpu, map).write(); }
+std::vector<GeneratedMap> generate_maps(const Gpu& gpu, std::span<const Map> maps) {
+  std::vector<GeneratedMap> kernels;
+  std::vector<MapCode> parts;
+  std::size_t bytes = 0;
+  for (const Map& map : maps) {
+    MapCode code = MapWriter(gpu, map).write();
+    const std::size_t own = code.arguments.size() + sizeof(std::int64_t);
+    if (!parts.empty() && bytes + own > kMostArgumentBytes) {
+      kernels.push_back(kernel_of(std::exchange(parts, {})));
+      bytes = 0;
+    }
+    parts.push_back(std::move(code));
+    bytes += own;
+  }
+  kernels.push_back(kernel_of(parts));
+  return kernels;
+}
 
 }  // namespace sateen::detail::cuda

@@ -1,6 +1,7 @@
 // Writes the Config of kernels/map/map_kernel.cuh, and its arguments in the same pass.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "core/map.h"
@@ -14,10 +15,11 @@ struct GeneratedMap {
   Source source;
   std::vector<std::byte> arguments;
   Launch launch;
-  /// The neighbours that a thread takes.
+  /// The neighbours that a thread of the first map takes.
   int width = 1;
 };
 
-GeneratedMap generate_map(const Gpu& gpu, const Map& map);
+/// Each map has its own blocks of one kernel, or of more if the arguments would not fit in one.
+std::vector<GeneratedMap> generate_maps(const Gpu& gpu, std::span<const Map> maps);
 
 }  // namespace sateen::detail::cuda

@@ -70,7 +70,7 @@ class CudaExecutor final : public Executor {
 
   std::int32_t* fault() override { return fault_.get(); }
 
-  std::unique_ptr<MapPlan> plan(Map map) override { return plan_map(gpu_, map); }
+  std::unique_ptr<MapPlan> plan(std::vector<Map> maps) override { return plan_maps(gpu_, maps); }
 
   Work record(Work work) override {
     const std::shared_ptr<void> graph = capture(own_.get(), [&] { work(own_.get()); });

@@ -35,7 +35,7 @@ void copy_by_map(const TensorView& to, const TensorView& from, Executor& executo
   Map map = std::get<Map>(std::move(writer).finish({0, 0, to.dtype, to.shape, to.strides}).work);
   map.arrays[0].data = static_cast<std::byte*>(from.data);
   map.output.data = static_cast<std::byte*>(to.data);
-  executor.plan(std::move(map))->run(stream);
+  executor.plan({map})->run(stream);
 }
 
 }  // namespace

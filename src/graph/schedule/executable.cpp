@@ -26,7 +26,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
   for (const Place& place : schedule.outputs) use(place, end);
   int number = 0;
   for (const Step& step : schedule.steps) {
-    ++number;
+    number += step.joins_previous ? 0 : 1;
     for (const Place& place : step.places) use(place, number);
     // On the CPU, the calling thread keeps one workspace for all operations.
     const auto* make =
@@ -48,6 +48,7 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
   const std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
   plan_ = plan_arena(lifetimes);
   arena_ = arena(plan_.bytes);
+  std::vector<Map> together;
   for (const Step& step : schedule.steps) {
     const std::size_t block = schedule.buffers.size() + steps_.size();
     Ready& ready = steps_.emplace_back();
@@ -64,7 +65,13 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
     for (std::size_t i = 0; i < map.arrays.size(); ++i) map.arrays[i].data = address(i);
     map.output.data = address(map.arrays.size());
     map.fault = executor.fault();
-    ready.map = executor.plan(std::move(map));
+    together.push_back(map);
+    ready.map = executor.plan({std::move(map)});
+    ready.waits =
+        steps_.size() < schedule.steps.size() && schedule.steps[steps_.size()].joins_previous;
+    if (ready.waits) continue;
+    if (step.joins_previous) ready.shared = executor.plan(together);
+    together.clear();
   }
 }
 
@@ -87,7 +94,12 @@ void Executable::compile() const {
   std::atomic<std::size_t> next = 0;
   const auto take_steps = [&] {
     for (std::size_t i = next++; i < steps_.size(); i = next++) {
-      steps_[i].map ? steps_[i].map->compile() : steps_[i].layer->compile();
+      const Ready& step = steps_[i];
+      if (step.shared) {
+        step.shared->compile();
+      } else if (!step.waits) {
+        step.map ? step.map->compile() : step.layer->compile();
+      }
     }
   };
   // Repeated blocks share their kernels, so many threads only wait for another.
@@ -98,7 +110,13 @@ void Executable::compile() const {
 }
 
 void Executable::run(void* stream) const {
-  for (std::size_t step = 0; step < steps_.size(); ++step) run_step(step, stream);
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
+    if (steps_[i].shared) {
+      steps_[i].shared->run(stream);
+    } else if (!steps_[i].waits) {
+      run_step(i, stream);
+    }
+  }
 }
 
 void Executable::run_step(std::size_t step, void* stream) const {
@@ -118,6 +136,7 @@ Explanation Executable::explain_step(std::size_t step) const {
   if (!steps_[step].map) return explain(draft(schedule_.steps[step]), {});
   Explanation explanation;
   explanation.config = steps_[step].map->config();
+  if (steps_[step].waits || steps_[step].shared) explanation.config += "-shared";
   return explanation;
 }
 

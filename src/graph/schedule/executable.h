@@ -18,6 +18,7 @@ class Executable {
   /// Compiles the kernels side by side.
   void compile() const;
   void run(void* stream) const;
+  /// Runs it alone, even if it shares a launch in `run`.
   void run_step(std::size_t step, void* stream) const;
   /// Plans a layer anew and runs it, which in a TuningScope tunes it.
   void tune_step(std::size_t step, void* stream) const;
@@ -34,6 +35,9 @@ class Executable {
     std::unique_ptr<MapPlan> map;
     std::optional<Prepared> layer;
     std::span<std::byte> workspace;
+    /// Of the maps that share a launch, the last has the plan of them all, and the others wait.
+    std::unique_ptr<MapPlan> shared;
+    bool waits = false;
   };
 
   [[nodiscard]] Draft draft(const Step& step) const;

@@ -11,6 +11,7 @@
 #include "graph/schedule/map_writer.h"
 #include "graph/schedule/mlp_steps.h"
 #include "graph/schedule/rounded_tokens.h"
+#include "graph/schedule/shared_launches.h"
 #include "graph/schedule/storage.h"
 #include "graph/schedule/weight_form.h"
 #include "graph/shapes.h"
@@ -53,6 +54,7 @@ class Scheduler {
     absorb_norms(schedule_);
     round_tokens_where_written(schedule_);
     fuse_mlps(schedule_, backend_for(schedule_.device));
+    share_launches(schedule_);
     return std::move(schedule_);
   }
 

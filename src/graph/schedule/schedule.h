@@ -56,6 +56,8 @@ struct Step {
   };
   /// Set for an MLP, whose first layer has the members of these names above.
   std::optional<SecondLayer> second = {};
+  /// Set for a map that runs at the same time as the step before, in its launch.
+  bool joins_previous = false;
 };
 
 struct Schedule {

@@ -69,7 +69,11 @@ class StorageChoice {
     for (const Read& read : reads) full = ++sizes_[read.map] > kMostNodesInAMap || full;
     const bool widens =
         node.is<op::Cast>() && size_of(node.dtype) >= size_of(graph_.input(id).dtype);
-    if (node.is_view() || widens) return full || reads.size() > kMostReadsOfAView;
+    // Such as a position in a cache: a step of its own would cost more than any repetition.
+    const bool is_lone_integer =
+        node.is_elementwise() && node.elements() == 1 && !is_floating(node.dtype);
+    if (node.is_view() || widens || is_lone_integer)
+      return full || reads.size() > kMostReadsOfAView;
     const auto is_wasteful = [&](const Read& read) {
       return read.repeated || read.map != reads[0].map;
     };

@@ -51,11 +51,12 @@ class MapKernel {
   static constexpr int kOutputs = kAlongReduced ? 1 : kWidth;
 
  public:
-  static SATEEN_INLINE void run(const Arguments& args) {
+  /// `block` counts among this map's, since a kernel may hold several.
+  static SATEEN_INLINE void run(const Arguments& args, u32 block) {
     if constexpr (Config::kReduces) {
-      reduce(args);
+      reduce(args, block);
     } else {
-      const Count place = Count(blockIdx.x) * blockDim.x + threadIdx.x;
+      const Count place = Count(block) * blockDim.x + threadIdx.x;
       Index at[kAxes];
       locate<0, kKept>(at, args, place);
       wait_for_predecessor();
@@ -81,10 +82,10 @@ class MapKernel {
 
   /// Neighbouring threads follow the inner axis: the block's x runs over terms if that is reduced,
   /// and otherwise over places. The order of the sums is fixed.
-  static SATEEN_INLINE void reduce(const Arguments& args) {
+  static SATEEN_INLINE void reduce(const Arguments& args, u32 block) {
     const u32 lane = kAlongReduced ? threadIdx.x % args.lanes : threadIdx.x / args.together;
     const u32 own = kAlongReduced ? threadIdx.x / args.lanes : threadIdx.x % args.together;
-    const Count place = Count(blockIdx.x) * args.together + own;
+    const Count place = Count(block) * args.together + own;
     Index at[kAxes];
     locate<0, kKept>(at, args, min(place, Count(args.places) - 1));
     wait_for_predecessor();

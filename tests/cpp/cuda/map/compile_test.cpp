@@ -2,9 +2,8 @@
 #include <set>
 
 #include "cuda/map/map_source.h"
-#include "graph/model/specialize.h"
-#include "graph/passes/passes.h"
 #include "support/compiles_cleanly.h"
+#include "support/decoding_step.h"
 #include "support/models.h"
 #include "support/problems.h"
 
@@ -15,33 +14,17 @@ namespace graph = detail::graph;
 
 using MapCompile = CompilesCleanly;
 
-/// No address is read.
-struct NoResidents final : graph::Residents {
-  [[nodiscard]] bool folds() const override { return false; }
-  std::shared_ptr<const graph::Resident> get(const graph::Graph&, graph::Id, Form) override {
-    return nullptr;
-  }
-};
-
 std::set<std::string> map_sources(const detail::cuda::Gpu& gpu, DType dtype, std::int64_t batch) {
   std::string text(kSmallModel);
   text.replace(text.find("float32"), 7, to_string(dtype));
-  graph::Weights weights;
-  for (const auto& [name, shape] : {std::pair{"filter", Dims{8, 8, 3, 3}},
-                                    {"table", {10, 16}},
-                                    {"pruned", {32, 16}},
-                                    {"cache", {10, 32}}}) {
-    weights[name] = std::make_shared<graph::StoredWeight>(
-        name, dtype, shape, graph::StoredWeight::InFile{}, detail::Checksum{});
-  }
-  const graph::Signature signature = {{{batch, 8, 6, 6}}, {{batch, 3}}};
-  NoResidents residents;
-  const graph::Graph model =
-      graph::optimize(specialize(graph::Description::parse(text), weights, signature), false);
+  const graph::Schedule schedule = pretended_schedule(
+      text, dtype,
+      {{"filter", {8, 8, 3, 3}}, {"table", {10, 16}}, {"pruned", {32, 16}}, {"cache", {10, 32}}},
+      {{{batch, 8, 6, 6}}, {{batch, 3}}});
   std::set<std::string> sources;
-  for (const graph::Step& step : make_schedule(model, kGpu, residents).steps) {
+  for (const graph::Step& step : schedule.steps) {
     if (const auto* map = std::get_if<detail::Map>(&step.work))
-      sources.insert(generate_map(gpu, *map).source.text);
+      sources.insert(generate_maps(gpu, {map, 1}).front().source.text);
   }
   return sources;
 }
@@ -49,6 +32,26 @@ std::set<std::string> map_sources(const detail::cuda::Gpu& gpu, DType dtype, std
 TEST_F(MapCompile, EveryMapOfAModel) {
   for (const std::string& text : map_sources(kHopper, DType::bfloat16, 2))
     expect_clean({"", text}, 90);
+}
+
+TEST_F(MapCompile, MapsThatShareALaunch) {
+  std::vector<detail::Map> maps;
+  unsigned blocks = 0;
+  for (const graph::Step& step : decoding_schedule().steps) {
+    if (const auto* map = std::get_if<detail::Map>(&step.work)) {
+      maps.push_back(*map);
+      blocks += generate_maps(kHopper, {map, 1}).front().launch.grid[0];
+    }
+  }
+  const auto together = generate_maps(kHopper, maps);
+  ASSERT_EQ(together.size(), 1U);
+  EXPECT_EQ(together[0].launch.grid[0], blocks);
+  expect_clean(together[0].source, 90);
+
+  maps.resize(60, maps[1]);
+  const auto divided = generate_maps(kHopper, maps);
+  EXPECT_GT(divided.size(), 1U);
+  for (const auto& kernel : divided) EXPECT_LE(kernel.arguments.size(), 4096U);
 }
 
 TEST(MapSource, HoldsNoSize) {
