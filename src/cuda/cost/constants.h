@@ -63,8 +63,8 @@ struct Costs {
   double code_decoding_alone;     ///< How much longer that takes with no other warp to fill in.
   double code_promotion_cycles;   ///< For each sum.
   double code_promotion_latency;  ///< Cycles.
-  double
-      code_exposed_work;  ///< The share of decoding and promoting that the tensor cores wait for.
+  /// The share of decoding and promoting that the tensor cores wait for.
+  double code_exposed_work;
   double code_epilogue_start;
   double code_element_cycles;
   double code_residual_cycles;

@@ -114,7 +114,8 @@ def test_pictures_to_an_engine_file(prune, tmp_path, device):
     for fact in ("steps on 10 of the 12", "on 2 of the 12", "top-1", "the dense engine's", " MB"):
         assert fact in shown
     assert output.stat().st_size < 0.5 * (tmp_path / "model" / "model.safetensors").stat().st_size
-    assert st.Engine.load(output)(np.zeros((3, 3, 32, 32), np.float32)).shape == (3, 2)
+    pixels = np.zeros((3, 3, 32, 32), np.float32 if device == "cpu" else np.float16)
+    assert st.Engine.load(output)(pixels).shape == (3, 2)
 
 
 def test_text_to_an_engine_file(prune, tmp_path, device):

@@ -60,7 +60,8 @@ def test_an_engine(norm, dtype, format, tokens, keeps_norm, absorbed):
 
 def test_a_changed_gain_is_picked_up():
     model = Gated(nn.RMSNorm).to("cuda", torch.bfloat16).eval()
-    fast, x = optimize(model), torch.randn(1, WIDTH, device="cuda", dtype=torch.bfloat16)
+    x = torch.randn(1, WIDTH, device="cuda", dtype=torch.bfloat16)
+    fast = optimize(model, (x,))
     for _ in range(3):
         assert_near(fast(x), model(x))
         model.norm.weight.data.neg_()

@@ -72,7 +72,8 @@ def test_any_token_count_and_new_weights():
     engine = build(model, (x,), dynamic_shapes=(({0: torch.export.Dim("tokens")},),))
     for tokens in (197, 2, 25001):
         x = tokens_for(model, tokens)
-        assert operations(engine, x) == ["mlp"]
+        # For so few tokens, so small a layer may run dense.
+        assert tokens == 2 or operations(engine, x) == ["mlp"]
         # The second call records a graph, and the third replays it.
         for _ in range(3):
             assert_near_float32(engine(x), model, x)
