@@ -6,7 +6,7 @@ import transformers
 from torch._dynamo.utils import counters
 
 from sateen.torch import report
-from sateen.torch._optimize import OptimizedModel
+from sateen.torch._optimize import OptimizedModel, segment
 
 pytestmark = pytest.mark.usefixtures("inference")
 
@@ -38,6 +38,14 @@ def assert_alike(fast, batch, length, **settings):
     assert torch.equal(*(getattr(each, "sequences", each) for each in results))
     assert report(fast).share == 1
     return results[0]
+
+
+def test_steps_that_are_left_to_pytorch(monkeypatch):
+    monkeypatch.setattr(segment, "_ALLOWANCE", 0)
+    fast, ids = OptimizedModel(llama()), torch.randint(1, 50, (1, 5))
+    results = [each.generate(ids, max_new_tokens=4) for each in (fast, fast.model)]
+    assert torch.equal(*results)
+    assert report(fast).share == 0
 
 
 def test_two_graphs_serve_every_prompt_and_position(device):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from sateen._engine.description import Axis, Description, Value
+from sateen.torch import _private as private
 from sateen.torch._importer.conversion import convert, result_of
 from sateen.torch._importer.nodes import is_symbolic
 from sateen.torch._importer.operands import Operand, type_name
@@ -63,8 +65,15 @@ class Translation:
         part, graph = self._part, Graph()
         sources = (*part.inputs, *part.weights, *part.symbols.values())
         new = {node: graph.placeholder(node.name) for node in sources}
+
+        def copy_of(node: Node) -> Node:
+            if node not in new:  # a size that tracing has fixed, or has tied to the symbols
+                symbols = tuple(new[each] for each in part.symbols.values())
+                new[node] = graph.call_function(_size_of(node, tuple(part.symbols)), symbols)
+            return new[node]
+
         for node in part.nodes:
-            new[node] = graph.node_copy(node, new.__getitem__)
+            new[node] = graph.node_copy(node, copy_of)
         graph.output([new[node] for node in part.outputs])
         return GraphModule({}, graph)
 
@@ -89,3 +98,15 @@ class Translation:
             self.written.add(at)
             self._description.update(str(at), value)
         return result_of(node, value, results)
+
+
+def _size_of(node: Node, symbols: tuple[Any, ...]) -> Callable[..., Any]:
+    """A function of the symbols' values."""
+    traced = node.meta["val"]
+
+    def size(*values: int) -> Any:
+        if not isinstance(traced, torch.SymInt):
+            return traced
+        return int(private.expression_of(traced).subs(zip(symbols, values, strict=True)))
+
+    return size
