@@ -44,7 +44,7 @@ std::vector<Lifetime> lifetimes_of(const Schedule& schedule) {
 
 Executable::Executable(const Schedule& schedule, Executor& executor,
                        const std::function<std::shared_ptr<void>(std::size_t)>& arena)
-    : schedule_(schedule) {
+    : schedule_(schedule), fault_(schedule.device == Device::cpu() ? executor.fault() : nullptr) {
   const std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
   plan_ = plan_arena(lifetimes);
   arena_ = arena(plan_.bytes);
@@ -110,7 +110,7 @@ void Executable::compile() const {
 }
 
 void Executable::run(void* stream) const {
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
+  for (std::size_t i = 0; i < steps_.size() && (fault_ == nullptr || *fault_ == 0); ++i) {
     if (steps_[i].shared) {
       steps_[i].shared->run(stream);
     } else if (!steps_[i].waits) {

@@ -17,6 +17,7 @@ class Executable {
 
   /// Compiles the kernels side by side.
   void compile() const;
+  /// The CPU stops after a step that finds an index outside its axis, so no NaN spreads to a state.
   void run(void* stream) const;
   /// Runs it alone, even if it shares a launch in `run`.
   void run_step(std::size_t step, void* stream) const;
@@ -43,6 +44,8 @@ class Executable {
   [[nodiscard]] Draft draft(const Step& step) const;
 
   const Schedule& schedule_;
+  /// Null on a GPU, whose steps have not run when they are queued.
+  const std::int32_t* fault_;
   ArenaPlan plan_;
   std::shared_ptr<void> arena_;
   std::vector<Ready> steps_;

@@ -51,6 +51,24 @@ def test_an_index_outside_a_table_raises_what_pytorch_raises():
     assert_close(fast(tokens), model(tokens))
 
 
+def test_an_index_outside_a_table_leaves_the_buffers_usable():
+    def body(m, token):
+        m.cache.index_copy_(0, m.position, m.fc(m.table(token)))
+        m.position.add_(1)
+        return m.fc(m.cache).sum(0)
+
+    model = Model(body, table=nn.Embedding(9, 16), fc=nn.Linear(16, 16)).eval()
+    model.register_buffer("cache", torch.zeros(8, 16))
+    model.register_buffer("position", torch.tensor([0]))
+    fast = optimize(model, (token := torch.tensor([1]),))
+    for _ in range(3):
+        before = {name: x.clone() for name, x in model.named_buffers()}
+        with pytest.raises(IndexError):
+            fast(token + 50)
+        assert_close(dict(model.named_buffers()), before)
+        assert fast(token).isfinite().all()
+
+
 def test_what_never_recurs_is_not_always_prepared(device):
     model, shares = nn.Conv1d(8, 8, 3, device=device).eval(), []
     fast = optimize(model, (x := torch.randn(1, 8, 5, device=device),))
