@@ -12,7 +12,14 @@ from sateen._quantized_tensor import Format
 from sateen.cli._built import Built
 from sateen.cli._device import choose_device
 from sateen.cli._engine_commands import tune
-from sateen.cli._engine_files import explained, is_onnx, names_a_file, show, show_interface
+from sateen.cli._engine_files import (
+    ENGINE_SUFFIXES,
+    explained,
+    is_onnx,
+    names_a_file,
+    show,
+    show_interface,
+)
 from sateen.cli._errors import CommandError, require
 from sateen.cli._files import check_writable
 from sateen.cli._options import USUAL_SAMPLES, add_model_arguments, positive, single_input
@@ -61,8 +68,7 @@ def _execute(arguments: argparse.Namespace) -> int:
     output: Path = arguments.output
     _check_options(arguments)
     check_writable(output)
-    if output.exists() and os.path.exists(arguments.model) and output.samefile(arguments.model):
-        raise CommandError(f"{output} is the model itself; name another file to write")
+    _check_sources_stay(arguments)
     if arguments.tune:
         check_store()
 
@@ -86,6 +92,21 @@ def _check_options(arguments: argparse.Namespace) -> None:
             f"--quantize is for Hugging Face and timm models, and {arguments.model} is a file; an "
             "ONNX file that is quantised already needs no option"
         )
+
+
+def _check_sources_stay(arguments: argparse.Namespace) -> None:
+    output: Path = arguments.output
+    if not output.exists():
+        return
+    sources = [("model", arguments.model), ("calibration data", arguments.calibration)]
+    for what, source in (*sources, *(("input", each) for each in arguments.inputs)):
+        if source is None or not os.path.exists(source):
+            continue
+        if output.samefile(source):
+            raise CommandError(f"{output} is the {what} itself; name another file to write")
+        inside = output.parent.resolve().is_relative_to(Path(source).resolve())
+        if inside and output.suffix not in ENGINE_SUFFIXES:
+            raise CommandError(f"{output} is part of the {what}; name another file to write")
 
 
 def _as_it_is(arguments: argparse.Namespace) -> Built | None:

@@ -51,6 +51,20 @@ def test_a_folder_that_sateen_has_changed_is_not_called_dense(build, tmp_path):
     assert "times the given engine's" in build(folder, "--quantize", "int8")
 
 
+def test_nothing_that_is_read_is_replaced(tmp_path, capsys):
+    model, text = save_model(tmp_path / "model", "GPT2LMHeadModel"), tmp_path / "text.txt"
+    text.write_text("a warm film")
+    for output, message in (
+        (text, "data itself"),
+        (tmp_path / "model/config.json", "of the model"),
+    ):
+        before = output.read_bytes()
+        options = "--quantize", "int8", "--calibration", text, "-o", output
+        assert main(["build", *map(str, (model, *options))]) == 2
+        assert message in capsys.readouterr().err
+        assert output.read_bytes() == before
+
+
 def test_refusals(build, tmp_path):
     model = save_model(tmp_path / "model", "GPT2LMHeadModel")
     for message, *arguments in (
