@@ -82,7 +82,8 @@ Graph specialize(const Description& model, const Weights& weights, const Signatu
     if (value.shape() != state.shape() || value.dtype() != state.dtype() ||
         !updated.insert(name).second) {
       reject("the state \"", name, "\" is ", state.dtype(), " of shape ", state.shape(),
-             ", and needs one such update, not ", value.dtype(), " of shape ", value.shape());
+             ", and needs one such update, not ", value.dtype(), " of shape ", value.shape(),
+             "; cast and expand the value before it is stored");
     }
     if (const auto* order = state->as<op::Permute>()) {
       value = permute(value, inverse(order->axes));

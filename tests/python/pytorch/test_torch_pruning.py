@@ -164,6 +164,7 @@ def test_the_last_matching_entry_decides():
         ({"*": "2:4", "h.0.mlp.c_fc": "2:4"}, {}, ValueError, "'transformer.h.0.mlp.c_fc'"),
         ({"lm_head": "2:4"}, {}, ValueError, "tied"),
         ("2:4", {"damping": 0}, ValueError, "positive"),
+        ("2:4", {"progress": True}, TypeError, "pass a function"),
         ("2:4", {"calibration": []}, ValueError, "empty"),
         ("2:4", {"calibration": torch.ones(2, 3)}, TypeError, "list of batches"),
         ("2:4", {"calibration": ["text"]}, TypeError, "batch is a str"),

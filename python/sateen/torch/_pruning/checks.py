@@ -27,7 +27,11 @@ PRUNING = Words("sparsify", "prune", "pruned", "pattern", "2:4", "by magnitude")
 QUANTIZING = Words("quantize", "quantise", "quantised", "format", "int8", "by plain rounding")
 
 
-def check_damping(words: Words, damping: float) -> None:
+def check_settings(words: Words, damping: float, progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise TypeError(
+            f"{words.function}: progress is {progress!r}; pass a function of (layer, done, total)"
+        )
     if not 0 < damping < math.inf:
         raise ValueError(f"{words.function}: damping is {damping}; it must be positive and finite")
 

@@ -14,7 +14,12 @@ from sateen.torch._optimize import OptimizedModel
 from sateen.torch._pruning.auto import Choice, choose_patterns
 from sateen.torch._pruning.batches import Batch
 from sateen.torch._pruning.calibration import calibrate
-from sateen.torch._pruning.checks import PRUNING, calibration_batches, check_damping, require_finite
+from sateen.torch._pruning.checks import (
+    PRUNING,
+    calibration_batches,
+    check_settings,
+    require_finite,
+)
 from sateen.torch._pruning.permutation import hidden_orders, reorder
 from sateen.torch._pruning.report import PrunedLayer, PruningReport
 from sateen.torch._pruning.saliency import prune_by_saliency
@@ -74,7 +79,7 @@ def sparsify(
             f"sparsify: pattern is a {type(pattern).__name__}; pass a string such as '2:4', or a "
             "mapping from layer names to such strings"
         )
-    check_damping(PRUNING, damping)
+    check_settings(PRUNING, damping, progress)
     if isinstance(model, OptimizedModel):
         model = model.model
     patterns, reasons = select_patterns(model, pattern)

@@ -20,7 +20,7 @@ from sateen.torch._pruning.calibration import calibrate
 from sateen.torch._pruning.checks import (
     QUANTIZING,
     calibration_batches,
-    check_damping,
+    check_settings,
     require_finite,
 )
 from sateen.torch._pruning.selection import block_shape, is_plain_linear, select, weight_of
@@ -70,7 +70,7 @@ def quantize(
             f"quantize: format is a {type(format).__name__}; pass a string such as 'int8', or a "
             "mapping from layer names to such strings"
         )
-    check_damping(QUANTIZING, damping)
+    check_settings(QUANTIZING, damping, progress)
     if isinstance(model, OptimizedModel):
         model = model.model
     formats, reasons = select(

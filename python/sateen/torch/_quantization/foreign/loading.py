@@ -70,6 +70,8 @@ def load_quantized(
     if dtype not in (None, *FLOATS):
         raise TypeError(f"load_quantized: dtype is {dtype!r}; pass float32, float16 or bfloat16")
     name = os.fspath(name)
+    if os.path.isabs(name) and not os.path.isdir(name):
+        raise FileNotFoundError(f"load_quantized: there is no folder {name}")
     config = transformers.AutoConfig.from_pretrained(
         name, revision=revision, trust_remote_code=False
     )
