@@ -405,6 +405,11 @@ def pack_int4_for_cpu(codes: torch.Tensor) -> torch.Tensor:
     return packed
 
 
+def pack_int4_for_gpu(pairs: torch.Tensor, device: torch.device) -> torch.Tensor:
+    packed: torch.Tensor = torch.ops.aten._convert_weight_to_int4pack(pairs.to(device), 8)
+    return packed.cpu()
+
+
 def redirect(module: torch.nn.Module, call: Callable[..., Any] | None) -> bool:
     """Sends the module's calls to `call`, unless they go elsewhere already. None undoes that."""
     if call is None:

@@ -60,11 +60,13 @@ def twins(model: nn.Module) -> dict[nn.Module, nn.Module]:
     return made
 
 
-class _ScaledInput(QuantizedLinear):
-    input_scales: Tensor
+class _PreparedInput(QuantizedLinear):
+    input_scales: Tensor | None
+    input_bound: float | None
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input * self.input_scales).to(input.dtype)
+        x = torchao_tensors.prepared(input, self.input_scales, self.input_bound)
+        return super().forward(x).to(input.dtype)
 
 
 def _refuse_offloading(module: nn.Module) -> None:
@@ -109,11 +111,13 @@ def _from_torchao(module: Any) -> QuantizedLinear:
         raise LayoutError(reason)
     if "forward" in vars(module):
         raise lacks("quantised layers with a replaced forward")
-    factors = torchao_tensors.input_scales(weight)
-    kind = QuantizedLinear if factors is None else _ScaledInput
-    layer = torchao_tensors.parts_of(weight).layer(kind, weight.dtype, module.bias)
-    if factors is not None:
-        layer.register_buffer("input_scales", factors)
+    parts = torchao_tensors.parts_of(weight)
+    factors, bound = torchao_tensors.input_scales(weight), torchao_tensors.input_bound(weight)
+    if factors is None and bound is None:
+        return parts.layer(QuantizedLinear, weight.dtype, module.bias)
+    layer = parts.layer(_PreparedInput, weight.dtype, module.bias)
+    layer.register_buffer("input_scales", factors)
+    layer.input_bound = bound
     return layer
 
 
