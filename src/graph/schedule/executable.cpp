@@ -48,7 +48,6 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
   const std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
   plan_ = plan_arena(lifetimes);
   arena_ = arena(plan_.bytes);
-  std::vector<Map> together;
   for (const Step& step : schedule.steps) {
     const std::size_t block = schedule.buffers.size() + steps_.size();
     Ready& ready = steps_.emplace_back();
@@ -58,21 +57,32 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
                          lifetimes[block].bytes};
       continue;
     }
-    Map map = std::get<Map>(step.work);
+    const std::size_t last = steps_.size() - 1;
+    ready.map = plan_maps(executor, last, last);
+    if (!step.joins_previous || waits(last)) continue;
+    std::size_t first = last;
+    while (schedule.steps[first].joins_previous) --first;
+    ready.shared = plan_maps(executor, first, last);
+  }
+}
+
+std::unique_ptr<MapPlan> Executable::plan_maps(Executor& executor, std::size_t first,
+                                               std::size_t last) const {
+  std::vector<Map> maps;
+  for (const Step& step : std::span(schedule_.steps).subspan(first, last + 1 - first)) {
+    Map& map = maps.emplace_back(std::get<Map>(step.work));
     const auto address = [&](std::size_t i) {
       return static_cast<std::byte*>(view(step.places[i]).data);
     };
     for (std::size_t i = 0; i < map.arrays.size(); ++i) map.arrays[i].data = address(i);
     map.output.data = address(map.arrays.size());
     map.fault = executor.fault();
-    together.push_back(map);
-    ready.map = executor.plan({std::move(map)});
-    ready.waits =
-        steps_.size() < schedule.steps.size() && schedule.steps[steps_.size()].joins_previous;
-    if (ready.waits) continue;
-    if (step.joins_previous) ready.shared = executor.plan(together);
-    together.clear();
   }
+  return executor.plan(std::move(maps));
+}
+
+bool Executable::waits(std::size_t step) const {
+  return step + 1 < schedule_.steps.size() && schedule_.steps[step + 1].joins_previous;
 }
 
 TensorView Executable::view(const Place& place) const {
@@ -97,7 +107,7 @@ void Executable::compile() const {
       const Ready& step = steps_[i];
       if (step.shared) {
         step.shared->compile();
-      } else if (!step.waits) {
+      } else if (!waits(i)) {
         step.map ? step.map->compile() : step.layer->compile();
       }
     }
@@ -113,7 +123,7 @@ void Executable::run(void* stream) const {
   for (std::size_t i = 0; i < steps_.size() && (fault_ == nullptr || *fault_ == 0); ++i) {
     if (steps_[i].shared) {
       steps_[i].shared->run(stream);
-    } else if (!steps_[i].waits) {
+    } else if (!waits(i)) {
       run_step(i, stream);
     }
   }
@@ -136,7 +146,7 @@ Explanation Executable::explain_step(std::size_t step) const {
   if (!steps_[step].map) return explain(draft(schedule_.steps[step]), {});
   Explanation explanation;
   explanation.config = steps_[step].map->config();
-  if (steps_[step].waits || steps_[step].shared) explanation.config += "-shared";
+  if (waits(step) || steps_[step].shared) explanation.config += "-shared";
   return explanation;
 }
 

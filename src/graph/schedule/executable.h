@@ -38,10 +38,13 @@ class Executable {
     std::span<std::byte> workspace;
     /// Of the maps that share a launch, the last has the plan of them all, and the others wait.
     std::unique_ptr<MapPlan> shared;
-    bool waits = false;
   };
 
   [[nodiscard]] Draft draft(const Step& step) const;
+  [[nodiscard]] std::unique_ptr<MapPlan> plan_maps(Executor& executor, std::size_t first,
+                                                   std::size_t last) const;
+  /// Whether a later step launches this one's map.
+  [[nodiscard]] bool waits(std::size_t step) const;
 
   const Schedule& schedule_;
   /// Null on a GPU, whose steps have not run when they are queued.
