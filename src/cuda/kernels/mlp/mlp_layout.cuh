@@ -29,7 +29,8 @@ struct MlpLayout {
                 kUpSteps * Config::kStageCells == Config::kInputBlocks &&
                 kDownSteps * Config::kStageCells == Config::kFragments * kGroups);
 
-  using Queue = Pipeline<Config::kStages>;
+  /// Every lane reads a stage's positions, and so releases it.
+  using Queue = Pipeline<Config::kStages, 1, 32>;
   static constexpr int kBlockBytes = kTokens * 128;
   static constexpr int kCellBytes = SparseLayout::cell_bytes(2);
   static constexpr int kStageBytes = Config::kStageCells * kCellBytes;

@@ -127,8 +127,8 @@ class WeightQueue {
     const InFlight& step = in_flight_[kTurn % 2];
     wgmma_wait<kPending>();
     for (const u32 word : step.positions) keep_until_here(word, args_.tiles);
-    __syncwarp();
-    queue_.release(step.stage);
+    // The condition always holds. Without one, the widest tile spills two registers.
+    queue_.release(step.stage, args_.tiles > 0);
   }
 
   const Arguments<Config>& args_;
