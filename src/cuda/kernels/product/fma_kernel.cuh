@@ -57,10 +57,13 @@ class FmaKernel {
       };
       const auto read = [&](Factors& to, int stage, int k) {
         const float* const tiles = shared + stage * kStageFloats;
-        k += depth * kWarpStep;
-        read_fours<32>(to.rows, tiles + k * TileA::kPitch + warp_row + lane_index() / 4 * 4);
-        read_fours<16>(to.columns, tiles + TileA::kFloats + k * TileB::kPitch +
-                                       Config::kParts * warp_column + lane_index() % 4 * 4);
+        const int first = depth * kWarpStep;
+        read_fours<32>(to.rows, tiles + first * TileA::kPitch + warp_row + lane_index() / 4 * 4,
+                       k * TileA::kPitch);
+        read_fours<16>(to.columns,
+                       tiles + TileA::kFloats + first * TileB::kPitch +
+                           Config::kParts * warp_column + lane_index() % 4 * 4,
+                       k * TileB::kPitch);
       };
       a.read(args, 0);
       b.read(args, 0);
@@ -86,6 +89,13 @@ class FmaKernel {
           multiply(sums, factors[k % 2]);
         }
       }
+      // Sums that went straight to a store would be tied to its pairs of registers, and so to
+      // banks.
+#pragma unroll
+      for (auto& strip : sums) {
+#pragma unroll
+        for (float& sum : strip) sum = __fadd_rn(sum, 0);
+      }
       if constexpr (kDeep > 1) {
         __syncthreads();
         add_warps(sums, reinterpret_cast<float4*>(shared), depth, kDeep);
@@ -102,26 +112,28 @@ class FmaKernel {
   }
 
  private:
+  /// Down one column and up the next, so that every product shares a factor with the one before. It
+  /// then reads only two registers, which the assembler can keep in different banks.
   static SATEEN_INLINE void multiply(Accumulators<Config>& sums, const Factors& factors) {
+    constexpr int kRows = kWarpRows / 8;
 #pragma unroll
-    for (int i = 0; i < kWarpRows / 8; ++i) {
-#pragma unroll
-      for (int j = 0; j < Config::kParts * Config::kWarpColumns / 4; ++j) {
-        float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
-        sum = fmaf(factors.rows[i], factors.columns[j], sum);
-      }
+    for (int e = 0; e < kRows * Config::kParts * Config::kWarpColumns / 4; ++e) {
+      const int j = e / kRows, i = j % 2 == 0 ? e % kRows : kRows - 1 - e % kRows;
+      float& sum = sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
+      sum = fmaf(factors.rows[i], factors.columns[j], sum);
     }
   }
 
+  /// `skip` is a constant, which becomes part of the instruction.
   template <int kStride, int kCount>
-  static SATEEN_INLINE void read_fours(float (&values)[kCount], const float* from) {
+  static SATEEN_INLINE void read_fours(float (&values)[kCount], const float* from, int skip) {
 #pragma unroll
     for (int i = 0; i < kCount; i += 4) {
-      const float4 four = *reinterpret_cast<const float4*>(from + i / 4 * kStride);
-      values[i] = four.x;
-      values[i + 1] = four.y;
-      values[i + 2] = four.z;
-      values[i + 3] = four.w;
+      const uint4 four = load_shared_vector(shared_address(from) + 4 * skip + i * kStride);
+      values[i] = __uint_as_float(four.x);
+      values[i + 1] = __uint_as_float(four.y);
+      values[i + 2] = __uint_as_float(four.z);
+      values[i + 3] = __uint_as_float(four.w);
     }
   }
 };

@@ -88,10 +88,12 @@ class FmaTile {
   SATEEN_INLINE void write(float* shared) const {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
+      // With a power of two, one address and constant offsets serve all runs.
+      float* const to = (kRows & (kRows - 1)) == 0
+                            ? shared + offset(0, threadIdx.x) + offset(run, 0)
+                            : shared + offset(run, threadIdx.x);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        shared[(first_k(run) + i) * kPitch + place(run)] = to_float<kType>(bits_[run][i]);
-      }
+      for (int i = 0; i < 4; ++i) to[i * kPitch] = to_float<kType>(bits_[run][i]);
     }
   }
 
@@ -112,13 +114,16 @@ class FmaTile {
   }
 
   // Neighbouring threads read neighbouring addresses: along the rows, or four runs along k.
-  static SATEEN_INLINE int place(int run) {
-    const u32 index = run * Config::kThreads + threadIdx.x;
+  static SATEEN_INLINE int place(int run, u32 thread = threadIdx.x) {
+    const u32 index = run * Config::kThreads + thread;
     return kTransposed ? index % kRows : index / 4 % kRows;
   }
-  static SATEEN_INLINE int first_k(int run) {
-    const u32 index = run * Config::kThreads + threadIdx.x;
+  static SATEEN_INLINE int first_k(int run, u32 thread = threadIdx.x) {
+    const u32 index = run * Config::kThreads + thread;
     return 4 * (kTransposed ? index / kRows : index / (4 * kRows) * 4 + index % 4);
+  }
+  static SATEEN_INLINE int offset(int run, u32 thread) {
+    return first_k(run, thread) * kPitch + place(run, thread);
   }
   /// Lane 4g + q has a's rows g, g + 8, g + 16, g + 24, and b's rows 2q, 2q + 1, 2q + 8, 2q + 9.
   static SATEEN_INLINE int row_at(u32 place) {
