@@ -1,6 +1,7 @@
 // What every operation is reduced to before a back end sees it: a problem of one of a few kinds.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <variant>
@@ -175,6 +176,18 @@ inline const ProblemBase& base_of(const Problem& problem) {
 }
 inline ProblemBase& base_of(Problem& problem) {
   return std::visit([](ProblemBase& base) -> ProblemBase& { return base; }, problem);
+}
+
+struct TokenShape {
+  std::int64_t tokens;
+  std::int64_t features;
+};
+
+/// The first output as the next product would see it, if it is contiguous: attention's heads lie
+/// side by side in a token.
+inline TokenShape tokens_written(const ProblemBase& p) {
+  const std::int64_t features = std::max(p.n, p.outputs[0].row_stride);
+  return {p.batch.product() * p.m * p.n / features, features};
 }
 
 /// Visits the inputs, the operands and then the outputs of a Problem, const or not.

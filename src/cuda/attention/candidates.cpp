@@ -2,6 +2,7 @@
 
 #include "core/support.h"
 #include "cuda/attention/source.h"
+#include "cuda/epilogue/ports.h"
 #include "cuda/jit/arguments.h"
 #include "cuda/kernels/attention/attention_job.h"
 #include "cuda/runtime/memory.h"
@@ -75,11 +76,13 @@ class AttentionPlan final : public PlanFor<Attention> {
             static_cast<int>(p.depth),
             p.scale,
             static_cast<int>(ceil_div(p.m, schedule_.rows)),
-            static_cast<int>(p.batch.product()),
+            static_cast<int>(p.batch.product() / heads_together(p)),
             static_cast<int>(schedule_.units(p)),
             kBand,
             schedule_.split_bits,
             p.m <= schedule_.rows && !shares_keys(p),
+            p.outputs[0].rounding ? static_cast<int>(tokens_written(p).tokens) : 0,
+            fixed_token_scale(p),
             nullptr,
             nullptr};
   }

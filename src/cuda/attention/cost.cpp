@@ -79,7 +79,7 @@ class AttentionCost {
     const std::int64_t full_waves = units / together;
     const double all = static_cast<double>(full_waves) * wave(together) +
                        (units % together > 0 ? wave(units % together) : 0);
-    return std::max(all, longest * step(together)) *
+    return std::max(all, longest * step(together)) * heads_together(p_) *
            (s_.whole_row && s_.rows > 64 ? kInStepFactor : 1);
   }
 

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/support.h"
+#include "cuda/kernels/quant/code_layout.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -18,7 +19,12 @@ std::int64_t bucket(std::int64_t count) {
 }  // namespace
 
 std::int64_t AttentionSchedule::units(const Attention& problem) const {
-  return ceil_div(problem.m, rows) * problem.batch.product() << split_bits;
+  return ceil_div(problem.m, rows) * problem.batch.product() / heads_together(problem)
+         << split_bits;
+}
+
+int heads_together(const Attention& problem) {
+  return problem.outputs[0].rounding && problem.n % kernels::TokenLayout::kBlock != 0 ? 2 : 1;
 }
 
 std::vector<int> key_splits(const Gpu& gpu, const Attention& problem, int rows) {
@@ -56,7 +62,7 @@ void add_schedule(AttentionSchedule schedule, const Attention& problem,
 std::vector<AttentionSchedule> attention_schedules(const Gpu& gpu, const Attention& problem) {
   std::vector<AttentionSchedule> schedules;
   add_wgmma_schedules(gpu, problem, schedules);
-  add_warp_schedules(gpu, problem, schedules);
+  if (!problem.outputs[0].rounding) add_warp_schedules(gpu, problem, schedules);
   if (schedules.empty()) {
     throw ValueError(concat("attention: there are ", problem.m * problem.batch.product(),
                             " queries in all, and a launch can have only ", kMaxUnits,

@@ -24,6 +24,10 @@ struct AttentionSchedule : KernelConfig {
   [[nodiscard]] std::int64_t units(const Attention& problem) const;
 };
 
+/// The heads that a block takes one after the other, so that its warps see whole blocks of the
+/// features that they round.
+int heads_together(const Attention& problem);
+
 /// Each `split_bits` that is worth trying with units of so many rows, from 0 up. It is the same for
 /// all problems that share a tuning key.
 std::vector<int> key_splits(const Gpu& gpu, const Attention& problem, int rows);

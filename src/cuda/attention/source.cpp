@@ -33,6 +33,7 @@ Source attention_source(const AttentionSchedule& s, const Attention& p) {
   return kernel_source(s, s.split_bits > 0 ? without_epilogue(p) : p, kAttentionJob, p.q.dtype,
                        {{"kRows", s.rows},
                         {"kKeys", s.keys},
+                        {"kHeads", heads_together(p)},
                         {"kDepth", round_up(p.depth, 16)},
                         {"kFragments", 1},
                         {"kWholeRow", s.whole_row},

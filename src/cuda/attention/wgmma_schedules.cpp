@@ -82,7 +82,7 @@ std::optional<AttentionSchedule> fit(const Gpu& gpu, const Attention& p, const T
   const int shared = (gpu.shared_bytes + 1024) / tile.blocks_per_multiprocessor - 1024;
   int stages = tile.whole_row ? 1 : 2;
   int spare = shared - query_stage - stages * stage;
-  if (spare < 0) return std::nullopt;
+  if (spare < (p.outputs[0].rounding ? per_port : 0)) return std::nullopt;
   s.ports = choose_ports(p, {.staged = std::min(2, spare / per_port),
                              .tma = true,
                              .transposes = true,
@@ -109,7 +109,7 @@ std::optional<AttentionSchedule> fit(const Gpu& gpu, const Attention& p, const T
 
 void add_tile(const Gpu& gpu, const Attention& p, const Tile& tile,
               std::vector<AttentionSchedule>& schedules) {
-  const bool can_split = tile.warpgroups == 1 && !tile.whole_row;
+  const bool can_split = tile.warpgroups == 1 && !tile.whole_row && !p.outputs[0].rounding;
   for (const int bits : can_split ? key_splits(gpu, p, tile.rows()) : std::vector{0}) {
     auto s = fit(gpu, bits > 0 ? without_epilogue(p) : p, tile);
     if (!s) continue;

@@ -90,7 +90,7 @@ std::vector<Port> choose_ports(const ProblemBase& problem, PortBudget budget) {
     if (output.rounding) {
       add(output.dtype, output.rounding->format == QuantizedFormat::int8 ? Access::staged_int8
                                                                          : Access::staged_fp8);
-      ports.back().transposed = budget.transposes;
+      ports.back().transposed = budget.transposes && output.row_stride == 1;
     } else if (reduction == Reduction::none) {
       add_matrix(output, [&](const Matrix& matrix, std::int64_t n) {
         return output_access(problem, matrix, n, budget);

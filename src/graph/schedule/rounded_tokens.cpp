@@ -34,12 +34,12 @@ void hand_over(Schedule& schedule, Step& writer, const std::vector<Step*>& users
   if (!written) return;
 
   const Backend& backend = backend_for(schedule.device);
+  const TokenShape shape = tokens_written(base_of(*written));
   // What a reader asks for, if it can also take `given`.
   const auto wanted_by = [&](const Step* reader, std::optional<TokenRounding> given) {
     auto read = problem_of(*reader, schedule.device);
     auto* product = read ? std::get_if<Product>(&*read) : nullptr;
-    if (product == nullptr || product->m != base_of(*written).m ||
-        product->k != base_of(*written).n)
+    if (product == nullptr || product->m != shape.tokens || product->k != shape.features)
       return std::optional<TokenRounding>();
     product->a.rounding = given;
     return backend.rounding_for(*product);

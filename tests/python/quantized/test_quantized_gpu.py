@@ -110,3 +110,43 @@ def test_an_engine_rounds_tokens_where_it_makes_them(format, after, tokens):
     assert y[1, 2].isnan().all()
     y[1, 2] = engine(x)[1, 2]
     assert_equal(y, engine(x))
+
+
+class Attending(nn.Module):
+    def __init__(self, heads, key_heads, size, causal):
+        super().__init__()
+        self.counts, self.size, self.causal = (heads, key_heads, key_heads), size, causal
+        self.qkv, self.out = nn.Linear(64, sum(self.counts) * size), nn.Linear(heads * size, 96)
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).unflatten(-1, (-1, self.size)).transpose(1, 2).split(self.counts, 1)
+        y = nn.functional.scaled_dot_product_attention(
+            q, k, v, is_causal=self.causal, enable_gqa=True
+        )
+        return self.out(y.transpose(1, 2).flatten(2))
+
+
+@needs_hopper
+@pytest.mark.usefixtures("inference")
+@pytest.mark.parametrize(
+    ("batch", "tokens", "heads", "key_heads", "size", "causal", "rounds"),
+    [
+        (70, 197, 6, 6, 64, False, True),
+        (3, 531, 6, 2, 64, True, True),
+        (1, 1100, 3, 3, 128, True, True),
+        (9, 130, 2, 2, 192, False, True),
+        (9, 130, 3, 3, 64, False, False),
+        (9, 130, 4, 4, 32, False, False),
+    ],
+)
+def test_attention_rounds_its_result(batch, tokens, heads, key_heads, size, causal, rounds):
+    model = Attending(heads, key_heads, size, causal).to("cuda", torch.bfloat16)
+    model.qkv.weight[-size:] *= 30  # so that blocks differ in their scales
+    x = torch.randn(batch, tokens, 64, device="cuda", dtype=torch.bfloat16)
+    dense = model(x).float()
+    quantize(model, {"out": "fp8"}, activations=True)
+    engine = build(model, (x,))
+    assert rounded_steps(engine, x) == ["attention"] * rounds
+    error, allowed = ((y - dense).norm(dim=-1) for y in (engine(x), model(x)))
+    assert error.mean() < 1.1 * allowed.mean()
+    assert (error < 0.15 * dense.norm(dim=-1)).all()

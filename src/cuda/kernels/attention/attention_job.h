@@ -22,7 +22,7 @@ struct AttentionJob : JobBase {
   int depth;
   float scale;
   /// A unit of work is one tile of rows with one share of the keys. Tiles in a batch entry, batch
-  /// entries, and units in all.
+  /// entries, and units in all. Config::kHeads neighbouring entries count as one.
   int tiles, entries, units;
   /// Entries whose causal tiles are visited together, so that their keys stay in L2.
   int band;
@@ -30,6 +30,9 @@ struct AttentionJob : JobBase {
   int split_bits;
   /// Whether no two units read the same keys.
   bool read_once;
+  /// For a rounded result: the tokens of all sequences, and their scale if they share one.
+  int all_tokens;
+  float token_scale;
 
   /// If they have several, each leaves its sums here, in [entries, m, shares, kWarpColumns] floats,
   /// and its largest score and total weight in [entries, m, shares, 2].

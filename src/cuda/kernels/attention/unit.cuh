@@ -14,9 +14,10 @@ struct Unit {
   static constexpr int kRows = Config::kRows;
   static constexpr int kKeys = Config::kKeys;
 
-  SATEEN_INLINE Unit(const Arguments<Config>& args, u32 unit) {
+  SATEEN_INLINE Unit(const Arguments<Config>& args, u32 unit, int head = 0) {
     share = Config::kSplit ? unit & ((1 << args.split_bits) - 1) : 0;
     const u32 tile = find_tile(args, Config::kSplit ? unit >> args.split_bits : unit);
+    entry = entry * Config::kHeads + head;
     at = locate_entry(args, entry);
     at.row = tile * kRows;
 

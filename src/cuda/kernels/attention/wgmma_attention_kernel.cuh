@@ -114,9 +114,12 @@ class WgmmaAttentionKernel {
     for (u32 wave = 0;; wave += gridDim.x, backwards = Config::kCausal && !backwards) {
       const u32 index = wave + (backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
       if (index >= args_.units) break;
-      const Unit<Config> unit(args_, index);
-      if (!Config::kLengths && wave == 0) wait_for_predecessor();
-      body(unit);
+#pragma unroll 1
+      for (int head = 0; head < Config::kHeads; ++head) {
+        const Unit<Config> unit(args_, index, head);
+        if (!Config::kLengths && wave == 0) wait_for_predecessor();
+        body(unit);
+      }
     }
   }
 

@@ -8,7 +8,8 @@
 // rows would be 32-byte pieces of it, so where they can, a warpgroup's warps put their blocks
 // together: each collects 16 columns of all 64 rows, and writes whole 128-byte lines. They then
 // fetch a transposed operand in the same way. To round tokens, which are columns, they take the
-// slabs of two fragments in turn, and so collect a block of 128 features.
+// slabs of two fragments in turn, and so collect a block of 128 features. In attention tokens are
+// rows, and any two slabs that a warp finishes in a row are such a block.
 #pragma once
 
 #include "cuda/kernels/common/arguments.cuh"
@@ -54,8 +55,9 @@ class Finisher {
   static constexpr bool kSharesOperands =
       kTransposes && count(kOutputs, kPorts, [](Port port) { return port.transposed; }) > 0;
   static constexpr bool kRounds = Config::kPorts[0].rounds();
-  static_assert(!kRounds ||
-                (kTransposes && kOutputs == 1 && Config::kFragments == 2 && kDepth == 2));
+  static constexpr bool kRoundsColumns = kRounds && kTransposes;
+  static_assert(!kRounds || (kOutputs == 1 && kSlabColumns == 64 && kDepth == 2 &&
+                             Config::kFragments == (kTransposes ? 2 : 1)));
   /// The first of the warpgroups' named barriers.
   static constexpr int kGroupBarrier = 3;
 
@@ -104,10 +106,12 @@ class Finisher {
   }
 
  private:
-  static constexpr int slab_fragment(int slab) { return kRounds ? slab % 2 : slab / kSlabsAcross; }
+  static constexpr int slab_fragment(int slab) {
+    return kRoundsColumns ? slab % 2 : slab / kSlabsAcross;
+  }
   static constexpr int slab_row(int slab) { return slab_fragment(slab) * kFragmentPitch; }
   static constexpr int slab_column(int slab) {
-    return (kRounds ? slab / 2 : slab % kSlabsAcross) * kSlabColumns;
+    return (kRoundsColumns ? slab / 2 : slab % kSlabsAcross) * kSlabColumns;
   }
   /// Where the warps work together, this one's first row among the group's.
   SATEEN_INLINE int group_row() const { return warp_ % 4 * kSlabRows; }
@@ -235,7 +239,8 @@ class Finisher {
   template <int kSlab>
   SATEEN_INLINE void finish_slab(const Accumulators<Config>& sums) {
     if constexpr (kUsesTma) wait_for_stores<kDepth - 1>();
-    if constexpr (kSharesOperands || (kTransposes && kDepth == 1) || (kRounds && kSlab % 2 == 0))
+    if constexpr (kSharesOperands || (kTransposes && kDepth == 1) ||
+                  (kRoundsColumns && kSlab % 2 == 0))
       named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
     if constexpr (kStagesOutputs) __syncwarp();
 #pragma unroll
@@ -261,8 +266,9 @@ class Finisher {
       static_for<kOutputs>([&](auto port) { write_block<port>(blocks[port], kSlab, first); });
     }
     if constexpr (kRounds) {
-      output_slot_ = 1 - kSlab % 2;
-      if constexpr (kSlab % 2 == 1) flush_tokens(kSlab);
+      // A block may span two units of attention.
+      output_slot_ = 1 - (kSlabs % 2 == 0 ? kSlab % 2 : output_slot_);
+      if (output_slot_ == 0) flush_tokens(kSlab);
     } else if constexpr (kStagesOutputs) {
       flush_outputs(kSlab);
     }
@@ -312,9 +318,19 @@ class Finisher {
   }
 
   SATEEN_INLINE void flush_tokens(int slab) const {
-    named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
-    flush_rounded<kPort<0>.type>(args_, buffer<0>(0).address, corner_.row - group_row(),
-                                 corner_.column + slab_column(slab) + group_row());
+    if constexpr (kRoundsColumns) {
+      named_barrier_sync(kGroupBarrier + warp_ / 4, 128);
+      flush_rounded<kPort<0>.type>(args_, {args_.n, args_.m}, buffer<0>(0).address,
+                                   corner_.row - group_row(),
+                                   corner_.column + slab_column(slab) + group_row(), args_.n);
+    } else {
+      __syncwarp();
+      const u32 features = args_.ports[0].row_stride / 2;
+      const u32 block = args_.ports[0].batch_offset(corner_) / 2 + slab_column(slab) - kSlabColumns;
+      const int first = block / features;
+      flush_rounded<kPort<0>.type>(args_, {args_.all_tokens, features}, buffer<0>(0).address,
+                                   block % features, first + corner_.row, first + args_.m);
+    }
   }
 
   SATEEN_INLINE void flush_outputs(int slab) {

@@ -1,4 +1,4 @@
-// Writes a product's result as the FP8 tokens of the next product.
+// Writes a kernel's result as the FP8 tokens of the next product.
 #pragma once
 
 #include "cuda/kernels/common/arguments.cuh"
@@ -8,14 +8,13 @@
 namespace sateen::kernels {
 
 /// Two staged slabs, one after the other, hold a block of 128 features for 16 tokens. Four lanes
-/// take a token. In `args`, features are the rows.
+/// take a token, unless it is `end_token` or a later one.
 ///
 /// A block that cannot be rounded gets codes that are NaN, since its scale cannot be.
 template <Type kType, class Config>
-SATEEN_INLINE void flush_rounded(const Arguments<Config>& args, u32 slabs, int first_feature,
-                                 int first_token) {
+SATEEN_INLINE void flush_rounded(const Arguments<Config>& args, const TokenLayout& layout,
+                                 u32 slabs, int first_feature, int first_token, int end_token) {
   constexpr u32 kInfinity = 0x7f800000u;
-  const TokenLayout layout{args.n, args.m};
   const float fixed = args.token_scale;
   char* const out = args.ports[0].data;
   const int part = lane_index() % 4;
@@ -38,7 +37,7 @@ SATEEN_INLINE void flush_rounded(const Arguments<Config>& args, u32 slabs, int f
     if (most > kInfinity || (most == kInfinity && fixed == 0)) inverse = __uint_as_float(~0u >> 1);
 
     const int token = first_token + line;
-    if (token >= args.n) continue;
+    if (token >= end_token) continue;
     if (part == 0 && fixed == 0)
       out[layout.block_scales(first_feature / TokenLayout::kBlock) + TokenLayout::place(token)] =
           min(scale, 127u);
@@ -50,7 +49,8 @@ SATEEN_INLINE void flush_rounded(const Arguments<Config>& args, u32 slabs, int f
     };
 #pragma unroll
     for (int i = 0; i < 4; i += 2) {
-      *reinterpret_cast<uint4*>(out + token * args.m + first_feature + 32 * i + 16 * part) = {
+      *reinterpret_cast<uint4*>(out + token * layout.features + first_feature + 32 * i +
+                                16 * part) = {
           four(pieces[i].x, pieces[i].y), four(pieces[i].z, pieces[i].w),
           four(pieces[i + 1].x, pieces[i + 1].y), four(pieces[i + 1].z, pieces[i + 1].w)};
     }

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "cuda/attention/source.h"
+#include "cuda/quant/handover.h"
 #include "support/attention_problems.h"
 #include "support/compiles_cleanly.h"
 
@@ -42,6 +43,21 @@ TEST_F(AttentionCompile, CausalWithWideHeads) {
   for (const int features : {128, 256}) {
     const AttentionShape shape{.queries = 900, .keys = 900, .features = features, .causal = true};
     expect_clean_kernels(kHopper, attention_problem(shape), 3);
+  }
+}
+
+TEST_F(AttentionCompile, RoundingItsResult) {
+  for (const int features : {64, 128}) {
+    auto p = attention_problem({.batch = 1, .queries = 1100, .keys = 200, .features = features});
+    const auto rounding = [&] { return rounding_by(kHopper, p, {QuantizedFormat::fp8}, false); };
+    detail::Matrix& result = p.outputs[0];
+    ASSERT_EQ(p.batch.size(), 1);
+    EXPECT_EQ(rounding().has_value(), features == 128);  // each head's rows are then the tokens
+    result.row_stride = p.batch[0] * features;
+    result.batch_strides = {features};
+    result.rounding = rounding();
+    ASSERT_TRUE(result.rounding);
+    expect_clean_kernels(kHopper, p, 4);
   }
 }
 
