@@ -73,6 +73,8 @@ class Backend {
                                                                  bool /*keeps_floats*/) const {
     return std::nullopt;
   }
+  /// Whether it runs this convolution of a dilated input faster than its phases one by one.
+  [[nodiscard]] virtual bool joins_phases(const Product& /*problem*/) const { return false; }
   /// Whether it runs the problem, and faster than its two products. No other Mlp has candidates.
   [[nodiscard]] virtual bool fuses(const Mlp& /*problem*/) const { return false; }
   /// Memory for one call's work on the context's stream, aligned to 64 bytes or more.

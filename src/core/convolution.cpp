@@ -27,7 +27,9 @@ FilterView filter_view(const Product& p) {
           conv.height.taps,
           conv.height.tap_stride,
           conv.width.taps,
-          conv.width.tap_stride};
+          conv.width.tap_stride,
+          conv.height.input_dilation,
+          conv.width.input_dilation};
 }
 
 }  // namespace sateen::detail

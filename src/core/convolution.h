@@ -38,10 +38,26 @@ struct ConvAxis {
   std::int64_t dilation = 1;
   /// May be negative.
   std::int64_t before = 0;
-  /// 1 but in rare cases, as a dilated input is otherwise split into plain convolutions.
+  /// Mostly 1: unless the back end joins its phases, a dilated input is split into them.
   std::int64_t input_dilation = 1;
   /// From one tap of the weight to the next, in elements: negative for a flip.
   std::int64_t tap_stride = 0;
+};
+
+/// Of `results` that are `stride` elements apart, result o is of phase (o + crop) % count.
+struct PhaseAxis {
+  std::int64_t count = 1;
+  std::int64_t crop = 0;
+  std::int64_t results = 0;
+  std::int64_t stride = 0;
+};
+
+/// Where the results go if the columns are `filters` for each phase down and across.
+struct Phases {
+  std::int64_t filters = 0;
+  std::int64_t image_stride = 0;
+  PhaseAxis height;
+  PhaseAxis width;
 };
 
 /// The problem's axes are then fixed, and any of their sizes may be 1:
@@ -67,6 +83,8 @@ struct Convolution {
   FilterLayouts* layouts = nullptr;
   /// A plan that needs another form would evict one of these.
   HeldForms held = {};
+  /// Only a back end sets it, for its own kernels.
+  Phases phases = {};
 
   [[nodiscard]] std::int64_t taps() const { return height.taps * width.taps; }
   [[nodiscard]] bool dilates_input() const {
@@ -85,7 +103,7 @@ struct Convolution {
 Product across_groups(Product problem);
 
 /// Tells apart the ways in which problems read one packed filter: its address, sizes and strides.
-using FilterView = std::array<std::int64_t, 11>;
+using FilterView = std::array<std::int64_t, 13>;
 FilterView filter_view(const Product& problem);
 
 }  // namespace sateen::detail

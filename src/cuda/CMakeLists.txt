@@ -22,7 +22,9 @@ target_sources(sateen_objects PRIVATE
   conv/conv_plan.cpp
   conv/depthwise_schedules.cpp
   conv/filter.cpp
+  conv/halo_schedules.cpp
   conv/packed_filter.cpp
+  conv/phases.cpp
   conv/routes.cpp
   conv/stem_schedules.cpp
   conv/winograd_schedules.cpp

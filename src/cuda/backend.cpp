@@ -5,6 +5,7 @@
 #include "cuda/attention/candidates.h"
 #include "cuda/conv/conv_plan.h"
 #include "cuda/conv/packed_filter.h"
+#include "cuda/conv/phases.h"
 #include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
 #include "cuda/mlp/candidates.h"
@@ -82,6 +83,10 @@ class CudaBackend final : public Backend {
                                                          TokenRounding wanted,
                                                          bool keeps_floats) const override {
     return cuda::rounding_by(gpu(base_of(writer).device.index), writer, wanted, keeps_floats);
+  }
+
+  [[nodiscard]] bool joins_phases(const Product& problem) const override {
+    return can_join_phases(gpu(problem.device.index), problem);
   }
 
   [[nodiscard]] bool fuses(const Mlp& problem) const override {

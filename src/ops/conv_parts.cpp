@@ -6,6 +6,7 @@
 
 #include "core/support.h"
 #include "ops/contraction.h"
+#include "plan/devices.h"
 
 namespace sateen::detail {
 namespace {
@@ -83,9 +84,10 @@ std::optional<std::array<std::int64_t, 2>> strides_along_k(const Product& p) {
   struct Run {
     std::int64_t size, in_x, in_weight;
   };
-  const auto& [channels, height, width, algorithm, layouts, held] = *p.conv;
+  const ConvAxis& height = p.conv->height;
+  const ConvAxis& width = p.conv->width;
   std::array runs = {
-      Run{channels, p.a.column_stride, p.b.column_stride},
+      Run{p.conv->channels, p.a.column_stride, p.b.column_stride},
       Run{width.taps, p.a.row_stride * width.dilation, width.tap_stride},
       Run{height.taps, p.a.batch_strides[kHeightAxis] * height.dilation, height.tap_stride}};
   std::ranges::sort(runs, {}, [](const Run& run) { return std::abs(run.in_x); });
@@ -149,7 +151,7 @@ bool reads_only_x(const ConvAxis& axis, std::int64_t results) {
 std::vector<Product> conv_parts(Product whole, const Packed* matrix) {
   if (whole.conv->height.input == 0 || whole.conv->width.input == 0) whole.k = 0;
   const bool phased = whole.k > 0 && whole.conv->dilates_input() && has_separable_epilogue(whole) &&
-                      has_few_phases(*whole.conv);
+                      has_few_phases(*whole.conv) && !backend_for(whole.device).joins_phases(whole);
   std::vector<Product> parts;
   parts.push_back(std::move(whole));
   if (phased) {

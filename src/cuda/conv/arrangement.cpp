@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/support.h"
+#include "cuda/conv/phases.h"
 #include "cuda/runtime/layout.h"
 
 namespace sateen::detail::cuda {
@@ -88,6 +89,7 @@ Arrangement::Arrangement(const Product& p, const ConvForm& form) : form_(form) {
 }
 
 Product Arrangement::apply(Product p, std::byte* x, std::byte* filter) const {
+  if (form_.filter == FilterLayout::phases) p = with_joined_phases(std::move(p));
   Convolution& conv = *p.conv;
   if (x_copy_) {
     p.a = x_copy_->copy_at(x);
@@ -100,9 +102,10 @@ Product Arrangement::apply(Product p, std::byte* x, std::byte* filter) const {
   }
   p.k = conv.taps() * round_up(conv.channels, form_.channel_multiple);
   if (form_.axes == ConvForm::Axes::depthwise) p = across_groups(std::move(p));
-  if (form_.axes == ConvForm::Axes::all_filters)
+  const bool both = form_.axes == ConvForm::Axes::all_filters_and_pixels;
+  if (both || form_.axes == ConvForm::Axes::all_filters)
     p.n *= std::exchange(p.batch[Convolution::kGroups], 1);
-  if (form_.axes == ConvForm::Axes::pixels && merge_into_rows(p, Convolution::kHeight)) {
+  if ((both || form_.axes == ConvForm::Axes::pixels) && merge_into_rows(p, Convolution::kHeight)) {
     merge_into_rows(p, Convolution::kImages);
   }
   return p;

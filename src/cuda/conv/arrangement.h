@@ -17,6 +17,8 @@ struct ConvForm {
     depthwise,
     /// The columns are the filters of all groups, and x keeps its stride from group to group.
     all_filters,
+    /// Both that and `pixels`.
+    all_filters_and_pixels,
   };
 
   Axes axes = Axes::pixels;

@@ -25,7 +25,8 @@ void launch_filter_job(const Gpu& gpu, const Kernel& kernel, kernels::FilterJob 
 FilterCopy::FilterCopy(const Product& p, FilterLayout layout) : layout_(layout), dtype_(p.b.dtype) {
   const Convolution& conv = *p.conv;
   const int line = layout == FilterLayout::winograd ? kernels::kWinogradLine : 16;
-  const bool pads = layout == FilterLayout::lines || layout == FilterLayout::winograd;
+  const bool pads = layout == FilterLayout::lines || layout == FilterLayout::winograd ||
+                    layout == FilterLayout::phases;
   const std::int64_t channels = round_up(conv.channels, pads ? line / size_of(dtype_) : 1);
   const std::int64_t taps =
       layout == FilterLayout::winograd ? kernels::kWinogradPositions : conv.taps();
@@ -45,6 +46,13 @@ FilterCopy::FilterCopy(const Product& p, FilterLayout layout) : layout_(layout),
   if (layout == FilterLayout::filters_last) {
     const std::int64_t all = job_.groups * p.n;
     job_.target = {p.n, 1, all, conv.width.taps * channels * all, channels * all};
+  }
+  if (layout == FilterLayout::phases) {
+    job_.phases_down = conv.height.input_dilation;
+    job_.phases_across = conv.width.input_dilation;
+    const std::int64_t line_of_taps = conv.width.taps / job_.phases_across * channels;
+    const std::int64_t filter = conv.height.taps / job_.phases_down * line_of_taps;
+    job_.target = {p.n * filter, filter, 1, line_of_taps, channels};
   }
   bytes_ = round_up(job_.groups * p.n * taps * channels * size_of(dtype_), 256);
 }

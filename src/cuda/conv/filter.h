@@ -18,6 +18,8 @@ enum class FilterLayout : std::uint8_t {
   /// For each tap and channel, the filters of all groups.
   filters_last,
   winograd,
+  /// `lines` for each phase of a dilated input, one after the other. See phases.h.
+  phases,
 };
 
 class FilterCopy {

@@ -145,6 +145,16 @@ struct Costs {
   double stem_latency;
   double stem_launch;
 
+  // halo. Cycles are a multiprocessor's.
+  double halo_load_cycles;     ///< For an ldmatrix.
+  double halo_product_cycles;  ///< For an mma.sync.
+  double halo_piece_cycles;    ///< For 16 bytes of x.
+  double halo_element_cycles;
+  double halo_tile_cycles;
+  double halo_alone;  ///< How much longer a tile takes with no other beside it.
+  double halo_latency;
+  double halo_launch;
+
   // Winograd. For each tile, a step of channels in float32 and in 16 bits.
   double winograd_16x32;
   double winograd_32x32;

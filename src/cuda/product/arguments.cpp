@@ -57,10 +57,15 @@ kernels::ProductJob job_of(const Schedule& schedule, const Product& p) {
                              .before = of.before,
                              .input_dilation = of.input_dilation};
   };
+  const auto phases = [](const PhaseAxis& of) {
+    return kernels::PhaseAxis{of.count, of.crop, of.results, 2 * of.stride};
+  };
   job.conv = {.channels = conv.channels,
               .padded_channels = p.k / conv.taps(),
               .height = axis(conv.height, schedule.map[0]),
-              .width = axis(conv.width, schedule.map[1])};
+              .width = axis(conv.width, schedule.map[1]),
+              .phases = {conv.phases.filters, 2 * conv.phases.image_stride,
+                         phases(conv.phases.height), phases(conv.phases.width)}};
   return job;
 }
 

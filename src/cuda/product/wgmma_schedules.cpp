@@ -76,6 +76,11 @@ constexpr WgmmaTile kReserveWidenedTile = paired(64, 16);
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
 constexpr std::array kConvTiles = {ping_pong(128, 128),
+                                   ping_pong(128, 192),
+                                   ping_pong(128, 160),
+                                   ping_pong(128, 96),
+                                   WgmmaTile{128, 192},
+                                   WgmmaTile{192, 192, Cluster::none},
                                    ping_pong(256, 64),
                                    ping_pong(128, 64),
                                    WgmmaTile{192, 128, Cluster::none},

@@ -105,6 +105,32 @@ def test_transposed_with_output_padding_to_three_channels(device, dtype):
         layer.check(config)
 
 
+@pytest.mark.parametrize("stride", [(2, 2), (1, 4), (3, 2)])
+def test_transposed_with_as_many_taps_for_each_phase(device, stride):
+    taps = stride[0], 2 * stride[1]
+    for before, after, extra in itertools.product(range(4), (0, 3), (0, 1)):
+        keywords = {"padding": ((0, after), (before, after)), "output_padding": (0, extra)}
+        shapes = (3, 32, 5, 7), (32, 24, *taps)
+        layer = Layer(
+            *shapes, torch.float16, device, st.conv_transpose2d, stride=stride, **keywords
+        )
+        for config in draw(layer.explain().candidates, device, sum(stride), kernels=2):
+            layer.check(config)
+
+
+@pytest.mark.parametrize("width", [8, 16])
+def test_an_infinity_stays_in_its_group_and_patches(device, width):
+    x = torch.ones(2, 4 * width, 9, 9, dtype=torch.bfloat16, device=device)
+    x = x.contiguous(memory_format=torch.channels_last)
+    x[1, width, 4, 4] = torch.inf
+    w = x.new_ones(4 * width, width, 3, 3)
+    expected = x.new_full((2, 4 * width, 7, 7), 9 * width)
+    expected[1, width : 2 * width, 2:5, 2:5] = torch.inf
+    keywords = {"groups": 4, "algorithm": "gemm"}
+    for config in st.explain(st.conv2d, x, w, **keywords).candidates:
+        assert st.conv2d(x, w, config=config, **keywords).equal(expected), config
+
+
 @each_algorithm
 def test_float32_is_never_rounded_to_tf32(device, algorithm):
     shapes = (1, 352, 64, 64), (64, 352, 3, 3)

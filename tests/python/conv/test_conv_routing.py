@@ -46,12 +46,19 @@ def test_patches_that_strides_cannot_fold_are_right_too(device):
 def test_a_strided_transposed_convolution_has_a_part_for_each_phase(device, stride, phases):
     def launches(taps, stride):
         shapes = (8, 64, 40, 40), (64, 64, *taps)
-        x, w = (torch.empty(shape, dtype=torch.bfloat16, device=device) for shape in shapes)
+        x, w = (torch.empty(shape, device=device) for shape in shapes)
         x = x.contiguous(memory_format=torch.channels_last)
         return st.explain(st.conv_transpose2d, x, st.pack(w), stride=stride).launches
 
     down, across = (stride, stride) if isinstance(stride, int) else stride
     assert launches((2 * down, 2 * across), stride) == phases * launches((2, 2), 1)
+
+
+@pytest.mark.gpu
+def test_in_16_bits_a_gpu_runs_the_phases_in_one_launch():
+    x = torch.empty(8, 64, 40, 40, dtype=torch.bfloat16, device="cuda")
+    x, w = x.contiguous(memory_format=torch.channels_last), x.new_empty(64, 64, 4, 6)
+    assert st.explain(st.conv_transpose2d, x, st.pack(w), stride=(2, 3)).launches == 1
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=type_name)

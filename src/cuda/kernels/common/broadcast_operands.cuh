@@ -32,8 +32,10 @@ class BroadcastOperands {
     if constexpr (kThis.access == Access::per_column) {
 #pragma unroll
       for (int i = 0; i < kVectorWords; ++i) {
-        const int across = i / 2 * 64 + 2 * lane_index() + i % 2;
-        columns_[kIndex][i] = read(corner.column + across, args.n, view.column_stride);
+        Index column = corner.column + (i / 2 * 64 + 2 * lane_index() + i % 2);
+        if constexpr (Config::kPorts[0].access == Access::staged_phases)
+          column = u32(column) % u32(args.conv.phases.filters);
+        columns_[kIndex][i] = read(column, args.n, view.column_stride);
       }
     } else if constexpr (kThis.access == Access::per_row) {
 #pragma unroll

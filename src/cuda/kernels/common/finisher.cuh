@@ -18,6 +18,7 @@
 #include "cuda/kernels/common/operations.cuh"
 #include "cuda/kernels/common/slab.cuh"
 #include "cuda/kernels/common/strip_reducer.cuh"
+#include "cuda/kernels/conv/phased_slab.cuh"
 #include "cuda/kernels/quant/rounded_slabs.cuh"
 #include "cuda/kernels/sparse/sparse_block.cuh"
 
@@ -355,6 +356,9 @@ class Finisher {
         staged.flush_vectors(to);
       }
       if constexpr (kThis.access == Access::staged_elements) staged.flush_elements(to);
+      if constexpr (kThis.access == Access::staged_phases)
+        flush_phases(args_, staged, corner_.row + slab_row(slab),
+                     corner_.column + slab_column(slab));
       if constexpr (kThis.access == Access::staged_tma) {
         const int row = corner_.row + slab_row(slab);
         const int column = corner_.column + slab_column(slab);

@@ -37,6 +37,8 @@ enum class Access {
   staged_vectors,
   staged_elements,
   staged_tma,
+  /// An output whose columns are the filters of a convolution's phases.
+  staged_phases,
   /// An output of 8-bit tokens, which are first rounded to the port's type.
   staged_int8,
   staged_fp8,

@@ -149,10 +149,11 @@ struct StagedSlab {
     }
   }
 
- private:
   SATEEN_INLINE u32 at(int row, int column) const {
     return address + swizzle<kRowBytes>(row * kRowBytes + 2 * column);
   }
+
+ private:
   SATEEN_INLINE u32 matrix_row(int first) const {
     return at(lane_index() % 16, first + lane_index() / 16 * 8);
   }

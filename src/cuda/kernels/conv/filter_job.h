@@ -29,6 +29,9 @@ struct FilterJob {
   FilterStrides source;
   /// Not used for Winograd.
   FilterStrides target;
+  /// Of so many taps in a row, the last is of the first phase. Each phase has a whole filter.
+  long long phases_down = 1;
+  long long phases_across = 1;
 };
 
 }  // namespace sateen::kernels

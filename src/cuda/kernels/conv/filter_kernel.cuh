@@ -53,7 +53,10 @@ SATEEN_INLINE void lay_out_filter(const FilterJob& job) {
       using Element = typename Choose<kSize == 4, u32, u16>::Result;
       for (int down = 0; down < int(job.taps_down); ++down) {
         for (int across = 0; across < int(job.taps_across); ++across) {
-          *reinterpret_cast<Element*>(job.to + offset(job.target, down, across)) =
+          const int tall = job.phases_down, wide = job.phases_across;
+          const i64 phase = tall * wide - 1 - (down % tall * wide + across % wide);
+          *reinterpret_cast<Element*>(job.to + kSize * phase * job.target.group +
+                                      offset(job.target, down / tall, across / wide)) =
               read(down, across);
         }
       }

@@ -11,11 +11,21 @@ struct ConvAxis {
   long long input, results, taps, stride, dilation, before, input_dilation;
 };
 
+/// The same, with strides in bytes.
+struct PhaseAxis {
+  long long count, crop, results, stride;
+};
+struct Phases {
+  long long filters, image_stride;
+  PhaseAxis height, width;
+};
+
 struct Convolution {
   long long channels;
   /// Those of each tap along k.
   long long padded_channels;
   ConvAxis height, width;
+  Phases phases;
 };
 
 /// As in core/problem.h.

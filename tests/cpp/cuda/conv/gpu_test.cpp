@@ -15,9 +15,9 @@ class GpuConv : public NeedsGpu {
  protected:
   enum Layout : std::uint8_t { kPlanarAndRaw, kChannelsLastAndPacked };
 
-  /// With a bias, a residual and ReLU.
+  /// With a bias and ReLU.
   static void check(DType dtype, Layout layout, const Dims& x_shape, const Dims& w_shape,
-                    const Conv2d& conv) {
+                    const Conv2d& conv, bool has_residual = true) {
     const auto image = [&](const Dims& shape) {
       return layout == kPlanarAndRaw ? Mirrored(dtype, shape) : channels_last(dtype, shape);
     };
@@ -31,7 +31,8 @@ class GpuConv : public NeedsGpu {
     Conv2d exact = conv;
     exact.algorithm = ConvAlgorithm::gemm;
     const auto options = [&](Device on, const std::string& config) {
-      return Options{.epilogue = relu(acc + load(residual.on(on))), .config = config};
+      return Options{.epilogue = relu(has_residual ? acc + load(residual.on(on)) : acc),
+                     .config = config};
     };
     check_candidates(
         {&out},
@@ -99,6 +100,31 @@ TEST_F(GpuConv, NarrowGroups) {
 TEST_F(GpuConv, DilatedInput) {
   check(DType::bfloat16, kChannelsLastAndPacked, {1, 16, 7, 7}, {8, 16, 3, 3},
         {.padding = {{{1, 2}, {1, 2}}}, .input_dilation = {2, 2}, .flip = true});
+}
+
+TEST_F(GpuConv, JoinedPhases) {
+  check(DType::bfloat16, kChannelsLastAndPacked, {3, 72, 7, 5}, {40, 72, 4, 4},
+        {.padding = {2, 2}, .input_dilation = {2, 2}, .flip = true}, false);
+  check(DType::float16, kChannelsLastAndPacked, {2, 16, 9, 31}, {8, 16, 3, 6},
+        {.stride = {2, 1}, .padding = {{{1, 0}, {7, 0}}}, .input_dilation = {1, 3}}, false);
+  check(DType::bfloat16, kChannelsLastAndPacked, {2, 5, 6, 1}, {24, 5, 4, 2},
+        {.padding = {{{0, 5}, {1, 1}}}, .input_dilation = {4, 2}}, false);
+}
+
+TEST_F(GpuConv, HalosOfGroups) {
+  check(DType::bfloat16, kChannelsLastAndPacked, {9, 80, 7, 6}, {80, 16, 3, 3},
+        {.padding = {1, 1}, .groups = 5});
+  check(DType::float16, kPlanarAndRaw, {2, 88, 15, 21}, {88, 8, 3, 3},
+        {.stride = {2, 2}, .padding = {{{0, 1}, {2, 0}}}, .groups = 11});
+  check(DType::bfloat16, kChannelsLastAndPacked, {2, 72, 9, 9}, {72, 24, 2, 1},
+        {.stride = {3, 3}, .groups = 3});
+}
+
+TEST_F(GpuConv, HalosOfFewChannels) {
+  check(DType::bfloat16, kChannelsLastAndPacked, {40, 24, 1, 2000}, {20, 24, 1, 7},
+        {.padding = {0, 9}, .dilation = {1, 3}}, false);
+  check(DType::float16, kChannelsLastAndPacked, {70, 32, 2, 1}, {72, 32, 3, 3},
+        {.padding = {1, 1}, .flip = true});
 }
 
 TEST_F(GpuConv, IndicesAndReductions) {

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "cuda/conv/phases.h"
 #include "cuda/conv/routes.h"
 #include "cuda/jit/compiler.h"
 #include "cuda/product/reduction.h"
@@ -152,6 +153,19 @@ TEST_F(KernelCompile, SparseResultsAndConversions) {
 
 TEST_F(KernelCompile, EveryConvolutionTile) {
   expect_clean_routes(kHopper, conv_problem(DType::bfloat16, 128, 128, 28, 3));
+}
+
+TEST_F(KernelCompile, Halos) {
+  expect_clean_routes(kHopper, conv_problem(DType::bfloat16, 16, 16, 28, 3, 1, 20), 2);
+  expect_clean_routes(kAmpere, conv_problem(DType::float16, 8, 8, 28, 3, 2, 11), 3);
+}
+
+TEST_F(KernelCompile, JoinedPhases) {
+  auto problem = conv_problem(DType::bfloat16, 64, 64, 28, 4);
+  problem.operands[1] = problem.operands[0];
+  problem.conv->height.input_dilation = problem.conv->width.input_dilation = 2;
+  ASSERT_TRUE(can_join_phases(kHopper, problem));
+  expect_clean_routes(kHopper, problem, 2);
 }
 
 TEST_F(KernelCompile, Winograd) {
