@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import copyreg
+import dataclasses
+import dis
 import functools
+import importlib
 import operator
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import compress
+from itertools import compress, count
+from types import SimpleNamespace
 from typing import Any
 
 import sympy
@@ -66,6 +72,8 @@ _ORDINARY_EFFECTS = (
     *(operator.setitem, torch.tensor, _enter_autocast, _exit_autocast),
     *(_native._set_grad_enabled, _native._log_api_usage_once),
 )
+_OF_THIS_PROCESS = "it holds objects or modes of this process"
+_restorations = count()
 
 
 def leaves(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -483,3 +491,213 @@ def layout_check(tensors: Sequence[torch.Tensor]) -> Callable[..., bool]:
         all(map(operator.is_, given, map(given.__getitem__, same_as)))
         and check(*compress(given, chosen))
     )
+
+
+def compile_through(
+    convert: Callable[..., Any], function: Callable[..., Any], backend: Callable[..., Any]
+) -> Callable[..., Any]:
+    """torch.compile, but it calls `convert(trace, frame)` where it would trace a frame.
+
+    `trace(on_guards)` does that, and calls `on_guards` once it has built those of a graph.
+    """
+
+    def instead(frame: Any, earlier: Any, hooks: Any, *rest: Any, **more: Any) -> Any:
+        def trace(on_guards: Callable[[Any], None] | None) -> Any:
+            ours = dataclasses.replace(hooks, guard_export_fn=on_guards)
+            return usual(frame, earlier, ours, *rest, **more)
+
+        return convert(trace, frame)
+
+    context: Any = _dynamo.optimize(backend)
+    with contextlib.suppress(AttributeError):
+        outer = context.callback._torchdynamo_orig_backend
+        usual = outer._inner_convert
+        outer._inner_convert = functools.wraps(usual)(instead)
+    return context(function)  # type: ignore[no-any-return]
+
+
+def dispatch_keys(tensor: torch.Tensor) -> str:
+    return str(_native._dispatch_keys(tensor))
+
+
+def tracing_settings() -> list[Any]:
+    return sorted(_dynamo.config.save_config_portable().items())
+
+
+def is_polyfill(code: Any) -> bool:
+    """Whether it is what torch.compile traces in the place of a native function."""
+    return bool(code.co_filename.startswith(_dynamo.__path__[0]))
+
+
+def is_operator(function: Any) -> bool:
+    return isinstance(function, OpOverload | torch._ops.OpOverloadPacket)
+
+
+def is_assumed_constant(function: Any) -> bool:
+    return hasattr(function, "_dynamo_marked_constant")
+
+
+def _sizes_seen(frame: Any) -> Any:
+    from torch._dynamo.pgo import CodeId, get_code_state
+
+    closure = [frame.closure] if hasattr(CodeId, "closure_hash") else []  # in PyTorch 2.16
+    return get_code_state()[CodeId.make(frame.f_code, *closure)].automatic_dynamic
+
+
+def _wording(guards: Iterable[Any]) -> list[str]:
+    """The conditions that guards have been built to check, other than those on addresses."""
+    texts = (text for guard in guards for text in guard.code_list or ())
+    return sorted({x for x in texts if not x.startswith(("___check_obj_id", "___check_type_id"))})
+
+
+class TracePickler(pickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, torch.Tensor | torch.nn.Module):
+            raise ValueError(_OF_THIS_PROCESS)
+        if not isinstance(obj, torch._guards.Source):
+            return NotImplemented
+        # Some cannot be made again from their fields, as PyTorch would try to.
+        fields = {each.name: getattr(obj, each.name) for each in dataclasses.fields(obj)}
+        return copyreg.__newobj__, (type(obj),), fields  # type: ignore[attr-defined]
+
+
+class Trace:
+    """What torch.compile has made of a whole call, without the objects that it was made from.
+
+    Its guards know what to look at, and take what to expect from the objects of the call for which
+    they are restored. So the caller must first compare those with the ones that were traced.
+    """
+
+    # These ask for no more than a type, a length, keys or a tensor's layout, or say what to expect.
+    _SHALLOW = (
+        *("TYPE_MATCH", "TENSOR_MATCH", "HASATTR", "DUPLICATE_INPUT", "SEQUENCE_LENGTH"),
+        *("NOT_PRESENT_IN_GENERIC_DICT", "EMPTY_NN_MODULE_HOOKS_DICT", "_KEYS_MATCH", "_CONTAINS"),
+    )
+
+    def __init__(self, aten: GraphModule) -> None:
+        """The back end makes one. `take_guards` and `take_code` complete it."""
+        from torch.fx._graph_pickler import GraphPickler, Options
+
+        self._output: Any = InstructionTranslator.current_tx().output
+        self._exact = dict.fromkeys(self._output.variable_tracker_cache, False)
+        lowered = aten, TracingContext.get().fw_metadata, _native._is_any_autocast_enabled()
+        self._graph = GraphPickler.dumps(lowered, Options(None, ("val", "is_static").__contains__))
+        if len(self._output.graphargs) != len(aten.graph.find_nodes(op="placeholder")):
+            raise ValueError("it writes to inputs that share their memory")
+
+    def take_guards(self) -> list[Any]:
+        """Returns the code objects that were traced through. PyTorch soon forgets both."""
+        output = vars(self).pop("_output")
+        state, self._imports = output.dump_guards_state(), dict(output.import_sources)
+        self._builtins = state.name_of_builtins_dict_key_in_fglobals
+        self._torch = [x for x in output.installed_globals if output.global_scope[x] is torch]
+        self._entry, *more = output.installed_globals - {self._builtins, *self._torch}
+        if more or state.torch_function_mode_stack or state.functorch_layers:
+            raise ValueError(_OF_THIS_PROCESS)
+        self._wording = _wording(state.guards)
+        self._guards: list[Any] = []
+        self._conditions: list[str] = []
+        for guard in state.guards:
+            source, make = guard.originating_source, guard.create_fn
+            if isinstance(make, functools.partial):
+                given = {name: x for name, x in make.keywords.items() if name != "value"}
+                make = functools.partial(make.func, *make.args, **given)
+            self._guards.append((source, make))
+            if guard.create_fn_name() == "SHAPE_ENV":
+                self._conditions += guard.code_list or ()
+            elif source.name:
+                exact = not guard.create_fn_name().endswith(self._SHALLOW)
+                self._exact[source] = exact or self._exact.get(source, False)
+        for source in [*self._exact]:
+            while (source := getattr(source, "base", None)) and source not in self._exact:
+                self._exact[source] = False
+        sizes = {
+            source: {name: [x if type(x) is int else None for x in each[name]] for name in each}
+            for source, each in state.input_source_to_sizes_strides.items()
+        }
+        state.local_scope, state.global_scope, state._guards = {}, {}, None
+        state.input_source_to_sizes_strides, state.skip_guards_check = sizes, True
+        self._state = type(state)(**{name: copy.copy(x) for name, x in vars(state).items()})
+        return [*output.tracing_context.traced_code]
+
+    def take_code(self, frame: Any, converted: Any) -> None:
+        from torch._dynamo import package
+
+        code = converted.guarded_code.code
+        loads = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
+        if (loads & frame.f_globals.keys()) - {self._builtins, *self._imports} != {self._entry}:
+            raise ValueError(_OF_THIS_PROCESS)
+        self._code = package.SerializedCode.from_code_object(code)
+        self._seen = dict(_sizes_seen(frame))
+
+    def _globals(self, frame: Any) -> dict[str, Any]:
+        """To import another's module could change what the model does."""
+        modules = {
+            alias: importlib.import_module(name) if name.startswith("torch.") else sys.modules[name]
+            for alias, name in self._imports.items()
+        }
+        return {self._builtins: frame.f_builtins, **dict.fromkeys(self._torch, torch), **modules}
+
+    def read(self, frame: Any) -> Iterator[tuple[Any, bool, Any]]:
+        """What now stands in each place that tracing has read, guarded or not. With it come whether
+        all of it matters, and for a tensor its sizes and strides that are not variable.
+        """
+        modes = _native._dynamo.guards.GlobalStateGuard().__getstate__()
+        yield (modes, self._wording), True, None  # the wording is only to tell traces apart
+        scope = {"L": frame.f_locals, "G": self._globals(frame)}
+        helpers = dict(_dynamo.guards._get_closure_vars())
+        known: Any = {}
+        for source, exact in self._exact.items():
+            try:
+                value = source.get_value(scope, helpers, known)
+            except AttributeError:
+                value = AttributeError
+            sizes = self._state.input_source_to_sizes_strides.get(source)
+            if sizes and isinstance(value, torch.Tensor):
+                fixed = (x is not None for x in sizes["size"] + sizes["stride"])
+                sizes = [*compress((*value.shape, *value.stride()), fixed)]
+            yield value, exact, sizes
+
+    def restore(self, frame: Any, compile_graph: Callable[[GraphModule], Any]) -> Any:
+        """Gives what tracing would, or None if the guards refuse the call."""
+        from torch._dynamo import convert_frame, guards, output_graph, package, types, utils
+        from torch._functorch._aot_autograd.runtime_wrappers import RuntimeWrapper
+        from torch.fx._graph_pickler import GraphPickler
+        from torch.fx.experimental.symbolic_shapes import ShapeEnv, _ShapeGuardsHelper
+
+        state, scope = output_graph.OutputGraphCommon(self._state), self._globals(frame)
+        state.local_scope, state.global_scope = frame.f_locals, scope
+        state._guards = [torch._guards.Guard(*each) for each in self._guards]  # type: ignore[assignment]
+        conditions = _ShapeGuardsHelper(self._conditions)
+        shapes = guards.ShapeCodeParts(conditions, conditions, None, True, [])
+        built: Any = guards.CheckFunctionManager(frame.f_code, state, shape_code_parts=shapes)
+        if _wording(state.guards) != self._wording or not built.guard_manager.check(frame.f_locals):
+            return None
+
+        mode = torch._subclasses.FakeTensorMode(shape_env=ShapeEnv())
+        lowered: Any = GraphPickler.loads(self._graph, mode)
+        aten, effects, autocasts = lowered
+        with torch._guards.tracing(TracingContext(mode)), mode:
+            run = compile_graph(aten)
+        vars(run)["_boxed_call"] = True
+        settings: Any = SimpleNamespace(keep_inference_input_mutations=True)
+        run = RuntimeWrapper([], False, autocasts).post_compile(
+            run, settings, runtime_metadata=effects
+        )
+
+        own = {self._entry: _dynamo.disable(lambda *inputs: run([*inputs]))}  # type: ignore[no-untyped-call]
+        own[self._builtins] = frame.f_builtins
+        new = {name: f"{name}_{next(_restorations)}_restored" for name in own}
+        code = package.SerializedCode.to_code_object(self._code)
+        code = code.replace(co_names=tuple(new.get(name, name) for name in code.co_names))
+        frame.f_globals.update({alias: scope[alias] for alias in self._imports})
+        utils.CleanupManager.instance[code] = [
+            utils.CleanupHook.create(frame.f_globals, new[name], x) for name, x in own.items()
+        ]
+        utils.orig_code_map[code] = frame.f_code
+        convert_frame.output_codes.add(code)
+        # The next trace then makes those sizes variable that differ from this one's.
+        for name, sizes in self._seen.items():
+            _sizes_seen(frame)[name] |= sizes
+        number = convert_frame.get_compile_id({})
+        return types.wrap_guarded_code(types.GuardedCode(code, built.guard_manager, number))

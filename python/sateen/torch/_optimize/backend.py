@@ -113,15 +113,17 @@ class Backend:
         self.log: CallLog | None = None
         self.is_outdated = False
         """Whether a weight has changed its type or shape since a graph was traced."""
+        self.on_lowering: Callable[[GraphModule], None] | None = None
+        """Is shown each ordinary graph that a call begins with, once it is lowered."""
         self._segments: weakref.WeakSet[Segment] = weakref.WeakSet()
         self._warned: set[str] = set()
 
     def fall_back(self, reason: str) -> None:
         if self.log is not None:
             self.log.fallback = reason
-        self._warn_once(f"Sateen leaves this model to PyTorch while {reason}")
+        self.warn_once(f"Sateen leaves this model to PyTorch while {reason}")
 
-    def _warn_once(self, message: str) -> None:
+    def warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, stacklevel=3)
@@ -152,20 +154,28 @@ class Backend:
             return self._for_gradients(module.forward)
         package, function = private.compiled_function()
         if self.log is None and package.startswith("compressed_tensors"):
-            self._warn_once(_DECOMPRESSED)
+            self.warn_once(_DECOMPRESSED)
         leads = function.startswith(FIRST_FRAME)
+        show = leads and self.on_lowering and private.is_ordinary(module.graph) and self.on_lowering
 
         def for_inference(aten: GraphModule) -> Callable[[list[Any]], Any]:
-            inline_numbers(aten)
-            multiply_by_codes(aten.graph)
-            graph = CompiledGraph(aten, self, settings, leads)
-            self._segments.update(graph.segments)
-            return lambda inputs: graph.run(inputs)
+            if show:
+                show(aten)
+            return self.compile_lowered(aten, settings, leads)
 
         # A subclass expects the operators that it would get in eager mode.
         whole = _KEPT_WHOLE if take_torchao_layers(module, example_inputs) else ()
         lower = partial(private.lower, whole=whole, decomposed=_lacks)
         return lower_once(module, example_inputs, for_inference, lower)
+
+    def compile_lowered(
+        self, aten: GraphModule, settings: tuple[bool, bool], leads: bool
+    ) -> Callable[[list[Any]], Any]:
+        inline_numbers(aten)
+        multiply_by_codes(aten.graph)
+        graph = CompiledGraph(aten, self, settings, leads)
+        self._segments.update(graph.segments)
+        return lambda inputs: graph.run(inputs)
 
     def _for_gradients(self, forward: Callable[..., Any]) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:

@@ -26,6 +26,7 @@ from sateen.torch._optimize.describe import describe
 from sateen.torch._optimize.generation import Caches, generate
 from sateen.torch._optimize.head_start import HeadStart
 from sateen.torch._optimize.inspection import Timer, Tuner
+from sateen.torch._optimize.kept_traces import compile_and_keep
 from sateen.torch._optimize.log import CallLog
 from sateen.torch._optimize.stand_in import stand_in
 from sateen.torch._optimize.stray_layers import StrayLayers, with_own_code
@@ -53,6 +54,7 @@ def optimize(
     tune: bool = False,
     cuda_graphs: bool = True,
     conv_algorithm: ConvAlgorithm = "auto",
+    keep_traces: bool = False,
 ) -> torch.nn.Module:
     """Returns a module that is called like `model` and runs it in Sateen's engine.
 
@@ -67,6 +69,8 @@ def optimize(
         tune: Whether to tune each layer for the example's sizes, with a progress bar.
         cuda_graphs: Whether calls on a GPU whose shapes recur are replayed as CUDA graphs.
         conv_algorithm: "gemm" rules out Winograd convolutions.
+        keep_traces: Whether traces are saved in the cache folder, for later processes to use
+            if the code and the Python values that the model reads are the same there.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(
@@ -75,7 +79,7 @@ def optimize(
     args, kwargs = _copied(example_inputs, "optimize: example_inputs")
     is_gemm("optimize", conv_algorithm)
     plain = model.model if isinstance(model, OptimizedModel) else model
-    fast = OptimizedModel(plain, cuda_graphs, conv_algorithm)
+    fast = OptimizedModel(plain, cuda_graphs, conv_algorithm, keep_traces)
     if recorded_patterns(fast.model) and not held_patterns(fast.model):
         warnings.warn(
             "optimize: the model was saved pruned, but may run dense until restore_sparsity(model)",
@@ -143,6 +147,7 @@ class OptimizedModel(Wrapper):
         "generate",
         "backend",
         "_options",
+        "_keeps_traces",
         "_parts",
         "_compiled",
         "_strays",
@@ -156,12 +161,14 @@ class OptimizedModel(Wrapper):
         model: torch.nn.Module,
         cuda_graphs: bool = True,
         conv_algorithm: ConvAlgorithm = "auto",
+        keep_traces: bool = False,
     ) -> None:
         super().__init__(model)
         self._options: dict[str, Any] = {
             "cuda_graphs": cuda_graphs,
             "conv_algorithm": conv_algorithm,
         }
+        self._keeps_traces = keep_traces
         self._caches, self._head_start = Caches(), HeadStart()
         self._start_afresh()
 
@@ -261,7 +268,8 @@ class OptimizedModel(Wrapper):
             self._start_afresh()
         compiled = self._compiled.get((method, module))
         if compiled is None:
-            compiled = torch.compile(_caller(module), backend=self.backend, options=self._options)
+            make: Any = compile_and_keep if self._keeps_traces else torch.compile
+            compiled = make(_caller(module), backend=self.backend, options=self._options)
             self._compiled[method, module] = compiled
         strays, revert = self._strays.get((method, module)), private.configure_tracing()
         try:
@@ -319,7 +327,7 @@ class OptimizedModel(Wrapper):
         }
 
     def _arguments(self) -> tuple[Any, ...]:
-        return *super()._arguments(), *self._options.values()
+        return *super()._arguments(), *self._options.values(), self._keeps_traces
 
 
 def _caller(model: torch.nn.Module) -> Callable[..., Any]:
