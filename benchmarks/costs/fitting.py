@@ -12,7 +12,8 @@ from scipy.optimize import least_squares
 
 # A constant that is wrong by a factor of e counts as much as an estimate that is wrong by this.
 _INERTIA = 0.15
-# How far a shape's estimates may all be off together matters less than their order.
+# How far a shape's estimates may all be off together matters less than their order. It still
+# counts, since an engine weighs one launch against two.
 _LEVEL_WEIGHT = 0.2
 # Errors beyond this share count linearly: some are noise, or effects that no formula has.
 _OUTLIER = 0.05
@@ -35,8 +36,7 @@ def fit(samples: Sequence[Timed], start: Sequence[float]) -> list[float]:
     def residuals(change: NDArray[np.float64]) -> NDArray[np.float64]:
         constants = np.exp(change) * start
         errors, levels = zip(*(_errors(each, constants) for each in samples), strict=True)
-        spread = np.array(levels) - np.mean(levels)
-        return np.concatenate([*errors, _LEVEL_WEIGHT * spread, _INERTIA * change])
+        return np.concatenate([*errors, _LEVEL_WEIGHT * np.array(levels), _INERTIA * change])
 
     reach = np.log(_MOST_FACTOR)
     found = least_squares(

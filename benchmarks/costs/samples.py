@@ -13,13 +13,13 @@ from tqdm import tqdm
 import sateen as st
 from sateen import _core
 from sateen.bench._contest import Contest, Run
-from sateen.bench._problems import Linear
+from sateen.bench._problems import Conv, Linear, Matmul
 from sateen.bench._runner import Options, contest_of
 from sateen.bench._suites import Suite
 from sateen.bench._timing import BriefGpuTimer, Timer, interleave
 from sateen.bench._zoo_harvest import harvest
 from sateen.bench._zoo_runner import compile_in_parallel
-from sateen.bench._zoo_shapes import HALVES, Selection, Shape
+from sateen.bench._zoo_shapes import FIT, HALVES, Selection, Shape
 
 # The cost model's favourites that are timed, besides the best of each family.
 _FAVOURITES = 12
@@ -34,6 +34,25 @@ _ROTATED_ELEMENTS = {"cpu": 16e6, "cuda": 64e6}
 _MOST_SETS = 12
 # Every fourth linear layer is also timed pruned on a GPU, to one of these.
 _PATTERNS = ("2:4", "64:2:5", "64:2:8", "128:2:8")
+# Kinds of which the fit half has too few for a GPU's constants. No architecture has these sizes.
+_MADE_UP: tuple[Shape, ...] = (
+    *(
+        replace(Conv.square(batch, wide, wide, size, 3, step), groups=wide // group, fused=False)
+        for batch in (2, 24)
+        for group, wide, size in ((8, 192, 40), (16, 96, 80), (16, 448, 20), (32, 640, 10))
+        for step in (1, 2)
+    ),
+    *(
+        replace(Conv.square(batch, channels, filters, size), fused=False)
+        for batch in (2, 24)
+        for channels, filters, size in ((16, 32, 160), (32, 48, 100), (48, 48, 40), (24, 64, 80))
+    ),
+    *(
+        Matmul((batch, rows, k), (batch, k, n))
+        for batch in (40, 400, 4000)
+        for rows, k, n in ((36, 36, 32), (36, 32, 36), (81, 81, 32), (100, 48, 100), (25, 64, 25))
+    ),
+)
 
 
 @dataclass
@@ -80,6 +99,7 @@ def choose(suite: Suite, count: int, constants: Sequence[float]) -> list[Sample]
             layers = [each for each in chosen if isinstance(each, Linear)][::4]
             patterns = itertools.cycle(_PATTERNS)
             chosen += [replace(each, pattern=next(patterns)) for each in layers]
+            chosen += _MADE_UP[:count] if half == FIT else ()
         for shape in chosen:
             sample = Sample(suite, shape, half)
             first, *others = sample.rankings(constants)

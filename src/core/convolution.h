@@ -83,8 +83,9 @@ struct Convolution {
   FilterLayouts* layouts = nullptr;
   /// A plan that needs another form would evict one of these.
   HeldForms held = {};
-  /// Only a back end sets it, for its own kernels.
+  /// Only a back end sets these, where it makes the filters of all phases or groups the columns.
   Phases phases = {};
+  std::int64_t groups_in_columns = 1;
 
   [[nodiscard]] std::int64_t taps() const { return height.taps * width.taps; }
   [[nodiscard]] bool dilates_input() const {

@@ -101,6 +101,8 @@ Product Arrangement::apply(Product p, std::byte* x, std::byte* filter) const {
     make_runs_channels(p, form_.filter);
   }
   p.k = conv.taps() * round_up(conv.channels, form_.channel_multiple);
+  if (form_.axes != ConvForm::Axes::given && form_.axes != ConvForm::Axes::pixels)
+    conv.groups_in_columns = p.batch[Convolution::kGroups];
   if (form_.axes == ConvForm::Axes::depthwise) p = across_groups(std::move(p));
   const bool both = form_.axes == ConvForm::Axes::all_filters_and_pixels;
   if (both || form_.axes == ConvForm::Axes::all_filters)

@@ -9,14 +9,19 @@ namespace sateen::detail::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+/// The taps whose window fits in registers. A wider filter is taken four at a time.
+constexpr int kWidestWindow = 7;
 
 void add_unit(const Gpu& gpu, const Product& p, int rows, int width, int group_filters,
               std::vector<Schedule>& schedules) {
   const Convolution& conv = *p.conv;
-  const auto taps = static_cast<int>(rows > 1 ? conv.width.taps : 1);
+  const auto taps = static_cast<int>(rows == 1                          ? 1
+                                     : conv.width.taps <= kWidestWindow ? conv.width.taps
+                                                                        : 4);
   const auto stride = static_cast<int>(rows > 1 ? conv.width.stride : 1);
   const Matrix filter = transposed(filter_taps(p));
   const bool vectors_b = width > 1 && has_aligned_rows(filter, p.n, width * size_of(p.b.dtype));
+  const int unroll = conv.taps() == 9 && group_filters == 0 ? 3 : 1;
 
   Schedule s;
   s.folder = "conv";
@@ -24,9 +29,10 @@ void add_unit(const Gpu& gpu, const Product& p, int rows, int width, int group_f
   s.variant = concat(rows, "x", width);
   s.settings = {{"kRows", rows},
                 {"kTaps", taps},
+                {"kWholeRows", taps == conv.width.taps},
                 {"kGroupFilters", group_filters},
                 {"kStride", stride},
-                {"kUnroll", conv.taps() == 9 && group_filters == 0 ? 3 : 1},
+                {"kUnroll", unroll},
                 {"kVectorsB", vectors_b}};
   s.ports = choose_ports(p, {.elementwise = true, .run = width});
   s.warp_columns = width;
@@ -46,15 +52,16 @@ void add_unit(const Gpu& gpu, const Product& p, int rows, int width, int group_f
                         windows * (loads * (width + 4) + taps * shared * rows * width) +
                         rows * width * (4 + epilogue_instructions(p));
   const auto share = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
-  s.microseconds = c.depthwise_launch + soft_max(std::max(share, 2.0) * thread / c.depthwise_clock,
-                                                 c.depthwise_passes * memory_microseconds(c, p));
+  // The windows of a row wait for memory one after the other.
+  const double latency = c.depthwise_latency * windows / (taps == conv.width.taps ? unroll : 1);
+  s.microseconds =
+      c.depthwise_launch + soft_max(latency, std::max(share, 2.0) * thread / c.depthwise_clock,
+                                    c.depthwise_passes * memory_microseconds(c, p));
   schedules.push_back(std::move(s));
 }
 
-/// Beyond these the windows of four results hardly overlap, or do not fit in registers.
-bool windows_overlap(const ConvAxis& across) {
-  return across.dilation == 1 && across.stride <= 2 && across.taps <= 7;
-}
+/// Beyond these the windows of four results hardly overlap.
+bool windows_overlap(const ConvAxis& across) { return across.dilation == 1 && across.stride <= 2; }
 
 }  // namespace
 

@@ -1,6 +1,5 @@
 // The tiles of kernels/conv/halo_kernel.cuh.
 #include "core/support.h"
-#include "cuda/conv/routes.h"
 #include "cuda/cost/cost.h"
 #include "cuda/epilogue/ports.h"
 #include "cuda/kernels/conv/halo_layout.h"
@@ -34,66 +33,87 @@ double estimate(const Gpu& gpu, const Product& p, const Schedule& s,
   const double multiply =
       kHaloWarps * layout.steps() *
       soft_max(c.halo_load_cycles * loads, c.halo_product_cycles * fragments * layout.filters / 8);
-  const double rest =
-      c.halo_tile_cycles + c.halo_piece_cycles * pixels * layout.groups * layout.pieces +
+  const double copy = c.halo_piece_cycles * pixels * layout.groups * layout.pieces;
+  const double finish =
       fragments * layout.filters / 2.0 * (c.halo_element_cycles + epilogue_instructions(p));
+  const double tile = (c.halo_tile_cycles + copy + multiply + finish) / c.mma_clock;
+
   const std::int64_t units = s.unit_rows * s.unit_columns * p.batch.product();
   const auto share = static_cast<double>(ceil_div(units, gpu.multiprocessors));
   const auto turns = static_cast<double>(ceil_div(units, s.launch.grid[0]));
-  const double tile = (multiply + rest) / c.mma_clock;
-  return c.halo_launch + soft_max(share * tile, turns * (c.halo_latency + c.halo_alone * tile),
-                                  memory_microseconds(c, p));
+  const double filters = c.halo_filter_cycles * layout.zeros() / 16 * share / turns / c.mma_clock;
+  return c.halo_launch + filters +
+         soft_max(share * tile, turns * (c.halo_latency + c.halo_alone * tile),
+                  memory_microseconds(c, p));
+}
+
+/// The widths of tiles that hold whole groups, or that waste few columns.
+std::vector<int> halo_widths(std::int64_t filters, int group_filters) {
+  const std::int64_t all = round_up(filters, 16);
+  if (group_filters == 0 && all < 64) return {static_cast<int>(all)};
+  if (group_filters == 0) return {64, 32};
+  if (64 % group_filters != 0)
+    return 48 % group_filters == 0 ? std::vector{48} : std::vector<int>();
+  std::vector<int> widths;
+  for (int width = 64; width >= std::max(32, group_filters); width /= 2) {
+    if (width < 2 * all || width == 32) widths.push_back(width);
+  }
+  return widths;
+}
+
+void add_halo_tile(const Gpu& gpu, Oriented oriented, HaloShape shape, int fragments, int columns,
+                   std::vector<Schedule>& schedules) {
+  const Product& p = oriented.problem;
+  const Convolution conv = p.conv.value_or(Convolution{.channels = p.k, .height = {}, .width = {}});
+  const int rows = kHaloWarps * 16 * fragments;
+  const kernels::HaloLayout layout{
+      static_cast<int>(conv.channels / 8), static_cast<int>(conv.taps()),
+      shape.group_filters > 0 ? columns / shape.group_filters : 1, columns};
+  Schedule s;
+  s.folder = "conv";
+  s.family = "halo";
+  s.variant = concat(rows, "x", columns);
+  s.swapped = oriented.swapped;
+  s.settings = {{"kFragments", fragments},
+                {"kGroupFilters", shape.group_filters},
+                {"kPieces", layout.pieces},
+                {"kTaps", layout.taps},
+                {"kTapsAcross", static_cast<int>(conv.width.taps)},
+                {"kUnroll", layout.steps() % 3 == 0 ? 3 : 2},
+                {"kStagingDepth", 1}};
+  s.warp_columns = columns;
+  // A staged operand would wait for the next tile's pixels.
+  s.ports = choose_ports(p, {.staged = 1, .early = 1, .transposes = p.conv && gpu.has_wgmma()});
+  const double pixels = most_pixels(conv, shape.map, rows);
+  const double shared = kHaloWarps * count_staged(s.ports) * kernels::slab_bytes(columns) +
+                        layout.first_pixel() + pixels * layout.pixel_pitch();
+  const std::int64_t units = divide_into_units(s, p, rows, columns);
+  if (layout.groups * layout.pieces > 32 || shared > gpu.shared_bytes || s.wide_indices) return;
+
+  s.band = 1;
+  s.most_threads = 32 * kHaloWarps;
+  s.blocks_per_multiprocessor = fragments * columns / 2 > kMostSums / 2 ? 3 : 4;
+  const int resident = std::min(s.blocks_per_multiprocessor,
+                                (gpu.shared_bytes + 1024) / (static_cast<int>(shared) + 1024));
+  const std::int64_t sweeps = std::clamp<std::int64_t>(
+      1L * resident * gpu.multiprocessors / s.unit_columns, 1, units / s.unit_columns);
+  s.launch = {{static_cast<unsigned>(sweeps * s.unit_columns), 1, 1},
+              s.most_threads,
+              static_cast<int>(shared)};
+  s.microseconds = estimate(gpu, p, s, layout, fragments, pixels);
+  schedules.push_back(std::move(s));
 }
 
 }  // namespace
 
-void add_halo_schedules(const Gpu& gpu, const Product& p, std::array<std::int64_t, 2> map,
-                        int group_filters, std::vector<Schedule>& schedules) {
-  const Convolution& conv = *p.conv;
-  for (const int columns : {64, 48, 32, 16}) {
-    const std::int64_t fitting = std::min<std::int64_t>(round_up(p.n, 16), 64);
-    const bool suits = group_filters > 0 ? columns % group_filters == 0 && columns <= fitting &&
-                                               (columns != 48 || 64 % group_filters != 0)
-                                         : columns == fitting || (columns == 32 && fitting == 64);
-    for (int fragments = 4; suits && fragments > 0; fragments /= 2) {
-      const int rows = kHaloWarps * 16 * fragments;
-      const kernels::HaloLayout layout{static_cast<int>(conv.channels / 8),
-                                       static_cast<int>(conv.taps()),
-                                       group_filters > 0 ? columns / group_filters : 1, columns};
-      Schedule s;
-      s.folder = "conv";
-      s.family = "halo";
-      s.variant = concat(rows, "x", columns);
-      s.settings = {{"kFragments", fragments},
-                    {"kGroupFilters", group_filters},
-                    {"kPieces", layout.pieces},
-                    {"kTaps", layout.taps},
-                    {"kTapsAcross", static_cast<int>(conv.width.taps)},
-                    {"kUnroll", layout.steps() % 3 == 0 ? 3 : 2},
-                    {"kStagingDepth", 1}};
-      s.warp_columns = columns;
-      // A staged operand would wait for the next tile's pixels, and they for it.
-      s.ports = choose_ports(p, {.staged = 1, .early = 1, .transposes = gpu.has_wgmma()});
-      const double pixels = most_pixels(conv, map, rows);
-      const double shared = kHaloWarps * count_staged(s.ports) * kernels::slab_bytes(columns) +
-                            layout.first_pixel() + pixels * layout.pixel_pitch();
-      const std::int64_t units = divide_into_units(s, p, rows, columns);
-      if (fragments * columns / 2 > kMostSums || layout.groups * layout.pieces > 32 ||
-          shared > gpu.shared_bytes || s.wide_indices)
-        continue;
-
-      s.band = 1;
-      s.most_threads = 32 * kHaloWarps;
-      s.blocks_per_multiprocessor = fragments * columns / 2 > kMostSums / 2 ? 3 : 4;
-      const int resident = std::min(s.blocks_per_multiprocessor,
-                                    (gpu.shared_bytes + 1024) / (static_cast<int>(shared) + 1024));
-      const std::int64_t sweeps = std::clamp<std::int64_t>(
-          1L * resident * gpu.multiprocessors / s.unit_columns, 1, units / s.unit_columns);
-      s.launch = {{static_cast<unsigned>(sweeps * s.unit_columns), 1, 1},
-                  s.most_threads,
-                  static_cast<int>(shared)};
-      s.microseconds = estimate(gpu, p, s, layout, fragments, pixels);
-      schedules.push_back(std::move(s));
+void add_halo_schedules(const Gpu& gpu, Oriented best, HaloShape shape,
+                        std::vector<Schedule>& schedules) {
+  const Product& p = best.problem;
+  if (gpu.architecture < 80 || size_of(p.a.dtype) != 2) return;
+  for (const int columns : halo_widths(p.n, shape.group_filters)) {
+    for (int fragments = 4; fragments > 0; fragments /= 2) {
+      if (fragments * columns / 2 <= kMostSums)
+        add_halo_tile(gpu, best, shape, fragments, columns, schedules);
     }
   }
 }

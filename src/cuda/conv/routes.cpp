@@ -77,7 +77,7 @@ class Router {
     const bool whole_steps = x_fits && conv_.channels % 64 == 0 &&
                              p_.a.batch_strides[Convolution::kGroups] == conv_.channels;
     if (!fits_im2col(plain_) || (p_.batch[Convolution::kGroups] > 1 && !whole_steps)) return;
-    lines.channel_multiple = 64;
+    lines.channel_multiple = 32;
     add(lines, [](const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
       add_wgmma_schedules(gpu, oriented, nullptr, schedules);
     });
@@ -89,14 +89,13 @@ class Router {
     constexpr int kMostTaps = 49;
     const bool grouped = p_.batch[Convolution::kGroups] > 1;
     const std::int64_t taps = plain_.conv->taps();
-    if (gpu_.architecture < 80 || size_of(p_.a.dtype) != 2 || conv_.channels % 8 != 0 ||
-        conv_.channels > kMostChannels || taps == 1 || taps > kMostTaps ||
+    if (conv_.channels % 8 != 0 || conv_.channels > kMostChannels || taps > kMostTaps ||
         (grouped && (p_.n % 8 != 0 || p_.n > kMostChannels)))
       return;
     form.axes = Axes::all_filters_and_pixels;
     add(form, [&](const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
-      add_halo_schedules(gpu, oriented.problem, map_of(plain_),
-                         grouped ? static_cast<int>(p_.n) : 0, schedules);
+      add_halo_schedules(gpu, oriented, {map_of(plain_), grouped ? static_cast<int>(p_.n) : 0},
+                         schedules);
     });
   }
 

@@ -20,9 +20,6 @@ void add_stem_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>
 void add_depthwise_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 void add_narrow_group_schedules(const Gpu& gpu, const Product& problem, int group_filters,
                                 std::vector<Schedule>& schedules);
-/// `map` is the result's height and width. `group_filters` is 0 if there is only one group.
-void add_halo_schedules(const Gpu& gpu, const Product& problem, std::array<std::int64_t, 2> map,
-                        int group_filters, std::vector<Schedule>& schedules);
 void add_winograd_schedules(const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules);
 
 }  // namespace sateen::detail::cuda

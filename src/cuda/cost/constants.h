@@ -36,8 +36,14 @@ struct Costs {
   double wgmma_launch;
   double wgmma_small_launch;  ///< Of blocks that share a multiprocessor.
   double wgmma_cluster_launch;
-  double wgmma_split;      ///< For each wave.
-  double wgmma_split_sum;  ///< For 64 columns of each further part.
+  double wgmma_split;                ///< For each wave.
+  double wgmma_split_sum;            ///< For 64 columns of each further part.
+  double wgmma_split_of_warpgroups;  ///< More for 64 columns, if a block has several.
+  double wgmma_empty_line;
+  double wgmma_padded_line;
+  double wgmma_sharing_b;    ///< For each step.
+  double wgmma_last_stores;  ///< The share of their time that shows.
+  double wgmma_swapped;
 
   // wgmma with a sparse operand.
   double sparse_instruction_cycles;
@@ -109,6 +115,7 @@ struct Costs {
   double mma_latency;
   double mma_warps_to_fill;  ///< With fewer, a block cannot keep its multiprocessor busy.
   double mma_block_start;
+  double mma_warp_cycles;  ///< Of a multiprocessor, for a warp to find its place.
   double mma_launch;
 
   // fma. For each tile, the share of the peak.
@@ -136,6 +143,7 @@ struct Costs {
   // depthwise.
   double depthwise_thread_instructions;
   double depthwise_clock;
+  double depthwise_latency;
   double depthwise_passes;
   double depthwise_launch;
 
@@ -149,6 +157,7 @@ struct Costs {
   double halo_load_cycles;     ///< For an ldmatrix.
   double halo_product_cycles;  ///< For an mma.sync.
   double halo_piece_cycles;    ///< For 16 bytes of x.
+  double halo_filter_cycles;   ///< And of the filters.
   double halo_element_cycles;
   double halo_tile_cycles;
   double halo_alone;  ///< How much longer a tile takes with no other beside it.

@@ -9,7 +9,8 @@ namespace {
 double bytes_of_patches(const Product& p) {
   const Convolution& conv = *p.conv;
   const auto fresh = [](const ConvAxis& axis) { return std::min(axis.taps, axis.stride); };
-  return static_cast<double>(p.m * p.batch.product()) * size_of(p.a.dtype) *
+  return static_cast<double>(p.m * p.batch.product() * conv.groups_in_columns) *
+         size_of(p.a.dtype) *
          static_cast<double>(conv.channels * fresh(conv.height) * fresh(conv.width));
 }
 

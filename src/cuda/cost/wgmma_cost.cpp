@@ -82,6 +82,31 @@ double epilogue_time(const Costs& c, const Product& p, const WgmmaTile& tile, co
   return alone + elements * (per_element + 5) * 1e-6 / sharing + 0.2;
 }
 
+/// What a dense tile's multiplication takes beyond its steps. TMA is slow to fill with zeros: the
+/// last step's lines, and the lines past the edge of an operand that a cluster shares.
+double dense_delays(const Costs& c, const Product& p, const WgmmaTile& tile, double steps,
+                    double crowding) {
+  const double rows = real(std::min<std::int64_t>(p.m, tile.rows));
+  const double columns = real(std::min<std::int64_t>(p.parts * p.n, tile.columns));
+  const double lines = rows / tile.cluster_columns() + columns / tile.cluster_rows();
+  double step = 0;
+  if (tile.cluster_columns() > 1) step = c.wgmma_empty_line * (tile.rows - rows);
+  if (tile.cluster_rows() > 1)
+    step = c.wgmma_empty_line * (tile.columns - columns) + c.wgmma_sharing_b;
+  return steps * step + (p.k % WgmmaTile::kStep != 0 ? c.wgmma_padded_line * lines * crowding : 0);
+}
+
+/// Nothing hides the stores of the last wave, which all come at once.
+double dense_ending(const Costs& c, const Product& p, const WgmmaTile& tile, const Schedule& s,
+                    const Occupancy& occupancy) {
+  const double bytes = 2 * real(std::min<std::int64_t>(round_up(p.m, 64), tile.rows) *
+                                std::min<std::int64_t>(round_up(p.n, 16), s.warp_columns));
+  const bool has_many_sums = s.splits > 1 && tile.warpgroups() > 1;
+  return c.wgmma_last_stores * bytes * occupancy.blocks / s.splits / c.bytes_per_microsecond +
+         (has_many_sums ? c.wgmma_split_of_warpgroups * tile.columns / 64 * occupancy.waves : 0) +
+         (tile.swapped ? c.wgmma_swapped : 0);
+}
+
 }  // namespace
 
 Occupancy occupancy_of(const Gpu& gpu, const Product& p, const WgmmaTile& tile, const Schedule& s) {
@@ -94,9 +119,11 @@ Occupancy occupancy_of(const Gpu& gpu, const Product& p, const WgmmaTile& tile, 
 double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& tile, int stages,
                              const Schedule& s) {
   const Costs& c = costs_of(gpu);
-  const auto [waves, crowding, blocks] = occupancy_of(gpu, p, tile, s);
-  const double multiply = real(ceil_div(tile.steps(p), s.splits)) *
-                          step_time(gpu, p, tile, s, stages, crowding, blocks);
+  const Occupancy occupancy = occupancy_of(gpu, p, tile, s);
+  const auto [waves, crowding, blocks] = occupancy;
+  const double steps = real(ceil_div(tile.steps(p), s.splits));
+  const double multiply = steps * step_time(gpu, p, tile, s, stages, crowding, blocks) +
+                          (p.a.sparse ? 0 : dense_delays(c, p, tile, steps, crowding));
   const double both = multiply + epilogue_time(c, p, tile, s);
   // In ping-pong, one warpgroup's arithmetic delays the other's short sparse steps.
   const double delay = p.a.sparse ? c.sparse_overlapped_instruction * 1e-6 *
@@ -111,6 +138,7 @@ double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& 
     const double sums = c.wgmma_split_sum * (s.splits - 1) * tile.columns / 64;
     launch += (c.wgmma_split + sums) * waves + waves - 1;
   }
+  if (!p.a.sparse) launch += dense_ending(c, p, tile, s, occupancy);
   // Large clusters that share multiprocessors are spread over them unevenly.
   if (p.a.sparse && s.splits > 2 && crowding > 1) launch += c.sparse_uneven_clusters * multiply;
   return relayout_microseconds(c, p, s) + launch + soft_max(work, memory_microseconds(c, p));

@@ -104,8 +104,9 @@ double estimate(const Gpu& gpu, const Product& p, const Tile& tile, const Schedu
   const double alone =
       c.mma_block_start + finish + steps * std::max(c.mma_latency / (tile.stages - 1), step_alone);
   return relayout_microseconds(c, p, s) + c.mma_launch +
-         soft_max(static_cast<double>(blocks) * (steps * step + finish), waves * alone,
-                  memory_microseconds(c, p));
+         soft_max(static_cast<double>(blocks) *
+                      (steps * step + finish + c.mma_warp_cycles * warps / c.mma_clock),
+                  waves * alone, memory_microseconds(c, p));
 }
 
 struct Feeds {

@@ -35,6 +35,15 @@ bool suits_plain_strips(const Product& p) {
          !p.a.sparse && !p.b.sparse && has_whole_pieces(p.b, p.k) && !has_sparse_output(p);
 }
 
+/// Whether rows of x are too short for TMA to keep up, and the weight is small.
+bool suits_halo_tiles(const Product& p) {
+  constexpr int kLongestRow = 128;
+  constexpr int kMostFeatures = 256;
+  return p.k > 0 && p.k < kLongestRow && (p.k % 64 != 0 || p.n < 64) && p.n <= kMostFeatures &&
+         p.batch.empty() && p.parts == 1 && has_whole_pieces(p.a, p.k) &&
+         has_whole_pieces(p.b, p.k) && !has_sparse_output(p);
+}
+
 }  // namespace
 
 bool fits_token_norm(const Product& p) {
@@ -122,6 +131,8 @@ std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem) {
   add_fma_schedules(gpu, best, schedules);
   if (!has_sparse_output(problem)) add_direct_schedules(gpu, best, schedules);
   for (std::size_t i = others; settled && i < schedules.size(); ++i) schedules[i].reserve = true;
+  if (!turn && suits_halo_tiles(problem))
+    add_halo_schedules(gpu, best, {{1, problem.m}}, schedules);
   if (suits_plain_strips(problem)) add_strip_schedules(gpu, swapped(problem), schedules);
   return schedules;
 }

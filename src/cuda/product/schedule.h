@@ -86,6 +86,14 @@ void add_mma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& sch
 void add_gather_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_fma_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
 void add_direct_schedules(const Gpu& gpu, Oriented best, std::vector<Schedule>& schedules);
+struct HaloShape {
+  /// The result's height and width.
+  std::array<std::int64_t, 2> map;
+  /// 0 if there is only one group.
+  int group_filters = 0;
+};
+void add_halo_schedules(const Gpu& gpu, Oriented best, HaloShape shape,
+                        std::vector<Schedule>& schedules);
 // For a problem whose a is the weight, which for the first is quantised.
 void add_wgmma_code_schedules(const Gpu& gpu, const Product& problem,
                               std::vector<Schedule>& schedules);

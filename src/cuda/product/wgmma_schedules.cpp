@@ -11,33 +11,36 @@ constexpr WgmmaTile widened(WgmmaTile tile) {
   return tile;
 }
 
-// The cost model picks among these eleven, which bounds the kernels that one layer can compile.
+// The cost model picks among these, which bounds the kernels that one layer can compile.
 constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
+                                    ping_pong(128, 192, Cluster::down),
                                     WgmmaTile{128, 256, Cluster::down},
+                                    ping_pong(128, 160),
                                     ping_pong(128, 128, Cluster::across),
                                     ping_pong(128, 128),
+                                    WgmmaTile{192, 96, Cluster::across},
+                                    WgmmaTile{128, 96, Cluster::across},
+                                    ping_pong(128, 96),
                                     ping_pong(128, 64),
                                     ping_pong(64, 192),
+                                    ping_pong(64, 128),
                                     WgmmaTile{64, 128},
                                     WgmmaTile{64, 96},
+                                    paired(64, 96),
                                     paired(64, 64),
                                     paired(64, 32),
+                                    paired(64, 16),
                                     paired(64, 16, true)};
 
 // Each of these is the fastest on some shapes, by a margin that only a measurement can show.
 constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
-                                      paired(64, 96),
                                       WgmmaTile{256, 128, Cluster::across},
-                                      ping_pong(128, 160),
                                       WgmmaTile{128, 128},
                                       WgmmaTile{128, 96},
-                                      ping_pong(128, 192, Cluster::down),
                                       ping_pong(128, 192),
-                                      ping_pong(128, 96),
-                                      ping_pong(64, 128),
+                                      ping_pong(128, 64, Cluster::across),
                                       WgmmaTile{128, 64},
                                       paired(64, 128),
-                                      paired(64, 16),
                                       paired(64, 32, true),
                                       WgmmaTile{128, 16, Cluster::none, true, 2, true}};
 
@@ -75,23 +78,25 @@ constexpr WgmmaTile kReserveWidenedTile = paired(64, 16);
 
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
 // of sizes 7 times a power of two, on which two leave a quarter of it idle.
-constexpr std::array kConvTiles = {ping_pong(128, 128),
-                                   ping_pong(128, 192),
-                                   ping_pong(128, 160),
+constexpr std::array kConvTiles = {WgmmaTile{128, 256, Cluster::down},
+                                   ping_pong(128, 192, Cluster::down),
+                                   ping_pong(128, 128, Cluster::across),
+                                   ping_pong(128, 128),
+                                   ping_pong(256, 96, Cluster::down),
                                    ping_pong(128, 96),
-                                   WgmmaTile{128, 192},
-                                   WgmmaTile{192, 192, Cluster::none},
                                    ping_pong(256, 64),
                                    ping_pong(128, 64),
+                                   WgmmaTile{192, 192, Cluster::none},
                                    WgmmaTile{192, 128, Cluster::none},
                                    WgmmaTile{192, 64, Cluster::across},
+                                   WgmmaTile{128, 192},
+                                   WgmmaTile{128, 160},
                                    WgmmaTile{128, 128},
+                                   WgmmaTile{128, 96},
                                    WgmmaTile{64, 128},
                                    paired(64, 64),
                                    paired(64, 32)};
-constexpr std::array kReserveConvTiles = {WgmmaTile{128, 256, Cluster::down},
-                                          ping_pong(128, 128, Cluster::across), WgmmaTile{128, 64},
-                                          paired(64, 16)};
+constexpr std::array kReserveConvTiles = {WgmmaTile{128, 64}, paired(64, 16)};
 
 /// A step must cover whole groups. Past 32, nearly all that it multiplies would be zeros.
 bool can_widen(const Product& p) {

@@ -24,7 +24,8 @@ std::optional<Feed> tma_feed(const Product& p, const WgmmaTile& tile, int side) 
   if (tile.gathers(p)) return tile_rows % 64 == 0 && sharers == 1 ? gathered_feed(p) : std::nullopt;
   Feed feed = choose_feed(p, side, fits_tma);
   if (tile_rows % (feed.transposed ? 64 : 16) != 0) return std::nullopt;
-  feed.box = TmaBox{(feed.transposed ? WgmmaTile::kStep : tile_rows) / sharers, 64};
+  feed.box = TmaBox{(feed.transposed ? WgmmaTile::kStep : tile_rows) / sharers,
+                    WgmmaTile::halves(p) ? 32 : 64};
   return feed;
 }
 
@@ -132,6 +133,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kClusterColumns", tile.cluster_columns()},
                 {"kSplitK", can_divide},
                 {"kSwapped", s.swapped},
+                {"kHalved", WgmmaTile::halves(p)},
                 {"kStages", stages},
                 {"kStagingDepth", depth},
                 {"kWidenedV", widened_rows(p, tile)},

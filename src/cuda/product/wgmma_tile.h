@@ -44,6 +44,10 @@ struct WgmmaTile {
   [[nodiscard]] int accumulators() const { return fragments() * columns / 2; }
 
   [[nodiscard]] bool gathers(const Product& p) const { return cuda::gathers(p) && !widens; }
+  /// See kernels/conv/halved_patch_stage.cuh.
+  [[nodiscard]] static bool halves(const Product& p) {
+    return p.conv && p.k / p.conv->taps() % kStep != 0;
+  }
   [[nodiscard]] std::int64_t steps(const Product& p) const {
     if (p.quantized) return ceil_div(p.quantized->columns, kernels::CodeLayout::kColumns);
     return widens ? ceil_div(p.k, kStep) : steps_of(p);

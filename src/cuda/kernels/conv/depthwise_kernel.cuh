@@ -17,7 +17,7 @@ class DepthwiseKernel {
   using Index = typename Config::Index;
   static constexpr int kRows = Config::kRows;
   static constexpr int kWidth = Config::kWarpColumns;
-  /// The taps of a filter's row that are taken at once: all of them if kRows > 1, else one.
+  /// The taps of a filter's row that are taken at once. With kWholeRows they are all.
   static constexpr int kTaps = Config::kTaps;
   static constexpr int kWindow = (kRows - 1) * Config::kStride + kTaps;
   static constexpr bool kSharesChannels = Config::kGroupFilters > 0;
@@ -28,14 +28,15 @@ class DepthwiseKernel {
   struct Maps {};
 
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
-    wait_for_predecessor();
     for (Index unit = Index(blockIdx.x) * blockDim.x + threadIdx.x; unit < Index(args.units);
          unit += Index(gridDim.x) * blockDim.x) {
       const auto first = locate_unit<kRows, kWidth>(args, unit);
+      wait_for_predecessor();
       float sums[kRows][kWidth] = {};
 #pragma unroll Config::kUnroll
       for (int down = 0; down < int(args.conv.height.taps); ++down) {
-        for (int across = 0; across < (kRows > 1 ? 1 : int(args.conv.width.taps)); ++across) {
+        for (int across = 0; across < (Config::kWholeRows ? 1 : int(args.conv.width.taps));
+             across += kTaps) {
           for (int channel = 0; channel < (kSharesChannels ? int(args.conv.channels) : 1);
                channel += kWidth) {
             multiply(sums, args, first, {down, across, channel});
@@ -73,6 +74,7 @@ class DepthwiseKernel {
     const char* filter = args.b.data + at.column * args.b.row_stride;
 #pragma unroll
     for (int t = 0; t < kTaps; ++t, ++tap.across) {
+      if (!Config::kWholeRows && t > 0 && tap.across >= int(args.conv.width.taps)) break;
 #pragma unroll
       for (int c = 0; c < (kSharesChannels ? kWidth : 1); ++c) {
         const auto weights = Weights::load(filter + tap.in_filter(args, at.batch[kGroupAxis]) +

@@ -4,6 +4,8 @@
 //
 // The padded images count as one line of pixels, of which a tile holds a stretch. Its columns may
 // be the filters of several groups; no instruction mixes two. A block keeps to the same columns.
+//
+// It also takes plain products of a short k, as convolutions of one tap.
 #pragma once
 
 #include "cuda/kernels/common/finisher.cuh"
@@ -25,6 +27,7 @@ class HaloKernel {
   static constexpr int kGroups = kGroupFilters > 0 ? kColumns / kGroupFilters : 1;
   static constexpr int kPieces = Config::kPieces;
   static constexpr int kAllPieces = Config::kTaps * kPieces;
+  static constexpr int kApart = Config::kThreads / (kGroups * kPieces);
   static constexpr HaloLayout kLayout = {kPieces, Config::kTaps, kGroups, kColumns};
 
  public:
@@ -88,10 +91,15 @@ class HaloKernel {
 
   /// From the first pixel that the tile holds. Rows past the edge repeat the last one.
   SATEEN_INLINE int place_of(const Position<Config>& tile, int down) const {
-    const auto first = Patch<Config>::of(args_, tile, 0);
-    const auto own = Patch<Config>::of(args_, tile, min(down, remaining(args_.m, tile.row) - 1));
-    return (int(own.image - first.image) * height_ + own.top - first.top) * width_ + own.left -
-           first.left;
+    down = min(down, remaining(args_.m, tile.row) - 1);
+    if constexpr (Config::kConv) {
+      const auto first = Patch<Config>::of(args_, tile, 0);
+      const auto own = Patch<Config>::of(args_, tile, down);
+      return (int(own.image - first.image) * height_ + own.top - first.top) * width_ + own.left -
+             first.left;
+    } else {
+      return down;
+    }
   }
   SATEEN_INLINE int place_of(Tap tap) const {
     return tap.down * int(args_.conv.height.dilation) * width_ +
@@ -109,39 +117,52 @@ class HaloKernel {
       const bool exists = i % kPitch < kAllPieces && i < kColumns * kPitch && filter < int(args_.n);
       copy_async(shared_ + 16 * i,
                  args_.b.data + (filter - group * kGroupFilters) * args_.b.row_stride +
-                     tap.in_filter(args_, group) + 2 * tap.channel,
+                     (Config::kConv ? tap.in_filter(args_, group) : 0) + 2 * tap.channel,
                  exists ? 16 : 0);
     }
   }
 
   /// A thread takes the same piece of every kApart-th pixel.
   SATEEN_INLINE void copy_pixels(const Position<Config>& tile) const {
-    constexpr int kApart = Config::kThreads / (kGroups * kPieces);
-    const ConvAxis& height = args_.conv.height;
-    const ConvAxis& width = args_.conv.width;
-    const View<Config>& x = args_.a;
     const int piece = threadIdx.x % (kGroups * kPieces);
     const int first = threadIdx.x / (kGroups * kPieces);
     const int group = group_of(tile.column) + piece / kPieces;
     if (first >= kApart || group * kGroupFilters >= int(args_.n)) return;
 
-    const auto patch = Patch<Config>::of(args_, tile, 0);
-    const char* image = x.data + i64(patch.image) * x.batch_strides[kImageAxis] +
-                        group * x.batch_strides[kGroupAxis] + piece % kPieces * 16;
-    u32 line = patch.top + int(height.before);
-    u32 along = patch.left + int(width.before) + first;
+    const u32 to = shared_ + kLayout.first_pixel() + 16 * piece;
+    const char* const x = args_.a.data + piece % kPieces * 16;
     const int end = place_of(tile, kRows - 1) + place_of(tap_of(kAllPieces - 1)) + 1;
+    if constexpr (Config::kConv) {
+      copy_padded(to, x + group * args_.a.batch_strides[kGroupAxis],
+                  Patch<Config>::of(args_, tile, 0), first, end);
+    } else {
+#pragma unroll 4
+      for (int place = first; place < end; place += kApart)
+        copy_async(to + place * kLayout.pixel_pitch(), x + (tile.row + place) * args_.a.row_stride,
+                   16);
+    }
+  }
+
+  /// Places count from the patch's first pixel.
+  SATEEN_INLINE void copy_padded(u32 to, const char* from, Patch<Config> patch, int place,
+                                 int end) const {
+    const ConvAxis& height = args_.conv.height;
+    const ConvAxis& width = args_.conv.width;
+    const View<Config>& x = args_.a;
+    from += i64(patch.image) * x.batch_strides[kImageAxis];
+    u32 line = patch.top + int(height.before);
+    u32 along = patch.left + int(width.before) + place;
 #pragma unroll 1
-    for (int place = first; place < end; place += kApart, along += kApart) {
+    for (; place < end; place += kApart, along += kApart) {
       for (; along >= width_; along -= width_) {
         if (++line < height_) continue;
         line = 0;
-        image += x.batch_strides[kImageAxis];
+        from += x.batch_strides[kImageAxis];
       }
       const int row = line - int(height.before);
       const int column = along - int(width.before);
-      copy_async(shared_ + kLayout.first_pixel() + place * kLayout.pixel_pitch() + 16 * piece,
-                 image + row * x.batch_strides[kHeightAxis] + column * x.row_stride,
+      copy_async(to + place * kLayout.pixel_pitch(),
+                 from + row * x.batch_strides[kHeightAxis] + column * x.row_stride,
                  u32(row) < u32(height.input) && u32(column) < u32(width.input) ? 16 : 0);
     }
   }

@@ -7,9 +7,9 @@
 
 namespace sateen::kernels {
 
-template <class Config, int kTileRows>
-class PatchStage : public DenseStage<Config, kTileRows> {
-  using Dense = DenseStage<Config, kTileRows>;
+template <class Config, int kTileRows, int kDepth = kStep>
+class PatchStage : public DenseStage<Config, kTileRows, kDepth> {
+  using Dense = DenseStage<Config, kTileRows, kDepth>;
 
  public:
   SATEEN_INLINE PatchStage(const Arguments<Config>& args, const OperandMaps* maps,
@@ -40,12 +40,14 @@ class PatchStage : public DenseStage<Config, kTileRows> {
 
  private:
   SATEEN_INLINE void advance(Tap& tap) const {
-    tap.channel += kStep;
+    tap.channel += kDepth;
     if (tap.channel < int(args_.conv.channels)) return;
     tap.channel = 0;
     if (++tap.across < int(args_.conv.width.taps)) return;
     tap.across = 0;
-    ++tap.down;
+    // An odd half at the end lies past the channels, where TMA gives zeros.
+    if (++tap.down == int(args_.conv.height.taps) && kDepth < kStep)
+      tap = {0, 0, int(args_.conv.padded_channels)};
   }
 
   const Arguments<Config>& args_;

@@ -6,11 +6,11 @@
 
 namespace sateen::kernels {
 
-template <class Config, int kTileRows>
+template <class Config, int kTileRows, int kDepth = kStep>
 class DenseStage {
  protected:
-  using TileA = TmaTile<kTileRows, Config::kTransposeA, Config::kClusterColumns>;
-  using TileB = TmaTile<Config::kWarpColumns, Config::kTransposeB, Config::kClusterRows>;
+  using TileA = TmaTile<kTileRows, Config::kTransposeA, Config::kClusterColumns, kDepth>;
+  using TileB = TmaTile<Config::kWarpColumns, Config::kTransposeB, Config::kClusterRows, kDepth>;
 
  public:
   static constexpr int kLeaders = 1;
@@ -49,11 +49,16 @@ class DenseStage {
   /// For a warpgroup whose rows start at `row` of the tile.
   static SATEEN_INLINE void multiply(Accumulators<Config>& sums, InFlight&, u32 stage, int row,
                                      bool accumulate) {
-    const u64 a = matrix_descriptor(stage + row * 128);
-    const u64 b = matrix_descriptor(stage + TileA::kBytes);
     wgmma_fence();
+    issue(sums, stage, row, accumulate);
+  }
+
+ protected:
+  static SATEEN_INLINE void issue(Accumulators<Config>& sums, u32 stage, int row, bool accumulate) {
+    const u64 a = matrix_descriptor<TileA::kLineBytes>(stage + row * TileA::kLineBytes);
+    const u64 b = matrix_descriptor<TileB::kLineBytes>(stage + TileA::kBytes);
 #pragma unroll
-    for (int k = 0; k < kStep; k += 16) {
+    for (int k = 0; k < kDepth; k += 16) {
 #pragma unroll
       for (int f = 0; f < Config::kFragments; ++f) {
         wgmma<Config::kInput, Config::kTransposeA, Config::kTransposeB>(
@@ -63,7 +68,6 @@ class DenseStage {
     }
   }
 
- protected:
   TileA a_;
   TileB b_;
   int part_rows_;

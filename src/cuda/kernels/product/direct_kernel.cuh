@@ -31,12 +31,12 @@ class DirectKernel {
     const u32 apart = Config::kAlongK ? 1 : per_block;
     const u32 split = threadIdx.x / apart % splits;
     const u32 slot = Config::kAlongK ? threadIdx.x / splits : threadIdx.x % per_block;
-    wait_for_predecessor();
 
     for (Index first = Index(blockIdx.x) * per_block; first < Index(args.units);
          first += Index(gridDim.x) * per_block) {
       const bool exists = first + slot < Index(args.units);
       const auto at = locate_unit<kRows, kColumns>(args, exists ? first + slot : first);
+      wait_for_predecessor();
       Sums sums = {};
       if (exists) multiply(sums, args, at, split, splits);
       if (splits > 1) add_splits(sums, apart, splits, split);

@@ -15,17 +15,19 @@ struct OperandMaps {
   TensorMap edge;
 };
 
-/// kRows rows by kStep of k. Its lines run along k, or if kTransposed, along 64 rows. Where
+/// kRows rows by kDepth of k. Its lines run along k, or if kTransposed, along 64 rows. Where
 /// kSharers blocks of a cluster need the same tile, each loads a part and multicasts it.
 ///
 /// Rows past the edge are left as they are where possible, since TMA takes longer to fill a line
 /// with zeros than to load it. They only reach sums that are never stored.
-template <int kRows, bool kTransposed, int kSharers>
+template <int kRows, bool kTransposed, int kSharers, int kDepth = kStep>
 class TmaTile {
   static constexpr bool kHasEdgeMap = !kTransposed && kSharers == 1;
+  static_assert(kDepth == kStep || !kTransposed);
 
  public:
-  static constexpr int kBytes = kRows * kStep * 2;
+  static constexpr int kLineBytes = 2 * kDepth;
+  static constexpr int kBytes = kRows * kLineBytes;
 
   SATEEN_INLINE TmaTile(const OperandMaps& maps, int row, int all_rows, int batch)
       : row_(row), batch_(batch), rows_(max(0, min(kRows, all_rows - row))) {
@@ -35,7 +37,7 @@ class TmaTile {
   }
 
   /// What each `load` brings to a block.
-  SATEEN_INLINE int bytes() const { return rows_ * kStep * 2; }
+  SATEEN_INLINE int bytes() const { return rows_ * kLineBytes; }
 
   /// The first of the lines that this block loads.
   static SATEEN_INLINE int first_line() {
@@ -64,13 +66,13 @@ class TmaTile {
     if constexpr (kSharers == 1) {
       tma_load(to, *map_, at, full);
     } else {
-      tma_multicast(to + first_line() * 128, *map_, at, full, (1 << kSharers) - 1);
+      tma_multicast(to + first_line() * kLineBytes, *map_, at, full, (1 << kSharers) - 1);
     }
   }
 
   /// What to add to the tile's descriptor to start at `row`, a multiple of 64, and at `k`.
   static constexpr int descriptor_offset(int row, int k) {
-    return (row * 128 + k * (kTransposed ? 128 : 2)) / 16;
+    return (row * kLineBytes + k * (kTransposed ? 128 : 2)) / 16;
   }
 
  private:

@@ -9,7 +9,7 @@
 
 #include "cuda/kernels/common/finisher.cuh"
 #include "cuda/kernels/common/pipeline.cuh"
-#include "cuda/kernels/conv/patch_stage.cuh"
+#include "cuda/kernels/conv/halved_patch_stage.cuh"
 #include "cuda/kernels/product/dense_stage.cuh"
 #include "cuda/kernels/product/split_sum.cuh"
 #include "cuda/kernels/product/units.cuh"
@@ -20,12 +20,16 @@ namespace sateen::kernels {
 template <class Config>
 constexpr int kTileRowsOf = (Config::kPingPong ? 1 : Config::kWarpgroups) * 64 * Config::kFragments;
 
+template <class Config, int kRows>
+using ConvStage = typename Choose<Config::kHalved, HalvedPatchStage<Config, kRows>,
+                                  PatchStage<Config, kRows>>::Result;
+
 template <class Config, int kRows = kTileRowsOf<Config>>
 using FloatStage =
     typename Choose<Config::kSparseA,
                     typename Choose<(Config::kWidenedM > 0), WidenedStage<Config, kRows>,
                                     SparseStage<Config, kRows>>::Result,
-                    typename Choose<Config::kConv, PatchStage<Config, kRows>,
+                    typename Choose<Config::kConv, ConvStage<Config, kRows>,
                                     DenseStage<Config, kRows>>::Result>::Result;
 
 template <class Config, class Stage = FloatStage<Config>>

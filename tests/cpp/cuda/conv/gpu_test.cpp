@@ -88,6 +88,8 @@ TEST_F(GpuConv, Depthwise) {
         {.padding = {1, 1}, .groups = 24});
   check(DType::float32, kPlanarAndRaw, {2, 5, 9, 11}, {10, 1, 2, 5},
         {.stride = {1, 2}, .padding = {0, 3}, .dilation = {2, 1}, .groups = 5});
+  check(DType::float16, kChannelsLastAndPacked, {2, 16, 3, 29}, {16, 1, 2, 13},
+        {.padding = {0, 6}, .groups = 16});
 }
 
 TEST_F(GpuConv, NarrowGroups) {
@@ -125,6 +127,17 @@ TEST_F(GpuConv, HalosOfFewChannels) {
         {.padding = {0, 9}, .dilation = {1, 3}}, false);
   check(DType::float16, kChannelsLastAndPacked, {70, 32, 2, 1}, {72, 32, 3, 3},
         {.padding = {1, 1}, .flip = true});
+}
+
+TEST_F(GpuConv, HalvedSteps) {
+  check(DType::bfloat16, kChannelsLastAndPacked, {3, 96, 13, 9}, {200, 96, 3, 3},
+        {.padding = {1, 1}});
+  check(DType::float16, kPlanarAndRaw, {2, 80, 9, 20}, {40, 80, 2, 1}, {.stride = {2, 1}});
+}
+
+TEST_F(GpuConv, ShortPointwise) {
+  check(DType::bfloat16, kChannelsLastAndPacked, {3, 24, 171, 160}, {58, 24, 1, 1}, {});
+  check(DType::float16, kChannelsLastAndPacked, {1, 96, 9, 20}, {72, 96, 1, 1}, {});
 }
 
 TEST_F(GpuConv, IndicesAndReductions) {
