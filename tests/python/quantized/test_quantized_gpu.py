@@ -150,3 +150,16 @@ def test_attention_rounds_its_result(batch, tokens, heads, key_heads, size, caus
     error, allowed = ((y - dense).norm(dim=-1) for y in (engine(x), model(x)))
     assert error.mean() < 1.1 * allowed.mean()
     assert (error < 0.15 * dense.norm(dim=-1)).all()
+
+
+@needs_hopper
+@pytest.mark.usefixtures("inference")
+def test_attention_rounds_with_a_fixed_scale():
+    model = Attending(4, 4, 64, causal=True).to("cuda", torch.bfloat16)
+    x = torch.randn(5, 210, 64, device="cuda", dtype=torch.bfloat16)
+    dense = model(x).float()
+    quantize(model, {"out": "fp8"}, activations=True)
+    model.out.activation_scale = 0.01
+    engine = build(model, (x,))
+    assert rounded_steps(engine, x) == ["attention"]
+    assert (engine(x) - dense).norm() < 1.1 * (model(x) - dense).norm()

@@ -190,7 +190,7 @@ def _tile_codes(data: Tensor) -> Tensor:
     Four lanes in turn hold the pairs of a row's columns. A word has one lane's four pairs out of 32
     columns: the even columns in its low half, and the odd ones in its high half.
     """
-    words = data.unflatten(2, (8, 4)).permute(0, 2, 1, 4, 3)
+    words = torch.unflatten(data, 2, (8, 4)).permute(0, 2, 1, 4, 3)
     shifted = (words // 16**at for at in range(4))
     pairs = [((x & 15) + (x // 4096 & 240)).to(torch.uint8) for x in shifted]
     return torch.stack(pairs, 4).reshape(8 * len(data), -1)
