@@ -72,7 +72,7 @@ _ORDINARY_EFFECTS = (
     *(operator.setitem, torch.tensor, _enter_autocast, _exit_autocast),
     *(_native._set_grad_enabled, _native._log_api_usage_once),
 )
-_OF_THIS_PROCESS = "it holds objects or modes of this process"
+_OF_THIS_PROCESS = "it holds a mode or an object of this process, such as a NumPy number"
 _restorations = count()
 
 

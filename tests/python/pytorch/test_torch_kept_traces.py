@@ -63,6 +63,7 @@ CHANGES = {
     "class attribute": "patch(net.Net, 'power', 3)",
     "config": "model.config.scale = 3.0",
     "global": "patch(net, 'GAIN', 2.5)",
+    "hidden builtin": "undo.enter_context(mock.patch.dict(vars(net), len=lambda x: 5))",
     "native function": "model.act = torch.cos",
     "closure": "model.last = net.scaled(4)",
     "default": "model.last.__defaults__ = (2,)",

@@ -7,6 +7,7 @@ and is used only where that comes out the same.
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import enum
 import functools
@@ -81,7 +82,10 @@ class _Recording:
     def __init__(self, backend: Backend) -> None:
         self.trace: private.Trace | None = None
         self.traced: list[types.CodeType] = []
-        self.fault = "it is not one graph of PyTorch's own operators on plain tensors"
+        self.fault = (
+            "its graph breaks, or has a tensor subclass, a checkpoint or an operator that is not "
+            "one of torch's plain functions; TORCH_LOGS=graph_breaks,graph_code shows which"
+        )
         self._backend, backend.on_lowering = backend, self._note_graph
 
     def _note_graph(self, aten: torch.fx.GraphModule) -> None:
@@ -243,4 +247,6 @@ def _definition(x: Any) -> Any:
         raise ValueError(f"the result of {x.__qualname__} is assumed to be constant")
     cells = [each.cell_contents for each in x.__closure__ or () if each != types.CellType()]
     defaults = x.__defaults__, [*(x.__kwdefaults__ or {}).items()]
-    return x.__globals__.get("__name__"), x.__qualname__, x.__code__, defaults, cells
+    # Tracing reads a builtin without noting that no global hides it.
+    scope = x.__globals__.get("__name__"), sorted(x.__globals__.keys() & vars(builtins).keys())
+    return scope, x.__qualname__, x.__code__, defaults, cells
