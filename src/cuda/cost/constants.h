@@ -56,6 +56,7 @@ struct Costs {
   double sparse_crowded_instruction;
   double sparse_overlapped_instruction;
   double sparse_residual_element;
+  double sparse_split;  ///< In the place of wgmma_split.
   double sparse_uneven_clusters;
 
   // wgmma with a quantised weight.

@@ -136,7 +136,7 @@ double estimate_microseconds(const Gpu& gpu, const Product& p, const WgmmaTile& 
   if (tile.cluster_rows() * tile.cluster_columns() > 1) launch += c.wgmma_cluster_launch;
   if (s.splits > 1) {
     const double sums = c.wgmma_split_sum * (s.splits - 1) * tile.columns / 64;
-    launch += (c.wgmma_split + sums) * waves + waves - 1;
+    launch += ((p.a.sparse ? c.sparse_split : c.wgmma_split) + sums) * waves + waves - 1;
   }
   if (!p.a.sparse) launch += dense_ending(c, p, tile, s, occupancy);
   // Large clusters that share multiprocessors are spread over them unevenly.

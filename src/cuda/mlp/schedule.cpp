@@ -83,6 +83,9 @@ MlpSchedule fit_mlp_tile(const Gpu& gpu, const Mlp& p, const MlpTile& tile) {
   s.variant =
       concat(tile.tokens, "x", tile.round_features(), split ? concat("-split", tile.splits) : "");
   s.tile = tile;
+  // How many clusters of eight run at once differs from chip to chip. In a model they have gained
+  // a tenth on one and lost a quarter on another.
+  s.reserve = tile.splits == 8;
   s.tiles = ceil_div(p.m, tile.tokens);
   s.warp_columns = tile.tokens;
   s.ports =

@@ -119,6 +119,24 @@ TEST_F(GpuQuantized, WrittenAsFloats) {
         Mirrored(DType::float32, {9, 70}));
 }
 
+// With one key, attention gives its value exactly. The gate tells the tokens apart.
+TEST_F(GpuQuantized, AttentionWritesBlocks) {
+  for (const std::int64_t size : {64, 128}) {
+    const Dims shape = {2, 256 / size, 545, size};
+    const Dims strides = {545L * 256, size, 256, 1};
+    const Mirrored q(DType::bfloat16, shape, strides);
+    const Mirrored gate(DType::bfloat16, shape, strides);
+    const Mirrored v(DType::bfloat16, {2, 256 / size, 1, size});
+    const Mirrored tokens(DType::bfloat16, {1090, 256});
+    const auto writer = [&](Device on) {
+      const TensorView heads(tokens.on(on).data, DType::bfloat16, shape, strides, on);
+      return detail::draft_attention(q.on(on), v.on(on), v.on(on), heads, {.scale = 0},
+                                     acc * load(gate.on(on)));
+    };
+    check_handover(writer, tokens, {QuantizedFormat::fp8, 200, 256, 128, true, 0}, true);
+  }
+}
+
 TEST_F(GpuQuantized, ProductsWriteBlocks) { check_products(0, false, true); }
 TEST_F(GpuQuantized, ProductsReadBlocks) { check_products(0, true, false); }
 TEST_F(GpuQuantized, ProductsRoundWithAFixedScale) { check_products(0.25, true, true); }
