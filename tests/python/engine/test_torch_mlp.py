@@ -84,7 +84,7 @@ def test_any_token_count_and_new_weights():
 def test_tuning(tmp_path, monkeypatch):
     monkeypatch.setenv("SATEEN_TUNING_FILE", str(tmp_path / "tuning.json"))
     model = pruned(128, torch.float16)
-    x = tokens_for(model, 150)
+    x = tokens_for(model, 400)
     engine = build(model, (x,), tune=True)
     assert [(step.operation, step.tuned) for step in engine.report(x).steps] == [("mlp", True)]
     assert_near_float32(engine(x), model, x)
