@@ -78,7 +78,10 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
   const auto b = tma_feed(p, tile, 1);
   // A sparse result, or many results, take more registers than the largest tiles leave.
   const bool crowded = tile.accumulators() > 128 && (has_sparse_output(p) || p.outputs.size() > 2);
-  if (!a || !b || crowded || columns * p.parts != tile.columns) return std::nullopt;
+  // So does finding the place of each phase, where a thread has only 128.
+  const bool spills =
+      p.conv && p.conv->phases.filters > 0 && tile.warpgroups() == 3 && tile.accumulators() > 64;
+  if (!a || !b || crowded || spills || columns * p.parts != tile.columns) return std::nullopt;
 
   Schedule s;
   s.family = "wgmma";

@@ -165,7 +165,7 @@ TEST_F(KernelCompile, JoinedPhases) {
   problem.operands[1] = problem.operands[0];
   problem.conv->height.input_dilation = problem.conv->width.input_dilation = 2;
   ASSERT_TRUE(can_join_phases(kHopper, problem));
-  expect_clean_routes(kHopper, problem, 2);
+  expect_clean_routes(kHopper, problem);
 }
 
 TEST_F(KernelCompile, Winograd) {
