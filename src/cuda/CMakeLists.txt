@@ -38,8 +38,8 @@ target_sources(sateen_objects PRIVATE
   jit/kernel.cpp
   jit/kernel_cache.cpp
   jit/source.cpp
+  map/map_code.cpp
   map/map_plan.cpp
-  map/map_source.cpp
   mlp/candidates.cpp
   mlp/cost.cpp
   mlp/schedule.cpp
