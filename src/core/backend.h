@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "core/map.h"
 #include "core/problem.h"
 #include "sateen/context.h"
 
@@ -26,6 +28,12 @@ class Plan {
   /// One line for each launch (on the CPU, each pass), in order.
   [[nodiscard]] virtual std::vector<std::string> steps() const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  /// A plan for these very addresses that first runs `maps` within its own launch, or null. They
+  /// are such as may share a launch, and touch neither the outputs nor the workspace.
+  [[nodiscard]] virtual std::shared_ptr<const Plan> with_prologue(
+      const Problem& /*problem*/, std::span<const Map> /*maps*/) const {
+    return nullptr;
+  }
 };
 
 /// A plan for one kind of problem.

@@ -77,6 +77,8 @@ struct Map {
     Dims strides;
     /// It divides the computed offset.
     std::int64_t granule = 0;
+    /// The computed offset is at most this.
+    std::int64_t reach = 0;
   };
 
   /// base + the sum of the coordinates times the strides.

@@ -13,6 +13,7 @@ target_sources(sateen_objects PRIVATE
   "${embedded}"
   attention/candidates.cpp
   attention/cost.cpp
+  attention/prologue.cpp
   attention/schedule.cpp
   attention/source.cpp
   attention/warp_schedules.cpp
@@ -40,6 +41,7 @@ target_sources(sateen_objects PRIVATE
   jit/source.cpp
   map/map_code.cpp
   map/map_plan.cpp
+  map/map_source.cpp
   mlp/candidates.cpp
   mlp/cost.cpp
   mlp/schedule.cpp

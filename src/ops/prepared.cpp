@@ -38,6 +38,13 @@ std::size_t Prepared::workspace_bytes() const {
   return most;
 }
 
+std::optional<Prepared> Prepared::with_prologue(std::span<const Map> maps) const {
+  if (draft_.empty || plans_.size() != 1) return std::nullopt;
+  Prepared joined = *this;
+  joined.plans_[0] = plans_[0]->with_prologue(draft_.parts[0], maps);
+  return joined.plans_[0] ? std::optional(std::move(joined)) : std::nullopt;
+}
+
 void Prepared::run(const Context& context) const {
   for (std::size_t i = 0; i < plans_.size(); ++i) plans_[i]->run(draft_.parts[i], context);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,6 +24,9 @@ class Prepared {
   /// Does what the first run would otherwise do slowly. It touches no array.
   void compile() const;
   [[nodiscard]] std::size_t workspace_bytes() const;
+
+  /// As Plan::with_prologue, so it runs only on the arrays that it was prepared for.
+  [[nodiscard]] std::optional<Prepared> with_prologue(std::span<const Map> maps) const;
 
   /// Runs on the arrays that it was prepared for.
   void run(const Context& context) const;

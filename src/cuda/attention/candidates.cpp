@@ -1,6 +1,7 @@
 #include "cuda/attention/candidates.h"
 
 #include "core/support.h"
+#include "cuda/attention/prologue.h"
 #include "cuda/attention/source.h"
 #include "cuda/epilogue/ports.h"
 #include "cuda/jit/arguments.h"
@@ -21,12 +22,22 @@ bool shares_keys(const Attention& p) {
 
 class AttentionPlan final : public PlanFor<Attention> {
  public:
-  AttentionPlan(const Gpu& gpu, AttentionSchedule schedule, const Attention& p)
+  AttentionPlan(const Gpu& gpu, AttentionSchedule schedule, const Attention& p,
+                std::optional<MapList> prologue = {})
       : gpu_(gpu),
         schedule_(std::move(schedule)),
+        prologue_(std::move(prologue)),
         merge_(schedule_.split_bits > 0 ? merge_config(schedule_, p) : KernelConfig()),
         partial_rows_(schedule_.split_bits > 0 ? p.batch.product() * p.m << schedule_.split_bits
                                                : 0) {}
+
+  [[nodiscard]] std::shared_ptr<const Plan> with_prologue(
+      const Problem& problem, std::span<const Map> maps) const override {
+    const auto& p = std::get<Attention>(problem);
+    std::optional<MapList> prologue = prologue_for(gpu_, schedule_, p, maps);
+    if (!prologue) return nullptr;
+    return std::make_shared<const AttentionPlan>(gpu_, schedule_, p, std::move(prologue));
+  }
 
   void compile_for(const Attention& p) const override {
     const ContextScope scope(gpu_.index);
@@ -62,7 +73,7 @@ class AttentionPlan final : public PlanFor<Attention> {
 
  private:
   const Kernel& kernel(const Attention& p) const {
-    return kernel_.get(gpu_, [&] { return attention_source(schedule_, p); });
+    return kernel_.get(gpu_, [&] { return attention_source(schedule_, p, prologue_); });
   }
   const Kernel& merge_kernel(const Attention& p) const {
     return merge_kernel_.get(gpu_, [&] { return merge_source(merge_, p); });
@@ -103,11 +114,13 @@ class AttentionPlan final : public PlanFor<Attention> {
                 .v = {&p.v, tma},
                 .mask = {p.mask ? &*p.mask : nullptr},
                 .lengths = {p.lengths ? &*p.lengths : nullptr}},
-               maps, stream);
+               maps, stream,
+               prologue_ ? std::span(prologue_->arguments()) : std::span<const std::byte>());
   }
 
   const Gpu& gpu_;
   AttentionSchedule schedule_;
+  std::optional<MapList> prologue_;
   KernelConfig merge_;
   /// Of the workspace; none unless the keys are split.
   std::int64_t partial_rows_;

@@ -29,21 +29,28 @@ MaskAccess mask_access(const Attention& p) {
 
 }  // namespace
 
-Source attention_source(const AttentionSchedule& s, const Attention& p) {
-  return kernel_source(s, s.split_bits > 0 ? without_epilogue(p) : p, kAttentionJob, p.q.dtype,
-                       {{"kRows", s.rows},
-                        {"kKeys", s.keys},
-                        {"kHeads", heads_together(p)},
-                        {"kDepth", round_up(p.depth, 16)},
-                        {"kFragments", 1},
-                        {"kWholeRow", s.whole_row},
-                        {"kSplit", s.split_bits > 0},
-                        {"kCausal", p.causal},
-                        {"kLengths", p.lengths.has_value()},
-                        {"kMaskKind", static_cast<int>(mask_kind(p))},
-                        {"kMaskType", p.mask ? static_cast<int>(p.mask->dtype) : 0},
-                        {"kMaskAccess", static_cast<int>(mask_access(p))},
-                        {"kMaskRowsAlike", !p.mask || p.mask->row_stride == 0}});
+Source attention_source(const AttentionSchedule& s, const Attention& p,
+                        const std::optional<MapList>& prologue) {
+  JobType job = kAttentionJob;
+  if (prologue)
+    job = {"AttentionJobWith<MapList>", job.bytes + prologue->arguments().size(), job.inputs};
+  Source source = kernel_source(s, s.split_bits > 0 ? without_epilogue(p) : p, job, p.q.dtype,
+                                {{"kRows", s.rows},
+                                 {"kKeys", s.keys},
+                                 {"kHeads", heads_together(p)},
+                                 {"kDepth", round_up(p.depth, 16)},
+                                 {"kFragments", 1},
+                                 {"kWholeRow", s.whole_row},
+                                 {"kSplit", s.split_bits > 0},
+                                 {"kPrologue", prologue.has_value()},
+                                 {"kCausal", p.causal},
+                                 {"kLengths", p.lengths.has_value()},
+                                 {"kMaskKind", static_cast<int>(mask_kind(p))},
+                                 {"kMaskType", p.mask ? static_cast<int>(p.mask->dtype) : 0},
+                                 {"kMaskAccess", static_cast<int>(mask_access(p))},
+                                 {"kMaskRowsAlike", !p.mask || p.mask->row_stride == 0}});
+  if (prologue) source.text.insert(0, prologue->definition());
+  return source;
 }
 
 KernelConfig merge_config(const AttentionSchedule& s, const Attention& p) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "cuda/attention/schedule.h"
+#include "cuda/map/map_source.h"
 
 namespace sateen::detail::cuda {
 
-Source attention_source(const AttentionSchedule& schedule, const Attention& problem);
+Source attention_source(const AttentionSchedule& schedule, const Attention& problem,
+                        const std::optional<MapList>& prologue = {});
 
 /// The second launch of a schedule that splits the keys.
 KernelConfig merge_config(const AttentionSchedule& schedule, const Attention& problem);

@@ -61,9 +61,8 @@ std::vector<int> halo_widths(std::int64_t filters, int group_filters) {
   return widths;
 }
 
-void add_halo_tile(const Gpu& gpu, Oriented oriented, HaloShape shape, int fragments, int columns,
+void add_halo_tile(const Gpu& gpu, const Product& p, HaloShape shape, int fragments, int columns,
                    std::vector<Schedule>& schedules) {
-  const Product& p = oriented.problem;
   const Convolution conv = p.conv.value_or(Convolution{.channels = p.k, .height = {}, .width = {}});
   const int rows = kHaloWarps * 16 * fragments;
   const kernels::HaloLayout layout{
@@ -73,7 +72,6 @@ void add_halo_tile(const Gpu& gpu, Oriented oriented, HaloShape shape, int fragm
   s.folder = "conv";
   s.family = "halo";
   s.variant = concat(rows, "x", columns);
-  s.swapped = oriented.swapped;
   s.settings = {{"kFragments", fragments},
                 {"kGroupFilters", shape.group_filters},
                 {"kPieces", layout.pieces},
@@ -106,14 +104,13 @@ void add_halo_tile(const Gpu& gpu, Oriented oriented, HaloShape shape, int fragm
 
 }  // namespace
 
-void add_halo_schedules(const Gpu& gpu, Oriented best, HaloShape shape,
+void add_halo_schedules(const Gpu& gpu, const Product& p, HaloShape shape,
                         std::vector<Schedule>& schedules) {
-  const Product& p = best.problem;
   if (gpu.architecture < 80 || size_of(p.a.dtype) != 2) return;
   for (const int columns : halo_widths(p.n, shape.group_filters)) {
     for (int fragments = 4; fragments > 0; fragments /= 2) {
       if (fragments * columns / 2 <= kMostSums)
-        add_halo_tile(gpu, best, shape, fragments, columns, schedules);
+        add_halo_tile(gpu, p, shape, fragments, columns, schedules);
     }
   }
 }

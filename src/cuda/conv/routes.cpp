@@ -94,8 +94,8 @@ class Router {
       return;
     form.axes = Axes::all_filters_and_pixels;
     add(form, [&](const Gpu& gpu, Oriented oriented, std::vector<Schedule>& schedules) {
-      add_halo_schedules(gpu, oriented, {map_of(plain_), grouped ? static_cast<int>(p_.n) : 0},
-                         schedules);
+      add_halo_schedules(gpu, oriented.problem,
+                         {map_of(plain_), grouped ? static_cast<int>(p_.n) : 0}, schedules);
     });
   }
 

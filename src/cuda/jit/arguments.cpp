@@ -15,9 +15,11 @@ std::size_t at_least_one(std::size_t count) { return std::max<std::size_t>(count
 class ArgumentWriter {
  public:
   void write(const KernelConfig& config, const ProblemBase& p, std::span<const std::byte> job,
-             std::span<const InputView> inputs, std::span<const TensorMap> maps) {
+             std::span<const std::byte> more, std::span<const InputView> inputs,
+             std::span<const TensorMap> maps) {
     axes_ = at_least_one(p.batch.size());
     bytes_.assign(job.begin(), job.end());
+    bytes_.insert(bytes_.end(), more.begin(), more.end());
     maps_.assign(maps.begin(), maps.end());
     for (const auto& [matrix, by_tma] : inputs) add_view(matrix ? *matrix : Matrix(), by_tma);
     for (std::size_t axis = 0; axis < axes_; ++axis) {
@@ -80,11 +82,12 @@ std::size_t JobType::argument_bytes(const ProblemBase& p) const {
 }
 
 void launch_bytes(const Kernel& kernel, const KernelConfig& config, const ProblemBase& problem,
-                  std::span<const std::byte> job, std::span<const InputView> inputs,
-                  std::span<const TensorMap> maps, void* stream) {
+                  std::span<const std::byte> job, std::span<const std::byte> more,
+                  std::span<const InputView> inputs, std::span<const TensorMap> maps,
+                  void* stream) {
   // The driver copies the arguments at the launch, so one buffer serves all of a thread's calls.
   thread_local ArgumentWriter writer;
-  writer.write(config, problem, job, inputs, maps);
+  writer.write(config, problem, job, more, inputs, maps);
   kernel.launch(config.launch, writer.pointers().data(), stream);
 }
 

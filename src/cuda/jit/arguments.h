@@ -39,16 +39,18 @@ struct JobType {
   std::size_t inputs;
 };
 
-/// `maps` are those of the inputs; the outputs' follow them in the kernel's `Maps`.
+/// `maps` are those of the inputs; the outputs' follow them in the kernel's `Maps`. `more` is
+/// the members of a job that is derived from the given one.
 void launch_bytes(const Kernel& kernel, const KernelConfig& config, const ProblemBase& problem,
-                  std::span<const std::byte> job, std::span<const InputView> inputs,
-                  std::span<const TensorMap> maps, void* stream);
+                  std::span<const std::byte> job, std::span<const std::byte> more,
+                  std::span<const InputView> inputs, std::span<const TensorMap> maps, void* stream);
 
 template <class Job>
 void launch_job(const Kernel& kernel, const KernelConfig& config, const ProblemBase& problem,
                 const Job& job, const typename Job::template Inputs<InputView>& inputs,
-                std::span<const TensorMap> maps, void* stream) {
-  launch_bytes(kernel, config, problem, std::as_bytes(std::span(&job, 1)),
+                std::span<const TensorMap> maps, void* stream,
+                std::span<const std::byte> more = {}) {
+  launch_bytes(kernel, config, problem, std::as_bytes(std::span(&job, 1)), more,
                std::bit_cast<std::array<InputView, JobType::of<Job>().inputs>>(inputs), maps,
                stream);
 }

@@ -1,4 +1,4 @@
-#include "cuda/map/map_source.h"
+#include "cuda/map/map_code.h"
 
 #include <algorithm>
 #include <bit>
@@ -15,18 +15,6 @@ using Code = Map::Code;
 constexpr int kMapThreads = 128;
 constexpr int kMostReducingThreads = 512;
 constexpr std::int64_t kNarrowIndices = 1 << 30;
-constexpr std::size_t kMostArgumentBytes = 4096;
-
-/// A map's part of a kernel.
-struct MapCode {
-  /// The members of its Config.
-  std::string config;
-  /// A multiple of 8 bytes.
-  std::vector<std::byte> arguments;
-  Launch launch;
-  int width = 1;
-  bool reduces = false;
-};
 
 /// Whether 32 bits hold every count and every part of an offset that the coordinates give.
 bool is_narrow(const Map& map) {
@@ -53,7 +41,9 @@ bool has_vectors(const Map& map, const Map::Array& array, int width) {
 
 /// 16 bytes of the narrowest array that can move so.
 int width_for(const Map& map) {
-  if (map.code[map.result].integer || map.output_offset != Map::kNone) return 1;
+  if (map.code[map.result].integer ||
+      (map.output_offset != Map::kNone && map.varies_along(map.inner)[map.output_offset]))
+    return 1;
   for (const int width : {8, 4, 2}) {
     const auto gains = [&](const Map::Array& array) {
       return width * size_of(array.dtype) <= 16 && has_vectors(map, array, width);
@@ -78,7 +68,10 @@ class MapWriter {
         varies_(width_ > 1 ? map.varies_along(map.inner) : std::vector<bool>(map.code.size())) {}
 
   MapCode write() && {
-    const Launch launch = plan_launch();
+    Dims counts = map_.extents;
+    counts[map_.inner] /= width_;
+    const std::int64_t places = Dims(counts.begin(), counts.begin() + map_.kept).product();
+    const Launch launch = plan_launch(counts, places);
     std::string compute;
     for (int i = 0; i < std::ssize(map_.code); ++i) compute += statement(i);
     compute += each(concat("values[i] = ", name(map_.result)));
@@ -96,7 +89,9 @@ class MapWriter {
     std::vector<std::byte> arguments = std::move(wide_.bytes);
     arguments.insert(arguments.end(), small_.bytes.begin(), small_.bytes.end());
     arguments.resize(round_up(std::ssize(arguments), 8));
-    return {std::move(text), std::move(arguments), launch, width_, reduces()};
+    return {std::move(text), std::move(arguments),
+            launch,          reduces() ? kMostReducingThreads : kMapThreads,
+            places,          width_};
   }
 
  private:
@@ -126,10 +121,7 @@ class MapWriter {
                    : argument("Index", value, field);
   }
 
-  Launch plan_launch() {
-    Dims counts = map_.extents;
-    counts[map_.inner] /= width_;
-    const std::int64_t places = Dims(counts.begin(), counts.begin() + map_.kept).product();
+  Launch plan_launch(const Dims& counts, std::int64_t places) {
     const std::int64_t terms = counts.product() / places;
     index_argument(counts[0], concat("extents[", counts.size(), "]"));
     for (int axis = 1; axis < counts.size(); ++axis) {
@@ -280,8 +272,9 @@ class MapWriter {
       text = each("values[i] *= " + argument("float", map_.scale));
     }
     if (has_vectors(map_, out, width_)) {
-      return concat(text, "    store_vector<Type::", out.dtype, ">(", address(out, "", false),
-                    ", values);\n");
+      return concat(text, scatters ? "    if (offsets[0] >= 0)" : "",
+                    "    store_vector<Type::", out.dtype, ">(",
+                    address(out, scatters ? "offsets[0]" : "", false), ", values);\n");
     }
     const std::string to = address(out, scatters ? "offsets[i]" : "", true);
     const std::string store =
@@ -305,54 +298,8 @@ class MapWriter {
   Members small_;
 };
 
-/// The arguments of each part are followed by the count of its blocks.
-GeneratedMap kernel_of(std::span<const MapCode> parts) {
-  GeneratedMap kernel{{"sateen_map", {}}, {}, parts[0].launch, parts[0].width};
-  kernel.launch.grid[0] = 0;
-  std::string configs;
-  std::string members;
-  std::string body;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    const std::int64_t blocks = parts[i].launch.grid[0];
-    kernel.launch.grid[0] += blocks;
-    std::ranges::copy(parts[i].arguments, std::back_inserter(kernel.arguments));
-    std::ranges::copy(std::as_bytes(std::span(&blocks, 1)), std::back_inserter(kernel.arguments));
-    configs += concat("struct Config", i, " {\n", parts[i].config, "};\n\n");
-    members += concat("  Config", i, "::Arguments map", i, ";\n  i64 blocks", i, ";\n");
-    const std::string run = concat("MapKernel<Config", i, ">::run(args.map", i, ", block);\n");
-    body += i + 1 == parts.size() ? "  " + run
-                                  : concat("  if (block < u32(args.blocks", i, ")) return ", run,
-                                           "  block -= u32(args.blocks", i, ");\n");
-  }
-  kernel.source.text =
-      concat("#include \"cuda/kernels/map/map_kernel.cuh\"\nusing namespace sateen::kernels;\n\n",
-             configs, "struct Arguments {\n", members,
-             "};\nstatic_assert(sizeof(Arguments) == ", kernel.arguments.size(),
-             ");\n\nextern \"C\" __global__ void __launch_bounds__(",
-             parts[0].reduces ? kMostReducingThreads : kMapThreads,
-             ")\nsateen_map(const __grid_constant__ Arguments args) {\n  u32 block = blockIdx.x;\n",
-             body, "}\n");
-  return kernel;
-}
-
 }  // namespace
 
-std::vector<GeneratedMap> generate_maps(const Gpu& gpu, std::span<const Map> maps) {
-  std::vector<GeneratedMap> kernels;
-  std::vector<MapCode> parts;
-  std::size_t bytes = 0;
-  for (const Map& map : maps) {
-    MapCode code = MapWriter(gpu, map).write();
-    const std::size_t own = code.arguments.size() + sizeof(std::int64_t);
-    if (!parts.empty() && bytes + own > kMostArgumentBytes) {
-      kernels.push_back(kernel_of(std::exchange(parts, {})));
-      bytes = 0;
-    }
-    parts.push_back(std::move(code));
-    bytes += own;
-  }
-  kernels.push_back(kernel_of(parts));
-  return kernels;
-}
+MapCode map_code(const Gpu& gpu, const Map& map) { return MapWriter(gpu, map).write(); }
 
 }  // namespace sateen::detail::cuda

@@ -1,16 +1,31 @@
-// Writes the Config of kernels/map/map_kernel.cuh, and its arguments in the same pass.
+// The kernels that hold maps.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "core/map.h"
-#include "cuda/jit/kernel.h"
+#include "cuda/kernels/map/map_part.h"
+#include "cuda/map/map_code.h"
 
 namespace sateen::detail::cuda {
 
-/// The source says which strides are zero and which arrays are aligned. All sizes, strides and
-/// numbers are arguments.
+/// Maps as one argument of a kernel: a generated struct of the same name.
+class MapList {
+ public:
+  void add(const MapCode& code, kernels::MapPart part);
+
+  /// The source that must precede any use of the struct.
+  [[nodiscard]] std::string definition() const;
+  [[nodiscard]] const std::vector<std::byte>& arguments() const { return arguments_; }
+
+ private:
+  int count_ = 0;
+  std::string configs_;
+  std::string members_;
+  std::string visits_;
+  std::vector<std::byte> arguments_;
+};
+
 struct GeneratedMap {
   Source source;
   std::vector<std::byte> arguments;

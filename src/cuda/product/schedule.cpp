@@ -132,7 +132,7 @@ std::vector<Schedule> all_schedules(const Gpu& gpu, const Product& problem) {
   if (!has_sparse_output(problem)) add_direct_schedules(gpu, best, schedules);
   for (std::size_t i = others; settled && i < schedules.size(); ++i) schedules[i].reserve = true;
   if (!turn && suits_halo_tiles(problem))
-    add_halo_schedules(gpu, best, {{1, problem.m}}, schedules);
+    add_halo_schedules(gpu, problem, {{1, problem.m}}, schedules);
   if (suits_plain_strips(problem)) add_strip_schedules(gpu, swapped(problem), schedules);
   return schedules;
 }

@@ -92,7 +92,7 @@ struct HaloShape {
   /// 0 if there is only one group.
   int group_filters = 0;
 };
-void add_halo_schedules(const Gpu& gpu, Oriented best, HaloShape shape,
+void add_halo_schedules(const Gpu& gpu, const Product& problem, HaloShape shape,
                         std::vector<Schedule>& schedules);
 // For a problem whose a is the weight, which for the first is quantised.
 void add_wgmma_code_schedules(const Gpu& gpu, const Product& problem,

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <future>
 #include <thread>
+#include <utility>
 
 #include "core/fixed_allocator.h"
 #include "graph/schedule/layer_calls.h"
@@ -51,25 +52,33 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
   for (const Step& step : schedule.steps) {
     const std::size_t block = schedule.buffers.size() + steps_.size();
     Ready& ready = steps_.emplace_back();
-    if (!std::holds_alternative<Map>(step.work)) {
+    if (std::holds_alternative<Map>(step.work)) {
+      ready.map = executor.plan(maps(executor, steps_.size() - 1, steps_.size()));
+    } else {
       ready.layer.emplace(draft(step), std::string());
       ready.workspace = {static_cast<std::byte*>(arena_.get()) + plan_.offsets[block],
                          lifetimes[block].bytes};
-      continue;
     }
-    const std::size_t last = steps_.size() - 1;
-    ready.map = plan_maps(executor, last, last);
-    if (!step.joins_previous || waits(last)) continue;
-    std::size_t first = last;
-    while (schedule.steps[first].joins_previous) --first;
-    ready.shared = plan_maps(executor, first, last);
+  }
+  for (std::size_t first = 0, end = 1; end <= steps_.size(); ++end) {
+    if (end == steps_.size() || !schedule.steps[end].joins_previous)
+      share_launch(executor, std::exchange(first, end), end);
   }
 }
 
-std::unique_ptr<MapPlan> Executable::plan_maps(Executor& executor, std::size_t first,
-                                               std::size_t last) const {
+void Executable::share_launch(Executor& executor, std::size_t first, std::size_t end) {
+  if (Ready& last = steps_[end - 1]; last.layer && end - first > 1) {
+    last.shared_layer = last.layer->with_prologue(maps(executor, first, end - 1));
+    if (!last.shared_layer) --end;
+  }
+  if (Ready& last = steps_[end - 1]; last.map && end - first > 1)
+    last.shared_maps = executor.plan(maps(executor, first, end));
+  for (std::size_t i = first; i + 1 < end; ++i) steps_[i].waits = true;
+}
+
+std::vector<Map> Executable::maps(Executor& executor, std::size_t first, std::size_t end) const {
   std::vector<Map> maps;
-  for (const Step& step : std::span(schedule_.steps).subspan(first, last + 1 - first)) {
+  for (const Step& step : std::span(schedule_.steps).subspan(first, end - first)) {
     Map& map = maps.emplace_back(std::get<Map>(step.work));
     const auto address = [&](std::size_t i) {
       return static_cast<std::byte*>(view(step.places[i]).data);
@@ -78,11 +87,7 @@ std::unique_ptr<MapPlan> Executable::plan_maps(Executor& executor, std::size_t f
     map.output.data = address(map.arrays.size());
     map.fault = executor.fault();
   }
-  return executor.plan(std::move(maps));
-}
-
-bool Executable::waits(std::size_t step) const {
-  return step + 1 < schedule_.steps.size() && schedule_.steps[step + 1].joins_previous;
+  return maps;
 }
 
 TensorView Executable::view(const Place& place) const {
@@ -105,9 +110,11 @@ void Executable::compile() const {
   const auto take_steps = [&] {
     for (std::size_t i = next++; i < steps_.size(); i = next++) {
       const Ready& step = steps_[i];
-      if (step.shared) {
-        step.shared->compile();
-      } else if (!waits(i)) {
+      if (step.shared_maps) {
+        step.shared_maps->compile();
+      } else if (step.shared_layer) {
+        step.shared_layer->compile();
+      } else if (!step.waits) {
         step.map ? step.map->compile() : step.layer->compile();
       }
     }
@@ -121,9 +128,12 @@ void Executable::compile() const {
 
 void Executable::run(void* stream) const {
   for (std::size_t i = 0; i < steps_.size() && (fault_ == nullptr || *fault_ == 0); ++i) {
-    if (steps_[i].shared) {
-      steps_[i].shared->run(stream);
-    } else if (!waits(i)) {
+    const Ready& step = steps_[i];
+    if (step.shared_maps) {
+      step.shared_maps->run(stream);
+    } else if (step.shared_layer) {
+      run_layer(*step.shared_layer, step.workspace, stream);
+    } else if (!step.waits) {
       run_step(i, stream);
     }
   }
@@ -131,10 +141,13 @@ void Executable::run(void* stream) const {
 
 void Executable::run_step(std::size_t step, void* stream) const {
   const Ready& ready = steps_[step];
-  if (ready.map) return ready.map->run(stream);
+  ready.map ? ready.map->run(stream) : run_layer(*ready.layer, ready.workspace, stream);
+}
+
+void Executable::run_layer(const Prepared& layer, std::span<std::byte> workspace, void* stream) {
   FixedAllocator allocator;
-  allocator.use(ready.workspace);
-  ready.layer->run({stream, &allocator});
+  allocator.use(workspace);
+  layer.run({stream, &allocator});
 }
 
 void Executable::tune_step(std::size_t step, void* stream) const {
@@ -146,7 +159,9 @@ Explanation Executable::explain_step(std::size_t step) const {
   if (!steps_[step].map) return explain(draft(schedule_.steps[step]), {});
   Explanation explanation;
   explanation.config = steps_[step].map->config();
-  if (waits(step) || steps_[step].shared) explanation.config += "-shared";
+  while (steps_[step].waits) ++step;
+  if (steps_[step].shared_maps) explanation.config += "-shared";
+  if (steps_[step].shared_layer) explanation.config += "-in-attention";
   return explanation;
 }
 

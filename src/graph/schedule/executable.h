@@ -36,15 +36,17 @@ class Executable {
     std::unique_ptr<MapPlan> map;
     std::optional<Prepared> layer;
     std::span<std::byte> workspace;
-    /// Of the maps that share a launch, the last has the plan of them all, and the others wait.
-    std::unique_ptr<MapPlan> shared;
+    /// Of the steps that share a launch, the last has a plan for them all, and the others wait.
+    std::unique_ptr<MapPlan> shared_maps;
+    std::optional<Prepared> shared_layer;
+    bool waits = false;
   };
 
   [[nodiscard]] Draft draft(const Step& step) const;
-  [[nodiscard]] std::unique_ptr<MapPlan> plan_maps(Executor& executor, std::size_t first,
-                                                   std::size_t last) const;
-  /// Whether a later step launches this one's map.
-  [[nodiscard]] bool waits(std::size_t step) const;
+  /// Of the steps from `first` to before `end`, like the next.
+  [[nodiscard]] std::vector<Map> maps(Executor& executor, std::size_t first, std::size_t end) const;
+  void share_launch(Executor& executor, std::size_t first, std::size_t end);
+  static void run_layer(const Prepared& layer, std::span<std::byte> workspace, void* stream);
 
   const Schedule& schedule_;
   /// Null on a GPU, whose steps have not run when they are queued.

@@ -135,8 +135,12 @@ int MapWriter::locate(Place& place, const Index& index, Map::Array& array) {
   place.offset += std::exchange(offset.constant, 0);
   array = {nullptr, place.dtype, filled(map_.extents.size(), 0)};
   for (const Form::Term& term : offset.terms) {
-    if (is_loop(term)) array.strides[term.atom] = term.times;
-    if (!is_loop(term)) array.granule = std::gcd(array.granule, term.times);
+    if (is_loop(term)) {
+      array.strides[term.atom] = term.times;
+    } else {
+      array.granule = std::gcd(array.granule, term.times);
+      array.reach += std::max<std::int64_t>(term.times * (term.limit - 1), 0);
+    }
   }
   std::erase_if(offset.terms, is_loop);
   return offset.terms.empty() ? Map::kNone : integer(offset);

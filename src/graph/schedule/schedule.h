@@ -56,7 +56,8 @@ struct Step {
   };
   /// Set for an MLP, whose first layer has the members of these names above.
   std::optional<SecondLayer> second = {};
-  /// Set for a map that runs at the same time as the step before, in its launch.
+  /// Set for a map that runs at the same time as the step before, in its launch, and for attention
+  /// that may run the maps of that launch in its own.
   bool joins_previous = false;
 };
 

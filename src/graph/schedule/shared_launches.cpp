@@ -30,6 +30,13 @@ bool touches_result(const Schedule& schedule, const Step& step, const Step& writ
   });
 }
 
+bool feeds_attention(const Step& writer, const Step& step) {
+  constexpr std::size_t kQueriesKeysAndValues = 3;
+  return step.operation == "attention" && can_share(writer) &&
+         std::ranges::count(std::span(step.places).first(kQueriesKeysAndValues),
+                            writer.places.back().buffer, &Place::buffer) > 0;
+}
+
 }  // namespace
 
 void share_launches(Schedule& schedule) {
@@ -40,9 +47,11 @@ void share_launches(Schedule& schedule) {
       return can_share(*other) && !touches_result(schedule, step, *other) &&
              !touches_result(schedule, *other, step);
     };
-    step.joins_previous = can_share(step) && !launch.empty() && launch.size() < kMostMaps &&
-                          std::ranges::all_of(launch, is_independent);
-    if (!step.joins_previous) launch.clear();
+    const auto feeds = [&](const Step* other) { return feeds_attention(*other, step); };
+    step.joins_previous = can_share(step) ? !launch.empty() && launch.size() < kMostMaps &&
+                                                std::ranges::all_of(launch, is_independent)
+                                          : std::ranges::any_of(launch, feeds);
+    if (!step.joins_previous || !can_share(step)) launch.clear();
     launch.push_back(&step);
   }
 }

@@ -1,5 +1,5 @@
-// Small maps that follow each other and are independent run in one launch, as do the rotary
-// embedding of a decoding step's queries and the appends of its keys and values.
+// Small maps that follow each other and are independent run in one launch. Attention may take over
+// those that feed it, such as a decoding step's rotary embedding and its appends to the caches.
 #pragma once
 
 #include "graph/schedule/schedule.h"

@@ -40,11 +40,28 @@ class SharedLaunches : public testing::Test {
   graph::Schedule schedule_;
 };
 
-TEST_F(SharedLaunches, RotaryEmbeddingAndBothAppends) {
+TEST_F(SharedLaunches, RotaryEmbeddingAndBothAppendsJoinAttention) {
   schedule_ = decoding_schedule();
   // The first step makes the rolls' indices, which an engine would fold.
-  EXPECT_THAT(launches(), ElementsAre(1, 3, 1));
+  EXPECT_THAT(launches(), ElementsAre(1, 4));
   EXPECT_EQ(schedule_.steps.back().operation, "attention");
+}
+
+TEST_F(SharedLaunches, AttentionJoinsOnlyMapsThatFeedIt) {
+  const auto add_attention = [this](int q, int mask) {
+    graph::Step& step = schedule_.steps.emplace_back();
+    step.operation = "attention";
+    step.work = graph::Step::MakeDraft();
+    for (const int buffer : {q, 20, 21, mask, 22}) step.places.emplace_back().buffer = buffer;
+  };
+  add_map(0, 1);
+  add_attention(2, 1);
+  add_map(0, 3);
+  add_map(0, 4);
+  add_attention(4, 3);
+  add_attention(4, 3);
+  add_map(0, 5);
+  EXPECT_THAT(launches(), ElementsAre(1, 1, 3, 1, 1));
 }
 
 TEST_F(SharedLaunches, EightAtMost) {

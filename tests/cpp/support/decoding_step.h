@@ -57,4 +57,12 @@ inline detail::graph::Schedule decoding_schedule() {
                             {{"keys", {8, 200}}, {"values", {8, 200}}}, {{{7, 200}}, {{1}}});
 }
 
+inline std::vector<detail::Map> decoding_maps() {
+  std::vector<detail::Map> maps;
+  for (const detail::graph::Step& step : decoding_schedule().steps) {
+    if (const auto* map = std::get_if<detail::Map>(&step.work)) maps.push_back(*map);
+  }
+  return maps;
+}
+
 }  // namespace sateen::test

@@ -40,4 +40,10 @@ struct AttentionJob : JobBase {
   float* partial_weights;
 };
 
+/// See prologue.cuh.
+template <class MapList>
+struct AttentionJobWith : AttentionJob {
+  MapList prologue;
+};
+
 }  // namespace sateen::kernels

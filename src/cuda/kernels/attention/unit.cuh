@@ -16,7 +16,7 @@ struct Unit {
 
   SATEEN_INLINE Unit(const Arguments<Config>& args, u32 unit, int head = 0) {
     share = Config::kSplit ? unit & ((1 << args.split_bits) - 1) : 0;
-    const u32 tile = find_tile(args, Config::kSplit ? unit >> args.split_bits : unit);
+    const u32 tile = find_tile(args, unit, entry);
     entry = entry * Config::kHeads + head;
     at = locate_entry(args, entry);
     at.row = tile * kRows;
@@ -43,6 +43,13 @@ struct Unit {
     blocks = max(blocks, 1);
   }
 
+  /// It reads no memory.
+  static SATEEN_INLINE u32 entry_of(const Arguments<Config>& args, u32 unit) {
+    u32 entry;
+    find_tile(args, unit, entry);
+    return entry;
+  }
+
   Position<Config> at;
   u32 entry;
   int share;
@@ -53,7 +60,8 @@ struct Unit {
  private:
   /// Causal tiles take longer the further down they are. Bands go up and down in turn, so that
   /// neighbouring units take about as long as each other, and the last band ends with the shortest.
-  SATEEN_INLINE u32 find_tile(const Arguments<Config>& args, u32 place) {
+  static SATEEN_INLINE u32 find_tile(const Arguments<Config>& args, u32 unit, u32& entry) {
+    const u32 place = Config::kSplit ? unit >> args.split_bits : unit;
     const u32 tiles = args.tiles;
     entry = place / tiles;
     if constexpr (!Config::kCausal) return place - entry * tiles;

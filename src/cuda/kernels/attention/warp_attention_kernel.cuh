@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/attention/padded_tile.cuh"
+#include "cuda/kernels/attention/prologue.cuh"
 #include "cuda/kernels/attention/result.cuh"
 #include "cuda/kernels/attention/warp_products.cuh"
 
@@ -31,6 +32,10 @@ class WarpAttentionKernel {
   static SATEEN_INLINE void run(const Arguments<Config>& args, const Maps&) {
     const u32 shared = shared_address(shared_memory());
     const int warp = warp_index();
+    if constexpr (Config::kPrologue) {
+      run_prologue(args);
+      __syncthreads();
+    }
     wait_for_predecessor();
     const Unit<Config> unit(args, blockIdx.x);
     const int row = unit.at.row + 16 * warp;

@@ -6,6 +6,7 @@
 // that one's softmax runs under the others' products. With kWholeRow there is only one block.
 #pragma once
 
+#include "cuda/kernels/attention/prologue.cuh"
 #include "cuda/kernels/attention/result.cuh"
 #include "cuda/kernels/common/pipeline.cuh"
 #include "cuda/kernels/common/wgmma.cuh"
@@ -92,6 +93,10 @@ class WgmmaAttentionKernel {
       values_.init(1, 4 * kGroups);
       publish_barriers();
       fence_async_proxy();
+    }
+    if constexpr (Config::kPrologue) {
+      run_prologue(args_);
+      fence_global_for_tma();
     }
     __syncthreads();
 

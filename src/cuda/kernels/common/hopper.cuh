@@ -111,6 +111,11 @@ SATEEN_INLINE void publish_barriers() {
 SATEEN_INLINE void fence_async_proxy() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
+/// The same for its writes to global memory, and the TMA loads that its block starts after a
+/// barrier.
+SATEEN_INLINE void fence_global_for_tma() {
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
 
 SATEEN_INLINE void prefetch_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

@@ -9,7 +9,6 @@ namespace sateen::kernels {
 template <class Config, int kTileRows>
 class HalvedPatchStage : public PatchStage<Config, kTileRows, kStep / 2> {
   using Half = PatchStage<Config, kTileRows, kStep / 2>;
-  using TileA = typename Half::TileA;
 
  public:
   static constexpr int kBytes = 2 * Half::kBytes;

@@ -5,6 +5,7 @@
 #include "cuda/kernels/common/operations.cuh"
 #include "cuda/kernels/common/ptx.cuh"
 #include "cuda/kernels/common/run.cuh"
+#include "cuda/kernels/map/map_part.h"
 
 namespace sateen::kernels {
 
@@ -60,15 +61,25 @@ class MapKernel {
       Index at[kAxes];
       locate<0, kKept>(at, args, place);
       wait_for_predecessor();
-      if (place >= Count(args.places)) return;
-      Value values[kWidth];
-      i64 offsets[kWidth];
-      Config::compute(args, at, values, offsets);
-      Config::store(args, at, values, offsets);
+      if (place < Count(args.places)) write(args, at);
     }
   }
 
+  /// For a map that does not reduce, within a kernel that has waited for its predecessor.
+  static SATEEN_INLINE void run_place(const Arguments& args, Count place) {
+    Index at[kAxes];
+    locate<0, kKept>(at, args, place);
+    write(args, at);
+  }
+
  private:
+  static SATEEN_INLINE void write(const Arguments& args, const Index (&at)[kAxes]) {
+    Value values[kWidth];
+    i64 offsets[kWidth];
+    Config::compute(args, at, values, offsets);
+    Config::store(args, at, values, offsets);
+  }
+
   /// The arguments count the inner axis in whole vectors.
   template <int kFirst, int kEnd>
   static SATEEN_INLINE void locate(Index (&at)[kAxes], const Arguments& args, Count place) {
@@ -123,5 +134,14 @@ class MapKernel {
     if (lane == 0 && place < Count(args.places)) Config::store(args, at, totals, offsets);
   }
 };
+
+/// Each map of a generated MapList has its own blocks.
+SATEEN_INLINE void run_maps(const auto& maps) {
+  u32 block = blockIdx.x;
+  maps.for_each([&](auto map, const auto& args, MapPart part) {
+    if (block < part.count) map.run(args, block);
+    block -= part.count;
+  });
+}
 
 }  // namespace sateen::kernels

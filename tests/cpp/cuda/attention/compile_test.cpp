@@ -5,6 +5,7 @@
 #include "cuda/quant/handover.h"
 #include "support/attention_problems.h"
 #include "support/compiles_cleanly.h"
+#include "support/decoding_step.h"
 
 namespace sateen::test {
 namespace {
@@ -69,6 +70,18 @@ TEST_F(AttentionCompile, DecodingOnEveryArchitecture) {
                                           .lengths = true});
   expect_clean_kernels(kHopper, problem, 2);
   for (const Gpu& gpu : {kTuring, kAmpere}) expect_clean_kernels(gpu, problem, 2);
+}
+
+TEST_F(AttentionCompile, DecodingWithAPrologue) {
+  const auto p = attention_problem({.key_heads = 2, .keys = 2048, .lengths = true});
+  for (const Gpu& gpu : {kTuring, kAmpere, kHopper}) {
+    MapList prologue;
+    for (const detail::Map& map : decoding_maps()) prologue.add(map_code(gpu, map), {});
+    for (const AttentionSchedule& s : attention_schedules(gpu, p)) {
+      if (s.split_bits == 1 && !s.reserve)
+        expect_clean(attention_source(s, p, prologue), gpu.architecture);
+    }
+  }
 }
 
 TEST_F(AttentionCompile, Float32) {

@@ -35,14 +35,10 @@ TEST_F(MapCompile, EveryMapOfAModel) {
 }
 
 TEST_F(MapCompile, MapsThatShareALaunch) {
-  std::vector<detail::Map> maps;
+  std::vector<detail::Map> maps = decoding_maps();
   unsigned blocks = 0;
-  for (const graph::Step& step : decoding_schedule().steps) {
-    if (const auto* map = std::get_if<detail::Map>(&step.work)) {
-      maps.push_back(*map);
-      blocks += generate_maps(kHopper, {map, 1}).front().launch.grid[0];
-    }
-  }
+  for (const detail::Map& map : maps)
+    blocks += generate_maps(kHopper, {&map, 1}).front().launch.grid[0];
   const auto together = generate_maps(kHopper, maps);
   ASSERT_EQ(together.size(), 1U);
   EXPECT_EQ(together[0].launch.grid[0], blocks);
