@@ -108,8 +108,8 @@ std::int64_t prologue_shares(const Map& map, std::int64_t places, const Attentio
 
 std::optional<MapList> prologue_for(const Gpu& gpu, const AttentionSchedule& s, const Attention& p,
                                     std::span<const Map> maps) {
-  if (heads_together(p) > 1 || s.units(p) > 1L * gpu.multiprocessors * s.blocks_per_multiprocessor)
-    return std::nullopt;
+  // With several blocks on a multiprocessor, a launch of their own has measured faster.
+  if (heads_together(p) > 1 || s.units(p) > gpu.multiprocessors) return std::nullopt;
   MapList list;
   std::int64_t threads = 0;
   for (const Map& map : maps) {
