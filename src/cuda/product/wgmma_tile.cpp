@@ -141,6 +141,7 @@ std::optional<Fitted> fit_kernel(const Gpu& gpu, Oriented oriented, const WgmmaT
                 {"kStagingDepth", depth},
                 {"kWidenedV", widened_rows(p, tile)},
                 {"kWidenedM", tile.widens ? p.a.sparse->pattern.m : 0},
+                {"kProducers", tile.producers(p)},
                 {"kRebalance", tile.rebalances(p)}};
   if (p.quantized) s.settings.emplace_back("kPieceColumns", tile.piece_width(p));
 

@@ -63,12 +63,16 @@ struct WgmmaTile {
   [[nodiscard]] bool rebalances(const Product& p) const {
     return warpgroups() == 2 && (accumulators() > 64 || gathers(p));
   }
+  /// Warps that start TMA's loads. A second would leave three or four blocks too few registers.
+  [[nodiscard]] int producers(const Product& p) const {
+    return gathers(p) || widens || blocks_per_multiprocessor > 2 ? 1 : 2;
+  }
   /// The warps that do not multiply. Those that widen mostly wait for shared memory, so there are
   /// more of them where the registers allow.
   [[nodiscard]] int feeding_warps(const Product& p) const {
     if (rebalances(p) || gathers(p)) return 4;
     if (widens) return blocks_per_multiprocessor == 1 ? 8 : 4;
-    return 1;
+    return producers(p);
   }
 };
 

@@ -1,5 +1,6 @@
-// The Hopper kernel: persistent, with one warp that feeds a queue by TMA (four, to gather) and
-// warpgroups that multiply from it. To widen a matrix, more warps stand between the two.
+// The Hopper kernel: persistent, with a warp for each operand that feeds a queue by TMA (four, to
+// gather) and warpgroups that multiply from it. To widen a matrix, more warps stand between the
+// two.
 //
 // Cooperating warpgroups split each tile's rows, which gives the largest tile and so the fewest
 // bytes per product. In ping-pong, two warpgroups take whole tiles in turn, so that one's epilogue
@@ -41,6 +42,7 @@ class WgmmaKernel {
   static constexpr int kTileColumns = Config::kWarpColumns;
   static constexpr int kSharers = Config::kClusterRows * Config::kClusterColumns;
   static constexpr bool kWidens = Config::kWidenedM > 0;
+  static constexpr bool kTwoProducers = Config::kProducers == 2;
 
   // If only wgmma reads a stage, one lane can release it for its warp. If the lanes do too, all of
   // them arrive, which costs nothing that can be measured and lets racecheck see the order.
@@ -76,7 +78,8 @@ class WgmmaKernel {
   SATEEN_INLINE WgmmaKernel(const Arguments<Config>& args, const Maps& maps)
       : args_(args),
         maps_(maps),
-        shared_(shared_address(shared_memory())),
+        // Without the shuffle, the assembler reads the block's rank again for every load.
+        shared_(__shfl_sync(~0u, shared_address(shared_memory()), 0)),
         queue_(shared_ + kBarrierOffset),
         warp_(warp_index()),
         splits_(Config::kSplitK ? args.splits : 1),
@@ -98,7 +101,7 @@ class WgmmaKernel {
       prefetch_map(reinterpret_cast<const TensorMap*>(&maps_)[lane_index()]);
     }
     if (warp_ == 4 * kGroups) {
-      queue_.init(Stage::kWriters, 4 * kGroupsPerTile);
+      queue_.init(Stage::kWriters + (kTwoProducers ? 1 : 0), 4 * kGroupsPerTile);
       if constexpr (Config::kSplitK) split_.init();
       publish_barriers();
       fence_async_proxy();
@@ -110,7 +113,9 @@ class WgmmaKernel {
     // end, a block's barriers must outlive its neighbour's arrivals on them.
     if (warp_ >= 4 * kGroups) {
       if constexpr (Config::kRebalance) shrink_registers<kWidens ? 64 : 40>();
-      if (Config::kGathers || (warp_ == 4 * kGroups && elect_one())) produce();
+      if (Config::kGathers || (warp_ == 4 * kGroups && elect_one()))
+        produce<true, !kTwoProducers>();
+      if (kTwoProducers && warp_ == 4 * kGroups + 1 && elect_one()) produce<false, true>();
       if constexpr (kWidens) widen(warp_ - 4 * kGroups - 1);
       __syncwarp();
       if (kSharers > 1 || splits_ > 1) cluster_sync();
@@ -130,6 +135,8 @@ class WgmmaKernel {
     return tile;
   }
 
+  /// Loads the weight, the activations, or both.
+  template <bool kWeight, bool kActivations>
   SATEEN_INLINE void produce() {
     // Leaders announce each stage's bytes and load the weight; all that gather load b.
     constexpr bool kWeightIsA = Config::kSwapped || Config::kGathers || kWidens;
@@ -150,19 +157,23 @@ class WgmmaKernel {
       // A constant weight fills the queue while the predecessor is still writing the activations.
       int early_steps = 0;
       if (unit == first_unit_) {
-        if (args_.constant_weight) early_steps = min(steps_, Config::kStages);
+        if (kWeight && args_.constant_weight) early_steps = min(steps_, Config::kStages);
         Queue ahead = queue_;
 #pragma unroll 1
         for (int step = 0; step < early_steps; ++step, ahead.advance()) open(ahead, step);
         wait_for_predecessor();
       }
 #pragma unroll 1
-      for (int step = 0; step < steps_; ++step, queue_.advance()) {
-        if (step >= early_steps) {
-          queue_.wait_until_free();
-          open(queue_, step);
-        }
-        load(!kWeightIsA, queue_, step);
+      for (int step = 0; step < early_steps; ++step, queue_.advance()) {
+        if constexpr (kActivations) load(!kWeightIsA, queue_, step);
+      }
+#pragma unroll 1
+      for (int step = early_steps; step < steps_; ++step, queue_.advance()) {
+        queue_.wait_until_free();
+        if constexpr (kWeight) open(queue_, step);
+        if constexpr (kActivations) load(!kWeightIsA, queue_, step);
+        // A tile past the edge loads nothing, and the queue must still not lap this warp.
+        if constexpr (!kWeight) queue_.full().arrive();
       }
     }
     // A thread that has ended would never make its arrivals.
