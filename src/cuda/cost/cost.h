@@ -15,9 +15,11 @@ double soft_max(Limits... limits) {
   return std::sqrt(std::sqrt((((limits * limits) * (limits * limits)) + ...)));
 }
 
-/// A cluster cannot span two of the chip's groups, so larger ones leave one place in eleven empty.
+/// A cluster cannot span two of the chip's groups, so larger ones leave places empty. Of 132
+/// multiprocessors, the driver counts room for 39 clusters of three, 30 of four or 15 of eight.
 inline int usable_multiprocessors(const Gpu& gpu, int cluster) {
-  return cluster > 2 ? gpu.multiprocessors * 10 / 11 : gpu.multiprocessors;
+  if (cluster <= 2) return gpu.multiprocessors;
+  return gpu.multiprocessors * (cluster == 3 ? 117 : 120) / 132;
 }
 
 double distinct_bytes(const Matrix& matrix, std::int64_t rows, std::int64_t columns,
