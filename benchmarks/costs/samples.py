@@ -34,6 +34,15 @@ _ROTATED_ELEMENTS = {"cpu": 16e6, "cuda": 64e6}
 _MOST_SETS = 12
 # Every fourth linear layer is also timed pruned on a GPU, to one of these.
 _PATTERNS = ("2:4", "64:2:5", "64:2:8", "128:2:8")
+_WIDE_LAYERS = (
+    (352, 480),
+    (480, 800),
+    (704, 352),
+    (416, 416),
+    (1088, 576),
+    (1440, 960),
+    (832, 1120),
+)
 # Kinds of which the fit half has too few for a GPU's constants. No architecture has these sizes.
 _MADE_UP: tuple[Shape, ...] = (
     *(
@@ -51,6 +60,16 @@ _MADE_UP: tuple[Shape, ...] = (
         Matmul((batch, rows, k), (batch, k, n))
         for batch in (40, 400, 4000)
         for rows, k, n in ((36, 36, 32), (36, 32, 36), (81, 81, 32), (100, 48, 100), (25, 64, 25))
+    ),
+    *(
+        replace(Conv.square(batch, channels, filters, size), fused=False)
+        for batch, size in ((1, 20), (1, 36), (2, 44), (24, 10), (24, 20), (12, 44))
+        for channels, filters in _WIDE_LAYERS
+    ),
+    *(
+        Linear(tokens, 4 * k, n, bias=False)
+        for tokens in (300, 900, 2400, 7000, 30000)
+        for k, n in _WIDE_LAYERS
     ),
 )
 

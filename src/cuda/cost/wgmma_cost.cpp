@@ -15,7 +15,7 @@ double real(std::int64_t value) { return static_cast<double>(value); }
 /// A 128-byte row of a tile costs L2 more if it straddles two cache lines, and much more if every
 /// block asks for the same few lines.
 double line_cost(const Costs& c, const Product& p, const Matrix& matrix, const Feed& feed) {
-  if (p.k <= 8) return c.wgmma_shared_line;
+  if (p.k <= 8 && p.batch.empty()) return c.wgmma_shared_line;
   const std::int64_t pitch = feed.transposed ? matrix.column_stride : matrix.row_stride;
   if (feed.relayout || pitch % 64 == 0) return 1;
   return pitch % 16 == 0 ? c.wgmma_straddling_line : c.wgmma_misaligned_line;

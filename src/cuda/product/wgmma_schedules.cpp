@@ -15,6 +15,9 @@ constexpr WgmmaTile widened(WgmmaTile tile) {
 constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
                                     ping_pong(128, 192, Cluster::down),
                                     WgmmaTile{128, 256, Cluster::down},
+                                    WgmmaTile{128, 224, Cluster::down},
+                                    ping_pong(128, 160, Cluster::across),
+                                    ping_pong(128, 160, Cluster::down),
                                     ping_pong(128, 160),
                                     ping_pong(128, 128, Cluster::across),
                                     ping_pong(128, 128),
@@ -33,7 +36,8 @@ constexpr std::array kUsualTiles = {ping_pong(128, 192, Cluster::across),
                                     paired(64, 16, true)};
 
 // Each of these is the fastest on some shapes, by a margin that only a measurement can show.
-constexpr std::array kReserveTiles = {WgmmaTile{192, 192, Cluster::none},
+constexpr std::array kReserveTiles = {WgmmaTile{256, 160, Cluster::across},
+                                      WgmmaTile{192, 192, Cluster::none},
                                       WgmmaTile{256, 128, Cluster::across},
                                       WgmmaTile{128, 128},
                                       WgmmaTile{128, 96},
@@ -77,8 +81,13 @@ constexpr std::array kWidenedTiles = {WgmmaTile{128, 256, Cluster::none},
 constexpr WgmmaTile kReserveWidenedTile = paired(64, 16);
 
 // A convolution has many rows and often few columns. Three warpgroups fill the card with the maps
-// of sizes 7 times a power of two, on which two leave a quarter of it idle.
-constexpr std::array kConvTiles = {WgmmaTile{128, 256, Cluster::down},
+// of sizes 7 times a power of two, on which two leave a quarter of it idle. Wide layers are bound
+// by L2 unless their tiles are the largest, which come in widths of 160, 192, 224 and 256.
+constexpr std::array kConvTiles = {WgmmaTile{256, 192, Cluster::down},
+                                   WgmmaTile{256, 160, Cluster::down},
+                                   WgmmaTile{256, 160, Cluster::across},
+                                   WgmmaTile{128, 256, Cluster::down},
+                                   WgmmaTile{128, 224, Cluster::down},
                                    ping_pong(128, 192, Cluster::down),
                                    ping_pong(128, 128, Cluster::across),
                                    ping_pong(128, 128),
