@@ -1,4 +1,5 @@
 #include "cpu/conv/plans.h"
+#include "sateen/runtime.h"
 
 #include <memory>
 
@@ -65,9 +66,13 @@ struct Depthwise {
                                 const Product& flat) const {
     // Enough pixels to pay for starting a task, and for reading a raw weight.
     constexpr std::int64_t kPixels = 512;
-    return form.tiling(problem).partition(flat, conv_cycles(kernels, problem, form),
-                                          ceil_div(kPixels, form.height * form.width),
-                                          kTileColumns);
+    const Tiling tiling = form.tiling(problem);
+    // Threads that divided the channels instead would write to each other's cache lines.
+    const std::int64_t share =
+        ceil_div(tiling.count(), Reductions::any(problem.program) ? 1 : num_threads());
+    return tiling.partition(flat, conv_cycles(kernels, problem, form),
+                            std::min(ceil_div(kPixels, form.height * form.width), share),
+                            kTileColumns);
   }
   DepthwiseWorker worker(const Kernels& kernels, const Product& problem, const Product& flat,
                          const Partition& parts, Epilogue& epilogue, Arena& arena) const {

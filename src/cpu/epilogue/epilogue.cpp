@@ -135,8 +135,11 @@ void Epilogue::prefetch(const Tile& tile, PrefetchList& list) const {
   std::for_each_n(outputs_, problem_.outputs.size(), add);
 }
 
-bool Epilogue::delegate(const Tile& tile, Finish& finish) const {
+bool Epilogue::delegate(Tile tile, Finish& finish) const {
   if (!layout_.simple || problem_.parts > 1 || problem_.outputs[0].sparse) return false;
+  // The loops can then end a row within a vector. An activation's pass cannot.
+  if (kernels_.masks_memory && layout_.simple->activation.empty())
+    tile.columns = static_cast<int>(round_up(tile.columns, kernels_.lanes));
   finish.count = 0;
   for (const int operand : layout_.simple->addends) {
     const Rows addend = in_place(problem_.operands[operand], operands_[operand], tile);

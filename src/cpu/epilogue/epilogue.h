@@ -68,7 +68,7 @@ class Epilogue {
   /// Lists the memory that `apply` will touch.
   void prefetch(const Tile& tile, PrefetchList& list) const;
   /// Fills in what a multiply loop can do in place of `apply`, and says whether there is that.
-  bool delegate(const Tile& tile, Finish& finish) const;
+  bool delegate(Tile tile, Finish& finish) const;
   /// Must follow that loop. It applies any activation to the output, which is still in L1.
   void complete(const Tile& tile, const Finish& finish);
   /// Where the tile's values can be stored as they are in place of `apply`, or null. Its rows may

@@ -47,6 +47,12 @@ Partition in_blocks(const Kernels& kernels, const Product& problem, const Blocki
   // Narrower pieces of long rows would be read more slowly.
   if (!problem.packed && problem.b.row_stride == 1 && m <= kFewRows) column_parts = 1;
   if (problem.n > m) column_parts = std::max(column_parts, parts_for(1));
+  // With a small weight, a thread keeps the same rows from layer to layer, and its cache their
+  // data.
+  const bool by_rows = !blocking.copies_b(kernels, problem) && depth.parts() == 1 &&
+                       max_row_parts >= demand.tasks(4) && problem.n <= blocking.columns &&
+                       problem.n * problem.k <= m * (problem.n + problem.k);
+  if (by_rows) column_parts = 1;
   // No two tasks write the same byte of positions, which serves 8 columns.
   const int width = std::max(kernels.panel_columns, has_sparse_output(problem) ? 8 : 1);
   const std::int64_t share = round_up(ceil_div(problem.n, column_parts), width);

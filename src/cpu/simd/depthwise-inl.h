@@ -169,12 +169,14 @@ struct SlidingProducts {
   static HWY_INLINE void store(const TileProduct& tile, int channel, Vector (&sums)[kPixels]) {
     const int pixels = tile.rows;
     Rows out = tile.sums;
+    int lanes = kLanes;
     if (const Finish* finish = tile.finish) {
+      lanes = tile.columns - channel;
       for (int i = 0; i < finish->count; ++i) {
         const Rows addend = finish->addends[i];
         SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
           if (pixel >= pixels) break;
-          sums[pixel] += hn::LoadU(Floats(), addend.data + pixel * addend.stride + channel);
+          sums[pixel] += load_masked(addend.data + pixel * addend.stride + channel, lanes);
         }
       }
       if (finish->relu) {
@@ -184,7 +186,7 @@ struct SlidingProducts {
     }
     SATEEN_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
       if (pixel >= pixels) break;
-      hn::StoreU(sums[pixel], Floats(), out.data + pixel * out.stride + channel);
+      store_masked(sums[pixel], out.data + pixel * out.stride + channel, lanes);
     }
   }
 };

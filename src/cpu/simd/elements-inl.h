@@ -186,6 +186,17 @@ HWY_INLINE void store_next(Vector x, float* to, std::int64_t remaining) {
   store_some<Float32>(x, to, 1, static_cast<int>(remaining));
 }
 
+/// The same where a part of a vector costs no more than all of it, and elsewhere all of it.
+HWY_INLINE Vector load_masked(const float* from, [[maybe_unused]] std::int64_t remaining) {
+  if constexpr (kMasksMemory<Float32>) return load_some<Float32>(from, 1, lanes_for(remaining));
+  return hn::LoadU(Floats(), from);
+}
+
+HWY_INLINE void store_masked(Vector x, float* to, [[maybe_unused]] std::int64_t remaining) {
+  if constexpr (kMasksMemory<Float32>) return store_some<Float32>(x, to, 1, lanes_for(remaining));
+  hn::StoreU(x, Floats(), to);
+}
+
 /// For each lane, the one of four floats that the low two bits of its position name.
 HWY_INLINE Vector pick(const float* four, hn::Vec<Words> positions) {
 #if HWY_TARGET == HWY_SCALAR

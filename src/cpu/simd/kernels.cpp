@@ -30,6 +30,7 @@ const Kernels* target_kernels() {
       .lanes = kLanes,
       .panel_columns = kPanelColumns,
       .prefetch_bytes = kPrefetchLines * kCacheLine,
+      .masks_memory = kMasksMemory<Float32>,
       .multiply_outer = &multiply_outer,
       .multiply_tall = &multiply_tall,
       .multiply_inner = &multiply_inner,

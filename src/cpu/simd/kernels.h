@@ -262,6 +262,8 @@ struct Kernels {
   int panel_columns;
   /// The largest Prefetch::step that leaves no line out.
   int prefetch_bytes;
+  /// Whether the loops that take a Finish touch only the tile's columns, or else whole vectors.
+  bool masks_memory;
 
   /// For b whose rows are contiguous and can be read up to a whole vector.
   Multiply multiply_outer;

@@ -48,6 +48,8 @@ struct Columns<GatheredRows, kRows> {
 /// Each step along k adds the outer product of a column of a and a row of b.
 template <class Element, class Source, int kRows, int kVectors>
 struct OuterProducts {
+  static constexpr int kLast = kVectors - 1;
+
   /// Does one panel of the tile, and advances `prefetch`.
   static void run(const TileProduct& tile, Source source, int panel, const void* weights,
                   std::int64_t b_stride, Prefetch& prefetch) {
@@ -83,9 +85,11 @@ struct OuterProducts {
     for (; a.at != a.end; b += b_stride) step(a, b, sums);
 
     Rows out = tile.sums;
-    if (tile.accumulate) add(out, panel, sums);
+    int last_lanes = kLanes;
+    if (tile.accumulate) add(out, panel, last_lanes, sums);
     if (const Finish* finish = tile.finish) {
-      for (int i = 0; i < finish->count; ++i) add(finish->addends[i], panel, sums);
+      last_lanes = tile.columns - panel * kPanelColumns - kLast * kLanes;
+      for (int i = 0; i < finish->count; ++i) add(finish->addends[i], panel, last_lanes, sums);
       if (finish->relu) {
         SATEEN_UNROLL for (auto& row : sums) {
           SATEEN_UNROLL for (Vector& sum : row) sum = operations::relu(sum);
@@ -95,16 +99,19 @@ struct OuterProducts {
     }
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       float* const to = out.data + row * out.stride + panel * kPanelColumns;
-      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[row][v], d, to + v * kLanes);
+      SATEEN_UNROLL for (int v = 0; v < kLast; ++v) hn::StoreU(sums[row][v], d, to + v * kLanes);
+      store_masked(sums[row][kLast], to + kLast * kLanes, last_lanes);
     }
   }
 
-  static HWY_INLINE void add(Rows addend, int panel, Vector (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void add(Rows addend, int panel, int last_lanes,
+                             Vector (&sums)[kRows][kVectors]) {
     SATEEN_UNROLL for (int row = 0; row < kRows; ++row) {
       const float* from = addend.data + row * addend.stride + panel * kPanelColumns;
-      SATEEN_UNROLL for (int v = 0; v < kVectors; ++v) {
+      SATEEN_UNROLL for (int v = 0; v < kLast; ++v) {
         sums[row][v] += hn::LoadU(Floats(), from + v * kLanes);
       }
+      sums[row][kLast] += load_masked(from + kLast * kLanes, last_lanes);
     }
   }
 
