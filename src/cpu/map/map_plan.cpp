@@ -21,20 +21,30 @@ class CpuMapPlan final : public MapPlan {
   }
 
   void run(void* /*stream*/) const override {
-    const std::int64_t tiles =
-        Dims(tiling_.tiles.begin(), tiling_.tiles.begin() + map_.kept).product();
+    const std::int64_t tiles = tiling_.output_tiles;
+    const std::int64_t pieces = tiles * tiling_.segments;
     const auto threads = static_cast<int>(std::min<std::int64_t>(
-        {num_threads(), tiles, ceil_div(map_.extents.product(), kPointsForAThread)}));
-    const std::int64_t run = ceil_div(tiles, threads * kMapTasksForAThread);
-    std::byte* const memory = workspace(threads * thread_bytes_);
-    in_parallel(threads, ceil_div(tiles, run), [&](Tasks& tasks) {
+        {num_threads(), pieces, ceil_div(map_.extents.product(), kPointsForAThread)}));
+    const std::int64_t run = ceil_div(pieces, threads * kMapTasksForAThread);
+    const bool segmented = tiling_.segments > 1;
+    std::byte* const memory = workspace(threads * thread_bytes_ +
+                                        (segmented ? pieces * tiling_.totals * sizeof(double) : 0));
+    auto* const totals = reinterpret_cast<double*>(memory + threads * thread_bytes_);
+    in_parallel(threads, ceil_div(pieces, run), [&](Tasks& tasks) {
       Arena own(memory + tasks.thread() * thread_bytes_);
       MapWorker worker(kernels_, map_, tiling_, own);
       while (const auto task = tasks.take()) {
-        const std::int64_t end = std::min(tiles, (*task + 1) * run);
-        for (std::int64_t tile = *task * run; tile < end; ++tile) worker.run(tile);
+        for (std::int64_t i = *task * run; i < std::min(pieces, (*task + 1) * run); ++i) {
+          segmented ? worker.reduce_segment(i % tiles, i / tiles, totals + i * tiling_.totals)
+                    : worker.run(i);
+        }
       }
     });
+    if (!segmented) return;
+    Arena own(memory);
+    MapWorker worker(kernels_, map_, tiling_, own);
+    for (std::int64_t tile = 0; tile < tiles; ++tile)
+      worker.merge_segments(tile, totals + tile * tiling_.totals, tiles * tiling_.totals);
   }
 
   [[nodiscard]] std::string config() const override {

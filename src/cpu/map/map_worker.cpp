@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
 #include "core/support.h"
+#include "cpu/epilogue/combine.h"
 
 namespace sateen::detail::cpu {
 namespace {
@@ -17,6 +19,10 @@ using u64 = std::uint64_t;  // NOLINT(readability-identifier-naming)
 
 /// 4 KB for each register, so that a short chain stays in L1.
 constexpr int kMapTileFloats = 1024;
+/// A segment of a reduction has so many tiles, beside which merging its totals costs little.
+constexpr i64 kSegmentTiles = 16;
+/// For all tiles of the output together.
+constexpr i64 kMostSegments = 32;
 
 i64 read_integer(const std::byte* address, DType dtype) {
   if (dtype == DType::int64) return *reinterpret_cast<const i64*>(address);
@@ -52,6 +58,12 @@ i64 combined(Combine combine, i64 a, i64 b) {
   return combine == Combine::max ? std::max(a, b) : std::min(a, b);
 }
 
+double combined(Combine kind, double a, double b) {
+  if (kind == Combine::sum) return a + b;
+  if (kind == Combine::product) return a * b;
+  return kind == Combine::max ? combine<Reduction::max>(a, b) : combine<Reduction::min>(a, b);
+}
+
 double neutral(Combine combine) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (combine == Combine::sum || combine == Combine::product) return combine == Combine::product;
@@ -72,10 +84,17 @@ MapTiling::MapTiling(const Kernels& kernels, const Map& map) : tiles(map.extents
   tiles[map.inner] = ceil_div(length, columns);
   by_column = map.varies_along(map.inner);
   by_row.resize(map.code.size());
-  if (row_axis < 0) return;
-  rows = static_cast<int>(std::min<i64>(map.extents[row_axis], kMapTileFloats / pitch));
-  tiles[row_axis] = ceil_div(map.extents[row_axis], rows);
-  by_row = map.varies_along(row_axis);
+  if (row_axis >= 0) {
+    rows = static_cast<int>(std::min<i64>(map.extents[row_axis], kMapTileFloats / pitch));
+    tiles[row_axis] = ceil_div(map.extents[row_axis], rows);
+    by_row = map.varies_along(row_axis);
+  }
+  output_tiles = Dims(tiles.begin(), tiles.begin() + map.kept).product();
+  reduced_tiles = tiles.product() / output_tiles;
+  totals = pitch * (row_axis < map.kept ? rows : 1);
+  if (map.combine == Combine::none || map.code[map.result].integer) return;
+  const i64 wanted = std::min(reduced_tiles / kSegmentTiles, kMostSegments / output_tiles);
+  segments = static_cast<int>(std::bit_floor(static_cast<u64>(std::max<i64>(wanted, 1))));
 }
 
 MapWorker::MapWorker(const Kernels& kernels, const Map& map, const MapTiling& tiling, Arena& arena)
@@ -116,14 +135,37 @@ void MapWorker::run(i64 output_tile) {
     if (!evaluate(true)) store(rows_, columns_);
     return;
   }
-  const Dims& tiles = tiling_.tiles;
-  const i64 reduced = Dims(tiles.begin() + map_.kept, tiles.end()).product();
-  for (i64 tile = 0; tile < reduced; ++tile) {
-    move_to(map_.kept, tiles.size(), tile);
-    evaluate(false);
-    accumulate(tile == 0);
+  reduce(0, tiling_.reduced_tiles);
+  store_totals();
+}
+
+void MapWorker::reduce_segment(i64 output_tile, i64 segment, double* totals) {
+  const auto start = [this](i64 i) { return tiling_.reduced_tiles * i / tiling_.segments; };
+  move_to(0, map_.kept, output_tile);
+  reduce(start(segment), start(segment + 1));
+  std::copy_n(totals_, tiling_.totals, totals);
+}
+
+void MapWorker::merge_segments(i64 output_tile, const double* totals, i64 stride) {
+  std::copy_n(totals, tiling_.totals, totals_);
+  for (i64 segment = 1; segment < tiling_.segments; ++segment) {
+    for (int i = 0; i < tiling_.totals; ++i)
+      totals_[i] = combined(map_.combine, totals_[i], totals[segment * stride + i]);
   }
-  move_to(map_.kept, tiles.size(), 0);
+  move_to(0, map_.kept, output_tile);
+  store_totals();
+}
+
+void MapWorker::reduce(i64 first_tile, i64 end_tile) {
+  for (i64 tile = first_tile; tile < end_tile; ++tile) {
+    move_to(map_.kept, tiling_.tiles.size(), tile);
+    evaluate(false);
+    accumulate(tile == first_tile);
+  }
+}
+
+void MapWorker::store_totals() {
+  move_to(map_.kept, tiling_.tiles.size(), 0);
   const int rows = integer_totals_.row_stride != 0 ? rows_ : 1;
   const int columns = integer_totals_.column_stride != 0 ? columns_ : 1;
   const Integers own = integers_[map_.result];
@@ -297,9 +339,7 @@ void MapWorker::accumulate(bool first) {
     }
     return;
   }
-  if (first) {
-    std::fill_n(totals_, tiling_.pitch * (to.row_stride != 0 ? rows_ : 1), neutral(map_.combine));
-  }
+  if (first) std::fill_n(totals_, tiling_.totals, neutral(map_.combine));
   if (map_.combine != Combine::product) {
     return kernels_.reductions[static_cast<int>(map_.combine)](
         floats_[result], rows_, columns_, totals_, to.row_stride, to.column_stride);

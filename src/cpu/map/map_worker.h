@@ -23,6 +23,13 @@ struct MapTiling {
   Dims tiles;
   std::vector<bool> by_row;
   std::vector<bool> by_column;
+  /// Along the kept axes together, and along the others.
+  std::int64_t output_tiles;
+  std::int64_t reduced_tiles;
+  /// A tile's totals, padding included.
+  int totals;
+  /// A reduction with few output tiles cuts its terms into these, whatever the number of threads.
+  int segments = 1;
 };
 
 /// One thread's interpreter.
@@ -32,6 +39,10 @@ class MapWorker {
 
   /// Finishes a tile of the output; they are numbered along the kept axes.
   void run(std::int64_t output_tile);
+  /// The same in two steps, where there are several segments. Each leaves a tile's totals.
+  void reduce_segment(std::int64_t output_tile, std::int64_t segment, double* totals);
+  /// A segment's totals lie `stride` after those of the one before.
+  void merge_segments(std::int64_t output_tile, const double* totals, std::int64_t stride);
 
  private:
   /// An integer register holds only the rows and the columns along which it changes.
@@ -53,7 +64,9 @@ class MapWorker {
   bool evaluate(bool may_store);
   void evaluate_scalars(int i);
   void load(int i);
+  void reduce(std::int64_t first_tile, std::int64_t end_tile);
   void accumulate(bool first);
+  void store_totals();
   void store(int rows, int columns) const;
 
   [[nodiscard]] float& number(int i, std::int64_t row, std::int64_t column) const {
