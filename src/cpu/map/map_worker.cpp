@@ -60,7 +60,6 @@ i64 combined(Combine combine, i64 a, i64 b) {
 
 double combined(Combine kind, double a, double b) {
   if (kind == Combine::sum) return a + b;
-  if (kind == Combine::product) return a * b;
   return kind == Combine::max ? combine<Reduction::max>(a, b) : combine<Reduction::min>(a, b);
 }
 
@@ -92,7 +91,10 @@ MapTiling::MapTiling(const Kernels& kernels, const Map& map) : tiles(map.extents
   output_tiles = Dims(tiles.begin(), tiles.begin() + map.kept).product();
   reduced_tiles = tiles.product() / output_tiles;
   totals = pitch * (row_axis < map.kept ? rows : 1);
-  if (map.combine == Combine::none || map.code[map.result].integer) return;
+  // A segment of a product could overflow, where an earlier zero keeps the whole at 0.
+  if (map.combine == Combine::none || map.combine == Combine::product ||
+      map.code[map.result].integer)
+    return;
   const i64 wanted = std::min(reduced_tiles / kSegmentTiles, kMostSegments / output_tiles);
   segments = static_cast<int>(std::bit_floor(static_cast<u64>(std::max<i64>(wanted, 1))));
 }

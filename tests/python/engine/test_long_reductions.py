@@ -32,3 +32,9 @@ def test_every_term_counts_once_on_any_number_of_threads(reduce, shape, axes, se
         spoilt = x.clone()
         spoilt.view(-1)[place] = torch.nan
         assert torch.equal(engine(spoilt).isnan(), reduce(spoilt, axes).isnan())
+
+
+def test_a_product_that_starts_with_zero_does_not_overflow():
+    x = torch.full((3000, 3), 3.0)
+    x[0] = 0
+    assert build(Model(lambda self, x: x.prod(0)), x)(x).tolist() == [0, 0, 0]
