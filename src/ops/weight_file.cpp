@@ -21,7 +21,8 @@ constexpr const char* kQuantizedFormat = "1.1";
 
 PortableTensors take_tensors(safetensors::Contents contents) {
   const auto format = contents.metadata.find(kFormatKey);
-  if (format == contents.metadata.end()) throw ValueError("it was not written by Sateen's save");
+  if (format == contents.metadata.end())
+    throw ValueError("it was not written by Sateen's save (an engine file is for Engine.load)");
   if (format->second != kSparseFormat && format->second != kQuantizedFormat) {
     throw ValueError(concat("it has format ", format->second, ", and this version of Sateen reads ",
                             kSparseFormat, " and ", kQuantizedFormat));

@@ -152,7 +152,16 @@ class Engine:
 
     def _views(self, arrays: Sequence[Array]) -> list[_core.View]:
         pairs = zip(arrays, self._names, strict=True)
-        return [adapter_for(x, "engine", name).any_view(x, "engine", name) for x, name in pairs]
+        try:
+            return [adapter_for(x, "engine", name).any_view(x, "engine", name) for x, name in pairs]
+        except TypeError:
+            # The adapters do not know which type the model takes.
+            for x, wanted in zip(arrays, self.inputs, strict=True):
+                given = str(getattr(x, "dtype", wanted.dtype)).removeprefix("torch.")
+                if given != wanted.dtype:
+                    message = f"engine: {wanted.name} is {given}, and must be {wanted.dtype}"
+                    raise TypeError(message) from None
+            raise
 
     def _views_and_stream(
         self, arrays: Sequence[Array], named: Mapping[str, Array]

@@ -36,6 +36,7 @@ def arguments(batch):
         (lambda e, ids, scale: e(ids, scale, ids=ids), TypeError, "ids is given twice"),
         (lambda e, ids, scale: e(list(ids), scale), TypeError, "ids has type list"),
         (lambda e, ids, scale: e(ids.astype("i4"), scale), TypeError, "int32, and must be int64"),
+        (lambda e, ids, scale: e(ids.astype("u2"), scale), TypeError, "uint16, and must be int64"),
         (lambda e, ids, scale: e(ids, scale[:2]), ValueError, "ids has made batch 3"),
         (lambda e, ids, scale: e(ids, scale.T), ValueError, r"the model takes \[batch, 1\]"),
         (lambda e, *_: e(*arguments(101)), ValueError, "batch is at most 100"),

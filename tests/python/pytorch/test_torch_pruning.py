@@ -158,7 +158,7 @@ def test_the_last_matching_entry_decides():
 @pytest.mark.parametrize(
     ("pattern", "keywords", "error", "message"),
     [
-        ("3:4", {}, ValueError, "3:4"),
+        ("3:4", {}, ValueError, 'sparsify: the pattern is "3:4"'),
         (4, {}, TypeError, "such as '2:4'"),
         ({}, {}, ValueError, "no layer has a pattern"),
         ({"*": "2:4", "h.0.mlp.c_fc": "2:4"}, {}, ValueError, "'transformer.h.0.mlp.c_fc'"),

@@ -94,7 +94,14 @@ def select_patterns(
     model: torch.nn.Module, patterns: str | Mapping[str, str | None]
 ) -> tuple[dict[str, str], dict[str, str]]:
     refuse_quantized("sparsify", model)
-    return select(PRUNING, model, patterns, lambda x: AUTO if x == AUTO else checked_pattern(x))
+
+    def checked(pattern: str) -> str:
+        try:
+            return AUTO if pattern == AUTO else checked_pattern(pattern)
+        except ValueError as error:
+            raise ValueError(str(error).replace("prune:", "sparsify:", 1)) from None
+
+    return select(PRUNING, model, patterns, checked)
 
 
 def select(
