@@ -7,6 +7,7 @@
 #include "cuda/product/relayout.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/memory.h"
+#include "cuda/runtime/streams.h"
 
 namespace sateen::detail::cuda {
 namespace {
@@ -25,11 +26,7 @@ class GpuLayouts final : public FilterLayouts {
     const std::lock_guard lock(mutex_);
     Kept& kept = copies_[{filter_view(problem), copy.layout()}];
     if (!kept.storage) return make(kept, gpu, problem, copy, stream);
-    if (kept.writing) {
-      const RelaxedCaptureScope relaxed;
-      if (driver().query_event(kept.writing.get()) != 0) return nullptr;
-      kept.writing.reset();
-    }
+    if (kept.writing) await(kept.writing, stream);
     return static_cast<std::byte*>(kept.storage.get());
   }
 
@@ -37,14 +34,22 @@ class GpuLayouts final : public FilterLayouts {
   struct Kept {
     std::shared_ptr<void> storage;
     /// An event that follows the writer, until it has been seen to have passed.
-    std::shared_ptr<void> writing;
+    Handle writing = {nullptr, nullptr};
   };
+
+  /// A copy of the call's own would need workspace that an engine has not planned.
+  static void await(Handle& writing, void* stream) {
+    const RelaxedCaptureScope relaxed;
+    // A graph cannot wait for an event from outside it.
+    if (is_capturing(stream))
+      check(driver().synchronize_event(writing.get()), "waiting for a filter's copy");
+    if (driver().query_event(writing.get()) == 0) return writing.reset();
+    check(driver().wait_for_event(stream, writing.get(), 0), "ordering two streams");
+  }
 
   std::byte* make(Kept& kept, const Gpu& gpu, const Product& problem, const FilterCopy& copy,
                   void* stream) {
-    int capturing = 0;
-    check(driver().capture_status(stream, &capturing), "examining the stream");
-    if (capturing != 0) return nullptr;
+    if (is_capturing(stream)) return nullptr;
 
     const RelaxedCaptureScope relaxed;
     std::shared_ptr<void> storage;
@@ -54,14 +59,11 @@ class GpuLayouts final : public FilterLayouts {
     } catch (const DeviceError&) {
       return nullptr;
     }
-    constexpr unsigned kWithoutTiming = 2;
-    void* event = nullptr;
-    check(driver().create_event(&event, kWithoutTiming), "creating an event");
-    std::shared_ptr<void> writing(event, driver().destroy_event);
+    Handle writing = create_event(false);
     auto* const address = static_cast<std::byte*>(storage.get());
     copy.launch(gpu, problem.b.data, address, stream);
     seal_constant(gpu, stream);
-    check(driver().record_event(event, stream), "recording an event");
+    check(driver().record_event(writing.get(), stream), "recording an event");
     kept = {std::move(storage), std::move(writing)};
     bytes_ += copy.bytes();
     return address;

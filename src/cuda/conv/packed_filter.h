@@ -9,8 +9,8 @@ namespace sateen::detail::cuda {
 void pack_filter(const Gpu& gpu, Packed& packed, const TensorView& weight, const Context& context);
 
 /// The copy of a packed filter, which is made now if this is its first use. It may be read before
-/// the predecessor has ended. Null if the call must make its own: inside a graph that is being
-/// captured, while the copy is still being written, or if there is no memory to keep it.
+/// the predecessor has ended. Null if the call must make its own: if there is none yet and a graph
+/// is being captured, or if there is no memory to keep it.
 std::byte* kept_copy(const Gpu& gpu, const Product& problem, const FilterCopy& copy, void* stream);
 
 }  // namespace sateen::detail::cuda

@@ -59,6 +59,7 @@ Driver open_driver() {
   find(api.create_event, "cuEventCreate");
   find(api.record_event, "cuEventRecord");
   find(api.query_event, "cuEventQuery");
+  find(api.synchronize_event, "cuEventSynchronize");
   find(api.elapsed_time, "cuEventElapsedTime");
   find(api.destroy_event, "cuEventDestroy_v2");
   find(api.capture_status, "cuStreamIsCapturing");

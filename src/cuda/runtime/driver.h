@@ -75,6 +75,7 @@ struct Driver {
   Status (*record_event)(void*, void* stream);
   Status (*wait_for_event)(void* stream, void* event, unsigned flags);
   Status (*query_event)(void*);
+  Status (*synchronize_event)(void*);
   Status (*elapsed_time)(float* milliseconds, void* start, void* stop);
   Status (*destroy_event)(void*);
   Status (*capture_status)(void* stream, int*);

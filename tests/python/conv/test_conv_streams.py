@@ -58,6 +58,20 @@ def test_a_second_stream_does_not_read_what_the_first_has_yet_to_write(kind, dty
 
 
 @pytest.mark.gpu
+def test_a_capture_may_begin_before_the_first_use_has_run(kind, dtype):
+    layer, graph = unused_layer(kind, dtype), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(STALL_CYCLES)
+        layer()
+        graph.capture_begin()  # unlike torch.cuda.graph, it does not wait for the device
+        result = layer()
+        graph.capture_end()
+    graph.replay()
+    torch.cuda.synchronize()
+    assert_within(result, layer.expected)
+
+
+@pytest.mark.gpu
 def test_a_packed_weight_may_be_dropped_while_another_stream_uses_it(kind, dtype):
     layer = unused_layer(kind, dtype)
     layer()

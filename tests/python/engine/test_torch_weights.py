@@ -11,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 import sateen as st
 from sateen.torch import build, sparsify
+from streams import STALL_CYCLES
 from torch_engines import Model, assert_agrees, checked
 
 
@@ -131,3 +132,14 @@ def test_a_buffer_that_is_assigned_is_state():
 
     model, x = Model(forward, total=torch.zeros(2)), torch.randn(2)
     assert_agrees(checked(model, x), model, x)
+
+
+@pytest.mark.gpu
+def test_a_filter_is_used_again_before_the_device_has_laid_it_out():
+    x = torch.randn(1, 64, 16, 16, device="cuda")
+    for _ in range(2):  # the first round loads the kernels, which waits for the device
+        conv = nn.Conv2d(64, 64, 3, padding=1, device="cuda")
+        model = Model(lambda self, x: self.conv(self.conv(x)), conv=conv)
+        engine = build(model, x)
+        torch.cuda._sleep(STALL_CYCLES)
+        assert_agrees(engine, model, x)
