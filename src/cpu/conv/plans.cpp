@@ -1,5 +1,4 @@
 #include "cpu/conv/plans.h"
-#include "sateen/runtime.h"
 
 #include <memory>
 
