@@ -36,6 +36,14 @@ def _seed():
 
 
 @pytest.fixture
+def set_threads():
+    """`set_num_threads`, for the length of one test."""
+    before = st.get_num_threads()
+    yield st.set_num_threads
+    st.set_num_threads(before)
+
+
+@pytest.fixture
 def inference():
     # Otherwise `optimize` and its reference would both round float32 convolutions to tf32.
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

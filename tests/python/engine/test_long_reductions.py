@@ -3,15 +3,8 @@
 import pytest
 import torch
 
-import sateen as st
 from sateen.torch import build
 from torch_engines import Model
-
-
-@pytest.fixture
-def set_threads():
-    yield st.set_num_threads
-    st.set_num_threads(0)
 
 
 @pytest.mark.parametrize("reduce", [torch.sum, torch.mean, torch.amax, torch.amin])

@@ -67,17 +67,13 @@ def test_a_token_that_cannot_be_rounded_gives_nan_and_spares_the_others(device, 
 
 
 @pytest.mark.parametrize("activations", [False, True])
-def test_the_bits_do_not_depend_on_the_threads(activations):
+def test_the_bits_do_not_depend_on_the_threads(activations, set_threads):
     x = torch.randn(3, 101, 300)[:, :97]
     q = st.quantize(torch.randn(500, 300), "int4", activations=activations)
-    before = st.get_num_threads()
-    try:
-        for y, config in results(x, q):
-            for threads in (1, 5):
-                st.set_num_threads(threads)
-                assert_equal(st.linear(x, q, config=config), y, config)
-    finally:
-        st.set_num_threads(before)
+    for y, config in results(x, q):
+        for threads in (1, 5):
+            set_threads(threads)
+            assert_equal(st.linear(x, q, config=config), y, config)
 
 
 @pytest.mark.parametrize("shape", [(0, 8, 16), (4, 0, 16), (4, 8, 0)])

@@ -11,19 +11,11 @@ import sateen as st
 from sateen import _core
 
 
-@pytest.fixture
-def _restore_threads():
-    before = st.get_num_threads()
-    yield
-    st.set_num_threads(before)
-
-
-@pytest.mark.usefixtures("_restore_threads")
-def test_thread_count():
-    st.set_num_threads(3)
+def test_thread_count(set_threads):
+    set_threads(3)
     assert st.get_num_threads() == st.system_info().threads == 3
     with pytest.raises(ValueError, match="set_num_threads: got -1"):
-        st.set_num_threads(-1)
+        set_threads(-1)
     assert st.get_num_threads() == 3
 
 
