@@ -11,8 +11,23 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 from sateen import _core
 from sateen._arrays.adapter import Adapter, Array, unsupported_type
 
-_is_jit_tracing = torch._C._is_tracing
-_dispatch_modes = torch._C._len_torch_dispatch_stack
+
+def version_error(missing: Exception) -> ImportError:
+    """The error for a PyTorch that lacks one of the private parts that Sateen uses."""
+    return ImportError(
+        f"Sateen does not work with PyTorch {torch.__version__}, which lacks a part that it needs "
+        f"({missing}); it is tested with 2.11 and 2.16"
+    )
+
+
+# These are not in sateen.torch._private, whose import of torch.compile would delay a first call.
+try:
+    _is_jit_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+    _dispatch_mode, _PROXY = torch._C._get_dispatch_mode, torch._C._TorchDispatchModeKey.PROXY
+    # These two are read in each call, and only checked here.
+    _ = forward_ad._current_level, torch.version.cuda and torch._C._cuda_getCurrentRawStream
+except AttributeError as missing:
+    raise version_error(missing) from missing
 
 
 def needs_gradient(tensor: torch.Tensor) -> bool:
@@ -24,7 +39,7 @@ def needs_gradient(tensor: torch.Tensor) -> bool:
 
 
 def _is_in_make_fx() -> bool:
-    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    return _dispatch_mode(_PROXY) is not None
 
 
 def gradient_error(operation: str, name: str) -> ValueError:

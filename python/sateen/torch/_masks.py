@@ -14,6 +14,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import sateen as st
+from sateen.torch import _private as private
 from sateen.torch._pruning.selection import as_matrix, is_transposed
 
 # By the id of the weight: neither an optimiser nor a traced graph knows a weight's module.
@@ -75,7 +76,7 @@ class Sparsity(torch.nn.Module):
         self._weight = weakref.ref(weight)
         _HELD[id(weight)] = self
         Sparsity.revision += 1
-        hooks = (weight._backward_hooks or {}).values()
+        hooks = private.gradient_hooks_of(weight)
         hooked = any(isinstance(hook, _GradientMask) for hook in hooks)
         if hooked or weight.is_inference() or not weight.is_floating_point():
             return
@@ -146,6 +147,6 @@ def _zero_removed_weights(optimizer: torch.optim.Optimizer, *_: object) -> None:
 
 
 def _follow_new_weight(layer: torch.nn.Module, name: str, parameter: torch.Tensor | None) -> None:
-    sparsity = layer._modules.get("sparsity")
+    sparsity = private.children_of(layer).get("sparsity")
     if name == "weight" and parameter is not None and isinstance(sparsity, Sparsity):
         sparsity.follow(parameter)

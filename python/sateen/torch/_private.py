@@ -21,9 +21,11 @@ import sympy
 import torch
 from torch.fx import GraphModule, Node
 
+from sateen._arrays.torch_adapter import gradient_error, needs_gradient, version_error
+
 try:
     from torch import _dynamo, _lazy_clone, _meta_registrations
-    from torch._C import _storage_Use_Count
+    from torch._C import _after_autograd_keyset, _AutoDispatchBelowAutograd, _storage_Use_Count
     from torch._C._dynamo.guards import TensorGuards
     from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
     from torch._dynamo import maybe_mark_dynamic as mark_dynamic
@@ -40,12 +42,16 @@ try:
     from torch.export.dynamic_shapes import _combine_args, _DerivedDim, _tree_map_with_path
     from torch.export.exported_program import _override_composite_implicit_decomp
     from torch.fx.experimental.symbolic_shapes import statically_known_true
+    from torch.nn.modules.conv import _ConvNd as ConvNd
     from torch.nn.modules.module import _global_forward_hooks, _global_forward_pre_hooks
     from torch.utils import _pytree
     from torch.utils._python_dispatch import TorchDispatchMode
 
     _native: Any = torch._C
     storage_address, is_marked = _native._data_address, _native._is_cow_tensor
+    check_value: Callable[[Any, Callable[[], str]], None] = torch._check_value
+    TO_COPY, UNSAFE_VIEW = torch.ops.aten._to_copy, torch.ops.aten._unsafe_view
+    MEMBER_TABLES = "_parameters", "_buffers", "_modules"
     # By default, hooks that are registered after tracing would be ignored, floats that change
     # would become tensors on the CPU, and weak references would keep parameters from being swapped.
     # It returns what undoes it; `patch` takes far longer.
@@ -54,13 +60,21 @@ try:
         specialize_float=True,
         invalidate_compile_context_weakrefs=True,
     )
+    # The functions below read these, in the middle of some call. Those that only kept traces need
+    # are left out: without one, a warning says that the trace is not kept.
+    for _owner, _names in (
+        (_native, ("_set_grad_enabled", "_log_api_usage_once")),
+        (torch.Tensor, ("_cdata", "_version", "_backward_hooks")),
+        (torch.nn.Module(), (*MEMBER_TABLES, "_forward_hooks", "_forward_pre_hooks")),
+        (torch.nn.Module, ("_call_impl", "_compiled_call_impl", "_load_from_state_dict", "_apply")),
+        (torch.ops.aten, ("_convert_weight_to_int4pack", "_convert_weight_to_int4pack_for_cpu")),
+        (torch.ops.aten, ("_assert_tensor_metadata.default._schema",)),
+    ):
+        operator.attrgetter(*_names)(_owner)
 except (ImportError, AttributeError) as missing:
-    raise ImportError(
-        f"sateen.torch does not work with PyTorch {torch.__version__}, which lacks a part that it "
-        f"needs ({missing}); it is tested with 2.11 and 2.16"
-    ) from missing
+    raise version_error(missing) from missing
 
-__all__ = ["mark_dynamic", "real_tensors", "register_backend"]
+__all__ = ["ConvNd", "mark_dynamic", "real_tensors", "register_backend"]
 
 Path = tuple[str | int, ...]
 _ORDINARY_MODULES = (
@@ -161,6 +175,29 @@ def arguments_of(node: Node) -> dict[str, Any]:
         else node.kwargs.get(each.name, each.default_value)
         for at, each in enumerate(schema_of(node).arguments)
     }
+
+
+def positional_defaults(overload: Any) -> dict[str, Any]:
+    """The default of each argument that an operator takes by position, or None."""
+    return {x.name: x.default_value for x in overload._schema.arguments if not x.kwarg_only}
+
+
+def refusing_gradients(name: str, overload: Any) -> Callable[..., Any]:
+    """Makes an operator's kernel for the Autograd key.
+
+    Below autograd, a traced or wrapped tensor no longer shows that it needs a gradient.
+    """
+    names = [*positional_defaults(overload)]
+
+    def kernel(keys: Any, *arguments: Any, **keywords: Any) -> Any:
+        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
+            for argument, value in (*zip(names, arguments, strict=False), *keywords.items()):
+                if isinstance(value, torch.Tensor) and needs_gradient(value):
+                    raise gradient_error(name, argument)
+        with _AutoDispatchBelowAutograd():
+            return overload.redispatch(keys & _after_autograd_keyset, *arguments, **keywords)
+
+    return kernel
 
 
 def storage_of(tensor: torch.Tensor) -> int:
@@ -395,6 +432,20 @@ def has_hooks(module: torch.nn.Module) -> bool:
 def children_of(module: torch.nn.Module) -> dict[str, torch.nn.Module | None]:
     """The module's own table of them, in which one may stand twice."""
     return module._modules
+
+
+def parameters_of(module: torch.nn.Module) -> dict[str, torch.nn.Parameter | None]:
+    """The module's own table of them, without any that a parametrisation computes."""
+    return module._parameters
+
+
+def gradient_hooks_of(tensor: torch.Tensor) -> Iterable[Any]:
+    return (tensor._backward_hooks or {}).values()
+
+
+def pre_hooks_of(module: torch.nn.Module) -> dict[int, Any]:
+    """The table of those that run before its `forward`, by their handles' ids."""
+    return module._forward_pre_hooks
 
 
 def forward_hooks_of(module: torch.nn.Module) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 import sateen as st
+from sateen.torch import _private as private
 from sateen.torch._masks import compress, sparsity_of
 from sateen.torch._pruning.selection import block_shape, is_transposed, weight_of
 
@@ -39,7 +40,9 @@ class Whole(NamedTuple):
                 raise ValueError(f"{caller}: a layer brings its own bias; pass one with a weight")
             sparsity = sparsity_of(source.get_parameter("weight"))
             pattern = sparsity.name if sparsity else None
-            whole = cls(caller, weight_of(source), source._parameters.get("bias"), pattern)
+            whole = cls(
+                caller, weight_of(source), private.parameters_of(source).get("bias"), pattern
+            )
         else:
             raise TypeError(
                 f"{caller}: the layer has type {type(source).__name__}; "

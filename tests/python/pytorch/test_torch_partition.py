@@ -194,7 +194,17 @@ def test_export_takes_a_dense_model_and_refuses_a_pruned_one():
         torch.export.export(fast, (x,))
 
 
-def test_a_pytorch_that_lacks_a_private_part_is_named():
-    code = "import torch; del torch._C._is_cow_tensor; import sateen.torch"
+@pytest.mark.parametrize(
+    ("owner", "name", "use"),
+    [
+        ("torch._C", "_is_cow_tensor", "import sateen.torch"),
+        ("torch._C", "_after_autograd_keyset", "import sateen.torch"),
+        ("torch.nn.Module", "_compiled_call_impl", "import sateen.torch"),
+        ("torch.autograd.forward_ad", "_current_level", "sateen.matmul(*torch.ones(2, 1, 1))"),
+    ],
+)
+def test_a_pytorch_that_lacks_a_private_part_is_named(owner, name, use):
+    code = f"import sateen, torch; del {owner}.{name}; {use}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert f"does not work with PyTorch {torch.__version__}" in done.stderr
+    assert name in done.stderr.splitlines()[-1]

@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 import sateen as st
-from sateen._arrays.torch_adapter import gradient_error, needs_gradient
+from sateen.torch import _private as private
 from sateen.torch._operators import quantized  # noqa: F401 (defines two more)
 from sateen.torch._operators.shapes import Convolution, linear_result, matmul_result
 
@@ -44,15 +43,16 @@ class _Operator:
             f"{name}({parameters}, *, Tensor? residual=None, str? activation=None) -> Tensor",
             tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides),
         )
-        self._overload = getattr(torch.ops.sateen, name).default
-        positional = [each for each in self._overload._schema.arguments if not each.kwarg_only]
-        self._names = [each.name for each in positional]
-        self._defaults = tuple(each.default_value for each in positional)
+        overload = getattr(torch.ops.sateen, name).default
+        defaults = private.positional_defaults(overload)
+        self._names, self._defaults = tuple(defaults), tuple(defaults.values())
         self._tensor_count = parameters.count("Tensor")
 
         _LIBRARY.impl(name, self._run, "CompositeExplicitAutograd")
-        _LIBRARY.impl(name, self._refuse_gradients, "Autograd", with_keyset=True)
-        torch.library.register_fake(self._overload, self._trace, lib=_LIBRARY)
+        _LIBRARY.impl(
+            name, private.refusing_gradients(name, overload), "Autograd", with_keyset=True
+        )
+        torch.library.register_fake(overload, self._trace, lib=_LIBRARY)
 
     def _run(
         self, *arguments: Any, residual: Tensor | None = None, activation: str | None = None
@@ -75,16 +75,6 @@ class _Operator:
             devices = ", ".join(str(each.device) for each in given)
             raise ValueError(f"{self._name}: the tensors are on {devices}; move them to one device")
         return self._result(*tensors[:2], **settings)
-
-    def _refuse_gradients(self, keys: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Runs above autograd: below it, a traced or wrapped tensor no longer shows its need."""
-        if torch.is_grad_enabled() or forward_ad._current_level >= 0:
-            for name, value in (*zip(self._names, arguments, strict=False), *keywords.items()):
-                if isinstance(value, Tensor) and needs_gradient(value):
-                    raise gradient_error(self._name, name)
-        with torch._C._AutoDispatchBelowAutograd():
-            below = keys & torch._C._after_autograd_keyset
-            return self._overload.redispatch(below, *arguments, **keywords)
 
     def _split(self, arguments: tuple[Any, ...]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The tensors and the settings. The dispatcher leaves out trailing default values."""

@@ -5,15 +5,15 @@ These check what a result's shape depends on. The core checks the rest when the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch import Tensor
 
-Steps: TypeAlias = int | Sequence[int]
+from sateen.torch._private import check_value as _check
 
-_check: Callable[[Any, Callable[[], str]], None] = torch._check_value
+Steps: TypeAlias = int | Sequence[int]
 
 
 def linear_result(x: Tensor, weight: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ from sateen.torch._quantization.layers import QuantizedLinear
 from sateen.torch._report import LayerReport, Report
 
 _NOT_TRACED = "not in a traced graph: unused, inside a fused PyTorch operator, or run eagerly"
-_PRODUCTS = (torch.nn.Linear, torch.nn.modules.conv._ConvNd, QuantizedLinear)
+_PRODUCTS = (torch.nn.Linear, private.ConvNd, QuantizedLinear)
 _NO_WORK = ("clone", "_unsafe_view")
 # A row, the node by which it is sorted, and whether it is among the layers.
 _Row = tuple[LayerReport, Node, bool]

@@ -13,7 +13,7 @@ from torch.fx.node import map_arg
 
 from sateen.torch import _private as private
 
-_COPY, _CAST = torch.ops.aten.lift_fresh_copy.default, torch.ops.aten._to_copy.default
+_COPY, _CAST = torch.ops.aten.lift_fresh_copy.default, private.TO_COPY.default
 
 
 def inline_numbers(module: GraphModule) -> None:

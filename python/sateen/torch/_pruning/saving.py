@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from sateen._found_pattern import found_pattern
+from sateen.torch import _private as private
 from sateen.torch._masks import Sparsity, hold, mask_of, spelled
 from sateen.torch._pruning.selection import checked_pattern, is_transposed, linear_layers, weight_of
 
@@ -107,7 +108,11 @@ def _find(model: Any, layers: dict[str, torch.nn.Module], name: str) -> torch.nn
 
 def _found_patterns(model: torch.nn.Module) -> dict[str, str]:
     layers = linear_layers(model).items()
-    found = {name: found_pattern(weight_of(x)) for name, x in layers if "weight" in x._parameters}
+    found = {
+        name: found_pattern(weight_of(x))
+        for name, x in layers
+        if "weight" in private.parameters_of(x)
+    }
     return {name: each[0] for name, each in found.items() if each and not each[1]}
 
 

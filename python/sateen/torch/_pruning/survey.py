@@ -27,7 +27,7 @@ from sateen.torch._pruning.selection import channels_last, is_plain_linear, weig
 
 _aten = torch.ops.aten
 # With the last axis unchanged, these leave each channel where it is.
-_COPIES = (_aten.view, _aten._unsafe_view, _aten._to_copy, _aten.detach, _aten.alias, _aten.clone)
+_COPIES = (_aten.view, _aten.detach, _aten.alias, _aten.clone, private.UNSAFE_VIEW, private.TO_COPY)
 _EXPORTS = "numpy", "tolist", "data_ptr", "untyped_storage", "__array__", "__dlpack__"
 # Channels between narrower layers may be a model's embeddings, which users keep.
 _LEAST_WIDENING = 2

@@ -12,6 +12,7 @@ from torch import nn
 
 import sateen as st
 from sateen._found_pattern import found_pattern
+from sateen.torch import _private as private
 from sateen.torch._masks import sparsity_of
 from sateen.torch._operators.quantized import RANGES, packed
 from sateen.torch._optimize import OptimizedModel
@@ -127,13 +128,15 @@ class _Quantizing:
             codes, grid = fit(weight, hessian, plain, parts["group_size"], kept, self._damping)
             require_finite(QUANTIZING, codes, f"the updated weight of '{name}'")
             parts |= grid._asdict() | {"codes": packed(codes, grid.format)}
-        new = self.layers[layer] = class_for(layer)(**parts, bias=layer._parameters.get("bias"))
+        new = self.layers[layer] = class_for(layer)(
+            **parts, bias=private.parameters_of(layer).get("bias")
+        )
 
         rounded = new.matrix()
         require_finite(QUANTIZING, rounded, f"the rounded weight of '{name}'")
         error = relative_error(weight, rounded, hessian if calibrated else None)
         if hessian is not None:  # later layers are fitted to this one's new output
-            parameters = layer._parameters
+            parameters = private.parameters_of(layer)
             self.floats.callback(parameters.update, weight=parameters["weight"])
             parameters["weight"] = nn.Parameter(new.weight, requires_grad=False)
         self.results.append(
@@ -172,7 +175,7 @@ def _obstacle(layer: nn.Module) -> str | None:
     is_plain_convolution = type(layer).forward is nn.Conv2d.forward and "forward" not in vars(layer)
     if not (is_plain_convolution or is_plain_linear(layer)):
         return f"a {type(layer).__name__} with a forward of its own"
-    if layer.bias is not None and "bias" not in layer._parameters:
+    if layer.bias is not None and "bias" not in private.parameters_of(layer):
         return "given a bias that is not a parameter"
     if (pattern := _pattern_of(layer)) and block_shape(pattern)[1] != 4:
         return f"pruned to {pattern}, and only 2:4 can be quantised too"

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from sateen.torch import _private as private
 from sateen.torch._pruning.saving import record_patterns, recorded_patterns
 from sateen.torch._pruning.selection import is_pointwise, is_transposed
 from sateen.torch._quantization.layers import (
@@ -16,8 +17,6 @@ from sateen.torch._quantization.layers import (
     QuantizedTransposed,
     settings_key,
 )
-
-_MEMBERS = "_parameters", "_buffers", "_modules"
 
 
 def class_for(layer: nn.Module) -> type[QuantizedLinear]:
@@ -52,7 +51,7 @@ def _merged(layer: nn.Module, quantized: QuantizedLinear) -> dict[str, Any]:
     common = vars(nn.Module())
     members = {
         kind: {name: x for name, x in old[kind].items() if name not in dropped} | new[kind]
-        for kind in _MEMBERS
+        for kind in private.MEMBER_TABLES
     }
     return old | {name: x for name, x in new.items() if name not in common} | members
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from sateen.torch import _private as private
 from sateen.torch._operators.quantized import BITS
 from sateen.torch._optimize import OptimizedModel
 from sateen.torch._pruning.saving import is_pattern, key_of, restore_sparsity
@@ -78,7 +79,7 @@ def _layer(
     if lacking := {"codes", "scales"} - parts.keys():
         raise ValueError(f"state_dict lacks its {' and '.join(sorted(lacking))}")
     parts["codes"] = parts["codes"].to(device)
-    bias = layer._parameters.get("bias")
+    bias = private.parameters_of(layer).get("bias")
     settings |= parts | {"format": format}
     return class_for(layer)(shape=shape, dtype=dtype, bias=bias, **settings)
 

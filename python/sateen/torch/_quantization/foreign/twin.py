@@ -52,7 +52,7 @@ def twins(model: nn.Module) -> dict[nn.Module, nn.Module]:
                 private.children_of(twin)[key] = twin_of(f"{name}.{key}".lstrip("."), child)
         # It would turn the model's own layers into floats.
         if (handle := vars(twin).pop("ct_decompress_hook", None)) is not None:
-            private.forward_hooks_of(twin)["_forward_pre_hooks"].pop(handle.id, None)
+            private.pre_hooks_of(twin).pop(handle.id, None)
         return twin
 
     with torch.no_grad():
