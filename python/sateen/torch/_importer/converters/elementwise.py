@@ -19,7 +19,6 @@ _ON_BOOLEANS = {
     "multiply": "logical_and",
     "minimum": "logical_and",
 }
-_DIVISIONS = {None: "divide", "floor": "floor_divide"}
 
 
 def _unary(op: str, call: Call, x: Operand) -> Value:
@@ -51,7 +50,7 @@ def _binary(op: str, call: Call, a: Any, b: Any, alpha: Any = 1) -> Value:
 
 
 def _divide(call: Call, a: Any, b: Any, rounding: str | None = None) -> Value:
-    quotient = _binary(_DIVISIONS.get(rounding, "divide"), call, a, b)
+    quotient = _binary("floor_divide" if rounding == "floor" else "divide", call, a, b)
     if rounding == "trunc" and call.dtype.is_floating_point:
         return call.node("trunc", quotient)
     return quotient

@@ -33,7 +33,7 @@ def _reduce_all(op: str, call: Call, x: Operand, *_: Any) -> Value:
 
 
 def _truth(op: str, call: Call, x: Operand, axes: _Axes = None, keep: bool = False) -> Value:
-    listed = [] if axes is not None and axes == [] else _axes(x, axes)
+    listed = [] if axes == [] else _axes(x, axes)
     found = call.node(op, call.cast(x, torch.bool), axes=listed, keep=keep)
     return found if call.dtype == torch.bool else call.node("cast", found, dtype=call.dtype)
 
