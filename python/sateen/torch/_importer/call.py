@@ -14,9 +14,9 @@ from sateen.torch._importer.nodes import SYMBOLIC
 from sateen.torch._importer.operands import Operand, UnsupportedError, has_type, type_name
 from sateen.torch._importer.sizes import Sizes
 
-# Takes the call and then all of the operator's arguments by position, tensors as Operands. Among
-# several results, None is one that the engine lacks.
-Converter: TypeAlias = Callable[..., Value | Sequence[Value | None]]
+# Takes the call and then all of the operator's arguments by position, tensors as Operands. Of
+# several results it gives all, or the first alone if the engine lacks the others.
+Converter: TypeAlias = Callable[..., Value | Sequence[Value]]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,10 @@ def convert(node: Node, results: Mapping[Node, Any], description: Description, s
     if converter is None:
         raise UnsupportedError
     arguments = map_arg(tuple(private.arguments_of(node).values()), results.__getitem__)
-    return converter(Call(description, sizes, tensors_of(node)), *arguments)
+    values = converter(Call(description, sizes, tensors_of(node)), *arguments)
+    if isinstance(values, Value) and isinstance(traced := node.meta["val"], tuple | list):
+        return [values, *[None] * (len(traced) - 1)]
+    return values
 
 
 def result_of(node: Node, values: Any, results: Mapping[Node, Any]) -> Any:

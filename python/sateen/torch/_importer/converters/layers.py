@@ -122,11 +122,6 @@ def _instance_norm(call: Call, x: Operand, weight: Any, bias: Any, *rest: Any) -
     return _batch_norm(call, x, weight, bias, *rest)
 
 
-def _first_of_three(converter: Converter) -> Converter:
-    """The others are statistics for the backward pass."""
-    return lambda *arguments: [converter(*arguments), None, None]
-
-
 def _stored_batch_norm(call: Call, x: Operand, *rest: Any) -> Value:
     weight, bias, mean, variance, momentum, eps = rest
     return _batch_norm(call, x, weight, bias, mean, variance, False, momentum, eps)
@@ -146,7 +141,8 @@ CONVERTERS: dict[str, Converter] = {
     "group_norm": _group_norm,
     "instance_norm": _instance_norm,
     "batch_norm": _batch_norm,
-    "native_layer_norm": _first_of_three(_layer_norm),
-    "_native_batch_norm_legit_no_training": _first_of_three(_stored_batch_norm),
-    "_native_batch_norm_legit.no_stats": _first_of_three(_own_batch_norm),
+    # The other results of these are statistics for the backward pass.
+    "native_layer_norm": _layer_norm,
+    "_native_batch_norm_legit_no_training": _stored_batch_norm,
+    "_native_batch_norm_legit.no_stats": _own_batch_norm,
 }

@@ -87,10 +87,6 @@ def _adaptive_pool(op: str, count: int, call: Call, x: Operand, _: Any) -> Value
     return call.node(op, x, sizes=call.shape[-count:])
 
 
-def _without_indices(converter: Converter) -> Converter:
-    return lambda *arguments: [converter(*arguments), None]
-
-
 def _resize(call: Call, x: Operand, scales: Sequence[Any], **how: Any) -> Value:
     if not x.dtype.is_floating_point and how["mode"] != "nearest":
         raise UnsupportedError(f"in {type_name(x.dtype)}")
@@ -120,7 +116,7 @@ CONVERTERS: dict[str, Converter] = {
     **{f"conv{n}d": _conv for n in (1, 2, 3)},
     **{f"conv_transpose{n}d": _conv_transpose for n in (1, 2, 3)},
     **{f"max_pool{n}d": partial(_max_pool, n) for n in (1, 2)},
-    **{f"max_pool{n}d_with_indices": _without_indices(partial(_max_pool, n)) for n in (1, 2)},
+    **{f"max_pool{n}d_with_indices": partial(_max_pool, n) for n in (1, 2)},
     **{f"avg_pool{n}d": partial(_average_pool, n) for n in (1, 2)},
     **{
         f"adaptive_avg_pool{n}d": partial(_adaptive_pool, "adaptive_average_pool", n)
@@ -128,8 +124,7 @@ CONVERTERS: dict[str, Converter] = {
     },
     "_adaptive_avg_pool2d": partial(_adaptive_pool, "adaptive_average_pool", 2),
     **{
-        f"adaptive_max_pool{n}d": _without_indices(partial(_adaptive_pool, "adaptive_max_pool", n))
-        for n in (1, 2, 3)
+        f"adaptive_max_pool{n}d": partial(_adaptive_pool, "adaptive_max_pool", n) for n in (1, 2, 3)
     },
     **{f"upsample_nearest{n}d": partial(_nearest, "asymmetric", "floor") for n in (1, 2, 3)},
     **{
