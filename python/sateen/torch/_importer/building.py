@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from sateen.torch._importer.examples import Example
 from sateen.torch._importer.tracing import trace
 from sateen.torch._importer.translation import translate
 from sateen.torch._optimize import OptimizedModel
-from sateen.torch._progress import progress_bar
+from sateen.torch._progress import advancing, tuning_bar
 from sateen.torch._quantization.foreign.parts import LayoutError
 from sateen.torch._quantization.foreign.twin import is_foreign, twins
 
@@ -54,15 +54,6 @@ def build(
     device = next(itertools.chain(model.parameters(), model.buffers(), tensors)).device
     engine = engine_from(description, "build", device, conv_algorithm)
     if tune:
-        _tune(engine, [each.detach().to(device) for each in tensors])
+        with tuning_bar("build") as bar:
+            engine.tune(*(each.detach().to(device) for each in tensors), progress=advancing(bar))
     return engine
-
-
-def _tune(engine: Engine, inputs: Sequence[torch.Tensor]) -> None:
-    with progress_bar("build: tune=True", desc="tuning", unit="step") as bar:
-
-        def advance(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
-
-        engine.tune(*inputs, progress=advance)

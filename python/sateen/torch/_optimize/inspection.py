@@ -15,6 +15,7 @@ from sateen import _core
 from sateen.torch._optimize.binding import Binding
 from sateen.torch._optimize.log import GraphUse
 from sateen.torch._optimize.segment import Segment
+from sateen.torch._progress import advancing
 
 current: ContextVar[Inspector | None] = ContextVar("inspector", default=None)
 
@@ -44,13 +45,7 @@ class Tuner(Inspector):
     def visit(
         self, use: GraphUse, segment: Segment, binding: Binding, inputs: list[_core.View]
     ) -> None:
-        bar, before = self._bar, self._bar.n
-
-        def advance(done: int, total: int) -> None:
-            bar.total = before + total
-            bar.update(before + done - bar.n)
-
-        binding.runtime.tune(inputs, binding.stream(), advance)
+        binding.runtime.tune(inputs, binding.stream(), advancing(self._bar))
 
 
 class Timer(Inspector):

@@ -31,7 +31,7 @@ from sateen.torch._optimize.log import CallLog
 from sateen.torch._optimize.stand_in import stand_in
 from sateen.torch._optimize.stray_layers import StrayLayers, with_own_code
 from sateen.torch._optimize.wrapper import Wrapper
-from sateen.torch._progress import progress_bar
+from sateen.torch._progress import tuning_bar
 from sateen.torch._pruning.saving import held_patterns, recorded_patterns
 from sateen.torch._report import Report
 
@@ -121,8 +121,7 @@ def report(fast: torch.nn.Module, *, timed_on: Inputs | None = None) -> Report:
 
 @contextlib.contextmanager
 def _tuning_with_progress() -> Iterator[None]:
-    bar = progress_bar("optimize: tune=True", total=0, desc="tuning", unit="step")
-    with bar, tuning(), Tuner(bar).in_use():
+    with tuning_bar("optimize") as bar, tuning(), Tuner(bar).in_use():
         yield
 
 
