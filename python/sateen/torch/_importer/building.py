@@ -12,7 +12,7 @@ from sateen._engine.engine import ConvAlgorithm, Engine, engine_from
 from sateen.torch._importer.examples import Example
 from sateen.torch._importer.tracing import trace
 from sateen.torch._importer.translation import translate
-from sateen.torch._optimize import OptimizedModel
+from sateen.torch._optimize.model import plain_model
 from sateen.torch._progress import advancing, tuning_bar
 from sateen.torch._quantization.foreign.parts import LayoutError
 from sateen.torch._quantization.foreign.twin import is_foreign, twins
@@ -39,10 +39,7 @@ def build(
         tune: Whether to tune the kernels for the example's sizes, with a progress bar.
         conv_algorithm: "gemm" rules out Winograd convolutions.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"build: model is a {type(model).__name__}; it must be a torch.nn.Module")
-    if isinstance(model, OptimizedModel):
-        model = model.model
+    model = plain_model(model, "build: model")
     if any(map(is_foreign, model.modules())):
         try:
             model = twins(model)[model]

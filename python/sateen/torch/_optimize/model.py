@@ -72,25 +72,17 @@ def optimize(
         keep_traces: Whether traces are saved in the cache folder, for later processes to use
             if the code and the Python values that the model reads are the same there.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(
-            f"optimize: model is a {type(model).__name__}; it must be a torch.nn.Module"
-        )
+    model = plain_model(model, "optimize: model")
     args, kwargs = _copied(example_inputs, "optimize: example_inputs")
     is_gemm("optimize", conv_algorithm)
-    plain = model.model if isinstance(model, OptimizedModel) else model
-    fast = OptimizedModel(plain, cuda_graphs, conv_algorithm, keep_traces)
+    fast = OptimizedModel(model, cuda_graphs, conv_algorithm, keep_traces)
     if recorded_patterns(fast.model) and not held_patterns(fast.model):
         warnings.warn(
             "optimize: the model was saved pruned, but may run dense until restore_sparsity(model)",
             stacklevel=2,
         )
-    if fast.is_training():
-        # Running the example would move the statistics of batch normalisation.
-        fast.backend.fall_back(_TRAINING)
-        return fast
-    if refusal := fast.twins_refusal():
-        # Running the example would decompress the model.
+    # Running the example would move the statistics of batch normalisation, or decompress the model.
+    if refusal := _TRAINING if fast.is_training() else fast.twins_refusal():
         fast.backend.fall_back(refusal)
         return fast
     with torch.no_grad(), _tuning_with_progress() if tune else contextlib.nullcontext():
@@ -117,6 +109,13 @@ def report(fast: torch.nn.Module, *, timed_on: Inputs | None = None) -> Report:
     for use in log.uses.copy().values():
         use.microseconds.clear()
     return described
+
+
+def plain_model(model: object, name: str) -> torch.nn.Module:
+    """Checks the argument `name`, for which an optimised model stands for its original."""
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"{name} is a {type(model).__name__}; it must be a torch.nn.Module")
+    return model.model if isinstance(model, OptimizedModel) else model
 
 
 @contextlib.contextmanager
