@@ -24,11 +24,16 @@ def name_of(node: Node) -> str:
     return str(name).replace("::", ".")
 
 
+def tensors_among(value: Any) -> list[torch.Tensor]:
+    """The value itself, or those in its nested tuples and lists."""
+    if isinstance(value, tuple | list):
+        return [x for each in value for x in tensors_among(each)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
 def tensors_of(node: Node) -> list[torch.Tensor]:
     """The traced results, which have types, shapes and strides but no values."""
-    result = node.meta.get("val")
-    results = result if isinstance(result, tuple | list) else [result]
-    return [x for x in results if isinstance(x, torch.Tensor) and x.layout == torch.strided]
+    return [x for x in tensors_among(node.meta.get("val")) if x.layout == torch.strided]
 
 
 def is_symbolic(node: Node) -> bool:

@@ -20,6 +20,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from sateen.torch import _private as private
+from sateen.torch._importer.nodes import tensors_among
 
 Compile = Callable[[GraphModule], Callable[[list[Any]], Any]]
 Lower = Callable[[GraphModule, Sequence[Any], Compile], Callable[..., Any]]
@@ -70,7 +71,7 @@ def _stretches(graph: Graph) -> Iterator[_Stretch]:
 
     def group_of(node: Node) -> str | None:
         block = _block_of(node) if private.only_computes(node) else None
-        results = _tensors(private.traced(node))
+        results = tensors_among(private.traced(node))
         is_own = all(makers.setdefault(x, block) == block for x in _storages(results))
         in_place = any(x is private.traced(y) for x in results for y in node.all_input_nodes)
         return None if in_place and not is_own and _is_written(node) else block
@@ -180,6 +181,7 @@ class _Template:
 
 
 def _is_view(node: Node) -> bool:
+    """Tells by the traced memory, as the nodes of torch.compile have no schemas yet."""
     sources = [*map(private.traced, node.all_input_nodes)]
     if node.target is operator.getitem and isinstance(sources[0], tuple | list):
         return _is_view(node.all_input_nodes[0])
@@ -187,7 +189,7 @@ def _is_view(node: Node) -> bool:
 
 
 def _is_written(node: Node) -> bool:
-    return any(map(private.is_written, _tensors(private.traced(node))))
+    return any(map(private.is_written, tensors_among(private.traced(node))))
 
 
 def _are_new(results: list[Any], inputs: list[Any]) -> bool:
@@ -224,11 +226,5 @@ def _like(x: torch.Tensor) -> torch.Tensor:
     return new if private.always(offset == 0) else new.as_strided(x.shape, x.stride(), offset)
 
 
-def _tensors(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, tuple | list):
-        return [x for each in value for x in _tensors(each)]
-    return [value] if isinstance(value, torch.Tensor) else []
-
-
 def _storages(value: Any) -> set[int]:
-    return set(map(private.storage_of, _tensors(value)))
+    return set(map(private.storage_of, tensors_among(value)))
