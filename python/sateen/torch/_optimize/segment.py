@@ -42,12 +42,8 @@ class Segment:
         self, part: Part, exposed: set[Node], settings: tuple[bool, bool], leads: bool, check: Check
     ) -> None:
         """`leads` is whether the graph is the first thing that the model's call runs."""
-        self.part, self.translation, self._settings, self._check = (
-            part,
-            Translation(part),
-            settings,
-            check,
-        )
+        self.part, self.translation = part, Translation(part)
+        self._settings, self._check = settings, check
         self._exposed = {at for at, node in enumerate(part.weights) if node in exposed}
         parts = quantized_parts(part.nodes)
         self._constant = {at for at, node in enumerate(part.weights) if node in parts}
@@ -84,9 +80,8 @@ class Segment:
             )
             results, ran = early or binding.run(prepared, inputs, capturing)
         except ValueError as error:
-            if (
-                not self._on_gpu
-            ):  # an index was outside its axis, for which PyTorch has its own error
+            # An index was outside its axis, for which PyTorch has its own error.
+            if not self._on_gpu:
                 self._in_pytorch(use, error, inputs, weights, sizes)
             raise
         if ran is None:
