@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from sateen.torch import _private as private
-from sateen.torch._optimize import OptimizedModel
+from sateen.torch._optimize.model import plain_model
 from sateen.torch._progress import progress_bar
 from sateen.torch._pruning.augment import Augmenter
 from sateen.torch._pruning.batches import (
@@ -91,7 +91,7 @@ def recover(
             toward classes that they lack.
         progress: Whether to show a progress bar.
     """
-    model, teacher = _plain(model, "model"), _plain(teacher, "teacher")
+    model, teacher = plain_model(model, "recover: model"), plain_model(teacher, "recover: teacher")
     for name, value in {"steps": steps, "seconds": seconds, "learning_rate": learning_rate}.items():
         if value is not None and not 0 < value < math.inf:
             raise ValueError(f"recover: {name} is {value}; it must be positive and finite")
@@ -157,12 +157,6 @@ def _keep_if_below(training: Training, before: float, probe: list[Batch]) -> flo
         return before
     training.write_to_model()
     return after
-
-
-def _plain(model: object, name: str) -> nn.Module:
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"recover: {name} is a {type(model).__name__}; pass a torch.nn.Module")
-    return model.model if isinstance(model, OptimizedModel) else model
 
 
 def _check_teacher(model: nn.Module, teacher: nn.Module, blocks: list[str]) -> None:
