@@ -162,7 +162,7 @@ def _patterns(arguments: argparse.Namespace) -> Mapping[str, str | None]:
         try:
             patterns[layers] = named[pattern] if pattern in named else checked_pattern(pattern)
         except ValueError as error:
-            raise CommandError(str(error).removeprefix("prune: ")) from None
+            raise CommandError(str(error)) from None
     if "auto" in patterns.values() and arguments.calibration is None:
         raise CommandError("patterns are chosen on the data of --calibration; give that too")
     if arguments.speedup and "auto" not in patterns.values():

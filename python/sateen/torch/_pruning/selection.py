@@ -70,8 +70,12 @@ def channels_last(layer: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
 
 
 def checked_pattern(pattern: str) -> str:
-    """The pattern as the core spells it. The core refuses a bad one."""
-    return st.sparse.prune(torch.zeros(1, 1, dtype=torch.float32, device="cpu"), pattern).pattern
+    """The pattern as the core spells it. The error for a bad one names no function."""
+    one = torch.zeros(1, 1, dtype=torch.float32, device="cpu")
+    try:
+        return st.sparse.prune(one, pattern).pattern
+    except ValueError as error:
+        raise ValueError(str(error).removeprefix("prune: ")) from None
 
 
 def block_shape(pattern: str) -> tuple[int, int]:
@@ -99,7 +103,7 @@ def select_patterns(
         try:
             return AUTO if pattern == AUTO else checked_pattern(pattern)
         except ValueError as error:
-            raise ValueError(str(error).replace("prune:", "sparsify:", 1)) from None
+            raise ValueError(f"sparsify: {error}") from None
 
     return select(PRUNING, model, patterns, checked)
 
