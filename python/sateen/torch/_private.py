@@ -61,9 +61,10 @@ try:
         invalidate_compile_context_weakrefs=True,
     )
     # The functions below read these, in the middle of some call. Those that only kept traces need
-    # are left out: without one, a warning says that the trace is not kept.
+    # are left out: without one, each process traces for itself.
     for _owner, _names in (
         (_native, ("_set_grad_enabled", "_log_api_usage_once")),
+        (_dynamo, ("optimize", "config.recompile_limit")),
         (torch.Tensor, ("_cdata", "_version", "_backward_hooks")),
         (torch.nn.Module(), (*MEMBER_TABLES, "_forward_hooks", "_forward_pre_hooks")),
         (torch.nn.Module, ("_call_impl", "_compiled_call_impl", "_load_from_state_dict", "_apply")),

@@ -128,15 +128,13 @@ class _Quantizing:
             codes, grid = fit(weight, hessian, plain, parts["group_size"], kept, self._damping)
             require_finite(QUANTIZING, codes, f"the updated weight of '{name}'")
             parts |= grid._asdict() | {"codes": packed(codes, grid.format)}
-        new = self.layers[layer] = class_for(layer)(
-            **parts, bias=private.parameters_of(layer).get("bias")
-        )
+        parameters = private.parameters_of(layer)
+        new = self.layers[layer] = class_for(layer)(**parts, bias=parameters.get("bias"))
 
         rounded = new.matrix()
         require_finite(QUANTIZING, rounded, f"the rounded weight of '{name}'")
         error = relative_error(weight, rounded, hessian if calibrated else None)
         if hessian is not None:  # later layers are fitted to this one's new output
-            parameters = private.parameters_of(layer)
             self.floats.callback(parameters.update, weight=parameters["weight"])
             parameters["weight"] = nn.Parameter(new.weight, requires_grad=False)
         self.results.append(
