@@ -48,6 +48,16 @@ class Checkpoint:
     def takes_images(self) -> bool:
         return self.main_input == "pixel_values"
 
+    @functools.cached_property
+    def positions(self) -> int:
+        """The most tokens that the model takes. RoBERTa's kin count them from after the padding."""
+        rows: int = getattr(self.config, "max_position_embeddings", None) or 2**31
+        with self._reading("configuration", "check config.json"), torch.device("meta"):
+            model = getattr(transformers, self.task.loader).from_config(copy.deepcopy(self.config))
+        tables = (x for name, x in model.named_modules() if name.endswith("position_embeddings"))
+        padding = getattr(next(tables, None), "padding_idx", None)
+        return rows if padding is None else rows - int(padding) - 1
+
     def default_dtype(self, device: str) -> str:
         if device == "cpu":
             return "float32"

@@ -40,8 +40,7 @@ def resized(checkpoint: Checkpoint, sample: Sample, batch: int, tokens: int | No
 
 
 def max_tokens(checkpoint: Checkpoint, tokenizer: Any) -> int:
-    positions = getattr(checkpoint.config, "max_position_embeddings", None) or 2**31
-    return int(min(tokenizer.model_max_length, positions))
+    return int(min(tokenizer.model_max_length, checkpoint.positions))
 
 
 def image_sample(checkpoint: Checkpoint, path: str | None) -> Sample:

@@ -43,6 +43,7 @@ def test_info():
     ("architecture", "arguments", "shown"),
     [
         ("BertForSequenceClassification", ["a warm film " * 9], "cut to 16 tokens"),
+        ("RobertaModel", ["a warm film " * 9], "cut to 14 tokens"),
         ("BertForMaskedLM", [], "masked token"),
         ("BertModel", ["--dtype", "bfloat16"], "32 values"),
         ("GPT2LMHeadModel", [], "next token"),
