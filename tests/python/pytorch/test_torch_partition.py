@@ -6,6 +6,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
+import transformers
 from torch import nn
 from torch.testing import assert_close
 
@@ -182,6 +183,18 @@ def test_layers_in_a_loop_that_breaks_the_graph(device):
         assert_close(fast(x), model(x))
     assert [bool(layer.kernel) for layer in report(fast).layers] == [True] * 7
     assert not any("_compiled_call_impl" in vars(each) for each in model.modules())
+
+
+def test_the_products_of_grouped_experts_count_against_the_share():
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "vocab_size": 16}
+    config = transformers.MixtralConfig(num_attention_heads=8, num_local_experts=4, **sizes)
+    model = transformers.AutoModel.from_config(config, experts_implementation="grouped_mm").eval()
+    found = report(optimize(model, {"input_ids": torch.arange(16)[None], "use_cache": False}))
+    left = [layer.name for layer in found.layers if layer.kernel is None]
+    assert left == [f"layers.0.mlp.experts.{each}_proj" for each in ("gate_up", "down")]
+    # For each token: four square layers and the router, against two experts of three layers.
+    ours = 4 * 32 * 32 + 32 * 4
+    assert found.share == pytest.approx(ours / (ours + 2 * 3 * 32 * 64), rel=0.01)
 
 
 def test_export_takes_a_dense_model_and_refuses_a_pruned_one():

@@ -18,6 +18,8 @@ QUANTIZED = "sateen.quantized_linear"
 _LEFT = {
     QUANTIZED: 0,
     **dict.fromkeys(("linear", "matmul", "mm", "bmm", "mv", "dot", "convolution"), 0),
+    # Those of a mixture of experts, which stay with PyTorch.
+    **dict.fromkeys(("_grouped_mm", "transformers.grouped_mm_fallback"), 0),
     **dict.fromkeys(("addmm", "baddbmm", "addmv"), 1),
 }
 _MOST_STEPS = 16
