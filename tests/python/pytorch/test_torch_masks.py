@@ -115,6 +115,11 @@ def test_state_dict_that_does_not_fit(model):
         restore_sparsity(fresh, before)
     with pytest.raises(ValueError, match="architecture that was pruned"):
         restore_sparsity(fresh[:1], model.state_dict())
+    with pytest.raises(ValueError, match="prefix of an optimised model"):
+        restore_sparsity(fresh, model.state_dict(prefix="model."))
+    for arguments in ((fresh, "model.pt"), (state,)):
+        with pytest.raises(TypeError, match=r"pass a torch\.nn\.Module, and a state dict"):
+            restore_sparsity(*arguments)
     assert_close(fresh.state_dict(), before, rtol=0, atol=0)
     with pytest.raises(RuntimeError, match="is not 16:2:6"):
         model.load_state_dict(state)

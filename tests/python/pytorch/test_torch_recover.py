@@ -111,6 +111,7 @@ def test_bad_input_is_named():
     for arguments, options, kind, message in (
         ((teacher, model, inputs(1)), {}, ValueError, "call sparsify"),
         ((model, model, inputs(1)), {}, ValueError, "shares '0.weight'"),
+        ((model, copy.deepcopy(model), inputs(1)), {}, ValueError, "model's pruned weights"),
         ((model, teacher[:2], inputs(1)), {}, ValueError, r"no '2.weight' of shape \[64, 64\]"),
         ((model, other_head, inputs(1)), {}, ValueError, r"the teacher's \[\[64, 6\]\]"),
         ((model, pruned_pair()[1], inputs(1)), {}, ValueError, "weights are unrelated"),

@@ -171,6 +171,12 @@ def _check_teacher(model: nn.Module, teacher: nn.Module, blocks: list[str]) -> N
                 )
             if private.shares_memory(other, ours):
                 raise ValueError(f"recover: the teacher shares '{name}' with the model; {remedy}")
+    if all(
+        torch.equal(x, theirs[name].to(x))
+        for block in blocks
+        for name, x in model.get_submodule(block).named_parameters(block)
+    ):
+        raise ValueError(f"recover: the teacher has the model's pruned weights; {remedy}")
 
 
 def _endlessly(batches: Iterable[Batch]) -> Iterator[tuple[int, Batch]]:

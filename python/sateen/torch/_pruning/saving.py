@@ -30,8 +30,13 @@ def restore_sparsity(
     Raises:
         ValueError: There are no patterns, or they do not fit the layers or their weights. The
             model has not been changed.
-        RuntimeError: `load_state_dict` refuses the rest of `state_dict`.
+        RuntimeError: `load_state_dict` refuses the rest of `state_dict`, having loaded what fits.
     """
+    if not isinstance(model, torch.nn.Module) or not isinstance(state_dict, Mapping | None):
+        raise TypeError(
+            f"restore_sparsity: got a {type(model).__name__} and a {type(state_dict).__name__}; "
+            "pass a torch.nn.Module, and a state dict or None"
+        )
     patterns = recorded_patterns(model) if state_dict is None else _patterns_in(state_dict)
     if not patterns and state_dict is None:
         patterns = _found_patterns(model)
@@ -47,6 +52,11 @@ def restore_sparsity(
         weight = getattr(layer, "weight", None)
         if state_dict is not None:
             weight = state_dict.get(key_of(name, "weight"))
+        if layer is None and name.removeprefix("model.") in layers:
+            raise ValueError(
+                f"restore_sparsity: '{name}' has the prefix of an optimised model; pass the "
+                "state_dict() of the original, fast.model"
+            )
         if layer is None or weight is None:
             raise ValueError(
                 f"restore_sparsity: '{name}' has a pattern, but is no linear layer with a weight; "

@@ -124,7 +124,8 @@ def _choice(
     if choice.speedup < speedup:
         warnings.warn(
             f"sparsify: a speedup of {speedup:g} is out of reach for this model, device and batch; "
-            f"it gets the fastest patterns, which reach {choice.speedup:.2f}",
+            f"it gets the fastest patterns, which reach {choice.speedup:.2f} "
+            "(other work on the machine can spoil this measurement)",
             stacklevel=3,
         )
     return choice
