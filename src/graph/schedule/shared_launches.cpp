@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/overlap.h"
+
 namespace sateen::detail::graph {
 namespace {
 
@@ -17,10 +19,11 @@ bool can_share(const Step& step) {
 /// Borrowed weights and states may be views of one array.
 bool overlap(const Buffer& a, const Buffer& b) {
   if (!a.resident || !b.resident) return &a == &b;
-  const auto start = [](const Buffer& each) {
-    return reinterpret_cast<std::uintptr_t>(each.resident->storage.get());
+  const auto bytes = [](const Buffer& each) {
+    return TensorView(each.resident->storage.get(), DType::uint8,
+                      {static_cast<std::int64_t>(each.bytes)});
   };
-  return start(a) < start(b) + b.bytes && start(b) < start(a) + a.bytes;
+  return detail::overlap(bytes(a), bytes(b));
 }
 
 bool touches_result(const Schedule& schedule, const Step& step, const Step& writer) {
