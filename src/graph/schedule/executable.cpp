@@ -1,5 +1,6 @@
 #include "graph/schedule/executable.h"
 
+#include <algorithm>
 #include <atomic>
 #include <future>
 #include <thread>
@@ -62,18 +63,31 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
   }
   for (std::size_t first = 0, end = 1; end <= steps_.size(); ++end) {
     if (end == steps_.size() || !schedule.steps[end].joins_previous)
-      share_launch(executor, std::exchange(first, end), end);
+      add_launches(executor, std::exchange(first, end), end);
   }
 }
 
-void Executable::share_launch(Executor& executor, std::size_t first, std::size_t end) {
-  if (Ready& last = steps_[end - 1]; last.layer && end - first > 1) {
-    last.shared_layer = last.layer->with_prologue(maps(executor, first, end - 1));
-    if (!last.shared_layer) --end;
+void Executable::add_launches(Executor& executor, std::size_t first, std::size_t end) {
+  const Ready& last = steps_[end - 1];
+  if (end - first == 1) {
+    launches_.push_back({first, end, std::nullopt});
+  } else if (last.map) {
+    launches_.push_back({first, end, Ready{executor.plan(maps(executor, first, end)), {}, {}}});
+  } else if (auto layer = last.layer->with_prologue(maps(executor, first, end - 1))) {
+    launches_.push_back({first, end, Ready{nullptr, std::move(layer), last.workspace}});
+  } else {
+    add_launches(executor, first, end - 1);
+    add_launches(executor, end - 1, end);
   }
-  if (Ready& last = steps_[end - 1]; last.map && end - first > 1)
-    last.shared_maps = executor.plan(maps(executor, first, end));
-  for (std::size_t i = first; i + 1 < end; ++i) steps_[i].waits = true;
+}
+
+void Executable::Ready::compile() const { map ? map->compile() : layer->compile(); }
+
+void Executable::Ready::run(void* stream) const {
+  if (map) return map->run(stream);
+  FixedAllocator allocator;
+  allocator.use(workspace);
+  layer->run({stream, &allocator});
 }
 
 std::vector<Map> Executable::maps(Executor& executor, std::size_t first, std::size_t end) const {
@@ -107,48 +121,24 @@ Draft Executable::draft(const Step& step) const {
 void Executable::compile() const {
   if (schedule_.device == Device::cpu()) return;
   std::atomic<std::size_t> next = 0;
-  const auto take_steps = [&] {
-    for (std::size_t i = next++; i < steps_.size(); i = next++) {
-      const Ready& step = steps_[i];
-      if (step.shared_maps) {
-        step.shared_maps->compile();
-      } else if (step.shared_layer) {
-        step.shared_layer->compile();
-      } else if (!step.waits) {
-        step.map ? step.map->compile() : step.layer->compile();
-      }
-    }
+  const auto take_launches = [&] {
+    for (std::size_t i = next++; i < launches_.size(); i = next++) work_of(launches_[i]).compile();
   };
   // Repeated blocks share their kernels, so many threads only wait for another.
   const std::size_t wanted = std::min<std::size_t>(2 * std::thread::hardware_concurrency(), 64);
-  std::vector<std::future<void>> threads(std::min(wanted, steps_.size()));
-  for (auto& thread : threads) thread = std::async(std::launch::async, take_steps);
+  std::vector<std::future<void>> threads(std::min(wanted, launches_.size()));
+  for (auto& thread : threads) thread = std::async(std::launch::async, take_launches);
   for (auto& thread : threads) thread.get();
 }
 
 void Executable::run(void* stream) const {
-  for (std::size_t i = 0; i < steps_.size() && (fault_ == nullptr || *fault_ == 0); ++i) {
-    const Ready& step = steps_[i];
-    if (step.shared_maps) {
-      step.shared_maps->run(stream);
-    } else if (step.shared_layer) {
-      run_layer(*step.shared_layer, step.workspace, stream);
-    } else if (!step.waits) {
-      run_step(i, stream);
-    }
+  for (const Launch& launch : launches_) {
+    if (fault_ != nullptr && *fault_ != 0) return;
+    work_of(launch).run(stream);
   }
 }
 
-void Executable::run_step(std::size_t step, void* stream) const {
-  const Ready& ready = steps_[step];
-  ready.map ? ready.map->run(stream) : run_layer(*ready.layer, ready.workspace, stream);
-}
-
-void Executable::run_layer(const Prepared& layer, std::span<std::byte> workspace, void* stream) {
-  FixedAllocator allocator;
-  allocator.use(workspace);
-  layer.run({stream, &allocator});
-}
+void Executable::run_step(std::size_t step, void* stream) const { steps_[step].run(stream); }
 
 void Executable::tune_step(std::size_t step, void* stream) const {
   if (steps_[step].map) return run_step(step, stream);
@@ -159,9 +149,8 @@ Explanation Executable::explain_step(std::size_t step) const {
   if (!steps_[step].map) return explain(draft(schedule_.steps[step]), {});
   Explanation explanation;
   explanation.config = steps_[step].map->config();
-  while (steps_[step].waits) ++step;
-  if (steps_[step].shared_maps) explanation.config += "-shared";
-  if (steps_[step].shared_layer) explanation.config += "-in-attention";
+  const Launch& launch = *std::ranges::upper_bound(launches_, step, {}, &Launch::end);
+  if (launch.shared) explanation.config += launch.shared->map ? "-shared" : "-in-attention";
   return explanation;
 }
 

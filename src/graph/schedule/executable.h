@@ -36,17 +36,24 @@ class Executable {
     std::unique_ptr<MapPlan> map;
     std::optional<Prepared> layer;
     std::span<std::byte> workspace;
-    /// Of the steps that share a launch, the last has a plan for them all, and the others wait.
-    std::unique_ptr<MapPlan> shared_maps;
-    std::optional<Prepared> shared_layer;
-    bool waits = false;
+
+    void compile() const;
+    void run(void* stream) const;
+  };
+  /// The steps from `first` to before `end`. Several have a plan together.
+  struct Launch {
+    std::size_t first;
+    std::size_t end;
+    std::optional<Ready> shared;
   };
 
   [[nodiscard]] Draft draft(const Step& step) const;
   /// Of the steps from `first` to before `end`, like the next.
   [[nodiscard]] std::vector<Map> maps(Executor& executor, std::size_t first, std::size_t end) const;
-  void share_launch(Executor& executor, std::size_t first, std::size_t end);
-  static void run_layer(const Prepared& layer, std::span<std::byte> workspace, void* stream);
+  void add_launches(Executor& executor, std::size_t first, std::size_t end);
+  [[nodiscard]] const Ready& work_of(const Launch& launch) const {
+    return launch.shared ? *launch.shared : steps_[launch.first];
+  }
 
   const Schedule& schedule_;
   /// Null on a GPU, whose steps have not run when they are queued.
@@ -54,6 +61,7 @@ class Executable {
   ArenaPlan plan_;
   std::shared_ptr<void> arena_;
   std::vector<Ready> steps_;
+  std::vector<Launch> launches_;
 };
 
 }  // namespace sateen::detail::graph
