@@ -38,6 +38,10 @@ struct ProblemBase {
   /// A sparse output is "2:4" along n: it gets what `prune` would keep of the values rounded to its
   /// type.
   std::vector<Matrix> outputs;
+
+  /// Asks for the tiles to be visited from the last, because the ends of the inputs were written
+  /// last and may still be in the cache. No plan and no result depends on it.
+  bool backwards = false;
 };
 
 /// A Normalization of each row of a product's a, with the result rounded to a's type.

@@ -47,9 +47,10 @@ void launch_bytes(const Kernel& kernel, const KernelConfig& config, const Proble
 
 template <class Job>
 void launch_job(const Kernel& kernel, const KernelConfig& config, const ProblemBase& problem,
-                const Job& job, const typename Job::template Inputs<InputView>& inputs,
+                Job job, const typename Job::template Inputs<InputView>& inputs,
                 std::span<const TensorMap> maps, void* stream,
                 std::span<const std::byte> more = {}) {
+  job.backwards = problem.backwards ? 1 : 0;
   launch_bytes(kernel, config, problem, std::as_bytes(std::span(&job, 1)), more,
                std::bit_cast<std::array<InputView, JobType::of<Job>().inputs>>(inputs), maps,
                stream);

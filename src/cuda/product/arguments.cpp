@@ -31,7 +31,9 @@ kernels::ProductJob job_of(const Schedule& schedule, const Product& p) {
   job.k = p.k;
   job.unit_rows = schedule.unit_rows;
   job.unit_columns = schedule.unit_columns;
-  job.units = schedule.unit_rows * schedule.unit_columns * p.batch.product();
+  job.units = schedule.unit_rows * schedule.unit_columns;
+  for (int axis = 0; axis < p.batch.size(); ++axis)
+    job.units *= (schedule.fixed_axes >> axis & 1) != 0 ? 1 : p.batch[axis];
   job.band = schedule.band;
   job.splits = schedule.splits;
   job.constant_weight = has_constant_weight(schedule, p) ? 1 : 0;

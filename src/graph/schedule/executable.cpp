@@ -50,13 +50,18 @@ Executable::Executable(const Schedule& schedule, Executor& executor,
   const std::vector<Lifetime> lifetimes = lifetimes_of(schedule);
   plan_ = plan_arena(lifetimes);
   arena_ = arena(plan_.bytes);
+  // Each layer starts where the step before it ended, at what the cache is likeliest to hold.
+  bool backwards = false;
   for (const Step& step : schedule.steps) {
     const std::size_t block = schedule.buffers.size() + steps_.size();
     Ready& ready = steps_.emplace_back();
+    backwards = !backwards && !std::holds_alternative<Map>(step.work);
     if (std::holds_alternative<Map>(step.work)) {
       ready.map = executor.plan(maps(executor, steps_.size() - 1, steps_.size()));
     } else {
-      ready.layer.emplace(draft(step), std::string());
+      Draft call = draft(step);
+      for (Problem& part : call.parts) base_of(part).backwards = backwards;
+      ready.layer.emplace(std::move(call), std::string());
       ready.workspace = {static_cast<std::byte*>(arena_.get()) + plan_.offsets[block],
                          lifetimes[block].bytes};
     }

@@ -64,7 +64,11 @@ struct Unit {
     const u32 place = Config::kSplit ? unit >> args.split_bits : unit;
     const u32 tiles = args.tiles;
     entry = place / tiles;
-    if constexpr (!Config::kCausal) return place - entry * tiles;
+    if constexpr (!Config::kCausal) {
+      const u32 tile = place - entry * tiles;
+      entry = in_order<u32>(args, entry, args.entries);
+      return tile;
+    }
 
     const u32 band = entry / args.band;
     const u32 first = band * args.band;

@@ -42,6 +42,12 @@ struct Arguments : Config::Job, Config::Job::template Inputs<View<Config>> {
   float scalars[at_least_one(Config::kScalars)];
 };
 
+/// Which of `count` pieces of work is the `index`th to be done.
+template <class Index>
+SATEEN_INLINE Index in_order(const JobBase& job, Index index, Index count) {
+  return job.backwards ? count - 1 - index : index;
+}
+
 /// The start of a batch entry. The last axis counts fastest.
 template <class Config>
 SATEEN_INLINE Position<Config> locate_entry(const Arguments<Config>& args,

@@ -9,6 +9,8 @@ namespace sateen::kernels {
 struct JobBase {
   /// The result's rows, and the columns of one part of it.
   long long m, n;
+  /// As in core/problem.h.
+  long long backwards = 0;
 };
 
 /// Strides are in bytes. Those of the batch follow it.

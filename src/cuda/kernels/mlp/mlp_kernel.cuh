@@ -94,7 +94,7 @@ class MlpKernel {
       u32 parity = 0;
 #pragma unroll 1
       for (int tile = blockIdx.x; tile < int(args_.tiles); tile += gridDim.x, parity ^= 1) {
-        body(tile * Layout::kTokens, parity);
+        body(in_order(args_, tile, int(args_.tiles)) * Layout::kTokens, parity);
       }
     }
   }

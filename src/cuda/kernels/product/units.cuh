@@ -20,7 +20,7 @@ SATEEN_INLINE Position<Config> locate_unit(const Arguments<Config>& args,
   using Unsigned = typename Config::UnsignedIndex;
   constexpr int kFreeAxes = ((1 << Config::kBatchAxes) - 1) & ~Config::kFixedAxes;
   Position<Config> at = {};
-  Unsigned within = unit;
+  Unsigned within = in_order<Unsigned>(args, unit, args.units);
   if constexpr (kFreeAxes != 0) {
     const Unsigned per_entry = Unsigned(args.unit_rows) * Unsigned(args.unit_columns);
     Unsigned entry = within / per_entry;

@@ -32,9 +32,10 @@ class NormKernel {
       : args_(args),
         lane_(Config::kAcross ? threadIdx.x / 32 : threadIdx.x % kLanes),
         down_(Config::kAcross ? threadIdx.x % 32 : threadIdx.x / kLanes) {
-    const u32 entry = Config::kBatchAxes > 0 ? blockIdx.x / args.tiles : 0;
+    const u32 block = in_order(args, blockIdx.x, gridDim.x);
+    const u32 entry = Config::kBatchAxes > 0 ? block / args.tiles : 0;
     corner_ = locate_entry(args, entry);
-    corner_.row = Index(blockIdx.x - entry * args.tiles) * (blockDim.x / kLanes);
+    corner_.row = Index(block - entry * args.tiles) * (blockDim.x / kLanes);
     // Rows past the edge repeat the last one.
     const Index row = min(corner_.row + down_, Index(args.m) - 1);
     row_ = args.x.entry(corner_) + row * args.x.row_stride;

@@ -46,7 +46,8 @@ class PoolKernel {
  private:
   /// Neighbouring threads follow x through memory.
   static SATEEN_INLINE Position<Config> locate(const Arguments<Config>& args) {
-    Unsigned rest = Unsigned(blockIdx.x) * Config::kThreads + threadIdx.x;
+    Unsigned rest =
+        Unsigned(in_order(args, blockIdx.x, gridDim.x)) * Config::kThreads + threadIdx.x;
     const auto take = [&rest](Unsigned size) {
       const Unsigned place = rest % size;
       rest /= size;
