@@ -28,18 +28,18 @@ WeightForm fastest_form(const CallWith& call, Pattern pattern, std::span<const P
     return explain(call(weight)(views), {}).microseconds;
   };
   WeightForm best{Residents::Form::sparse, estimate(pretend_sparse(views[1], pattern))};
-  const auto consider = [&](Residents::Form form, double microseconds) {
-    if (microseconds + estimate_noise(device) < best.microseconds) best = {form, microseconds};
-  };
   // The estimates do not know that the other kernels read a feature-major x slowly.
   const Place& x = places[0];
   if (places[1].shape.size() == 2 && x.shape.back() > 1 && x.strides.back() != 1) return best;
+  // No margin favours V:2:M here: where it is this close, its kernels do the same 2:4 product after
+  // more work, and two 2:4 layers may yet share a launch.
   if (device != Device::cpu() && pattern.gathers() && pattern.m % 4 == 0) {
     const double full = estimate(pretend_sparse(views[1], {}));
-    consider(Residents::Form::two_of_four,
-             full - (1 - kTimeWithZeros) * std::max(full - kShortProduct, 0.0));
+    const double time = full - (1 - kTimeWithZeros) * std::max(full - kShortProduct, 0.0);
+    if (time < best.microseconds) best = {Residents::Form::two_of_four, time};
   }
-  consider(Residents::Form::packed, estimate({}));
+  if (const double time = estimate({}); time + estimate_noise(device) < best.microseconds)
+    best = {Residents::Form::packed, time};
   return best;
 }
 
