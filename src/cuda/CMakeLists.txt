@@ -49,6 +49,7 @@ target_sources(sateen_objects PRIVATE
   product/direct_schedules.cpp
   product/fma_schedules.cpp
   product/gather_schedules.cpp
+  product/held_schedules.cpp
   product/mma_schedules.cpp
   product/product_plan.cpp
   product/reduction.cpp

@@ -59,6 +59,14 @@ struct Costs {
   double sparse_split;  ///< In the place of wgmma_split.
   double sparse_uneven_clusters;
 
+  // wgmma with a sparse weight in registers, for a warpgroup's 64 rows and 64 tokens.
+  double held_launch;
+  double held_loading;  ///< One step of the rows.
+  double held_step;
+  double held_gathered_step;  ///< More, once for the block.
+  double held_epilogue;
+  double held_instruction;
+
   // wgmma with a quantised weight.
   double code_bytes_per_microsecond;
   double code_lines_from_l2;

@@ -25,6 +25,7 @@ void add_sparse_schedules(const Gpu& gpu, const Product& problem,
   add_wgmma_schedules(gpu, sparse_first, nullptr, schedules);
   add_mma_schedules(gpu, sparse_first, schedules);
   add_gather_schedules(gpu, sparse_first, schedules);
+  if (sparse_first.swapped) add_held_schedules(gpu, turned, schedules);
 }
 
 /// Whether it is a few tokens against one 16-bit weight whose rows can be read in place.

@@ -28,6 +28,8 @@ struct Schedule : KernelConfig {
   std::array<Feed, 2> feeds;
   /// Whether a V:2:M matrix is multiplied as 2:4, with no gather.
   bool widens = false;
+  /// Whether a block keeps its rows of a sparse weight in registers.
+  bool holds = false;
   /// Set if a warp uses only this many of its columns.
   int unit_width = 0;
 
@@ -94,7 +96,8 @@ struct HaloShape {
 };
 void add_halo_schedules(const Gpu& gpu, const Product& problem, HaloShape shape,
                         std::vector<Schedule>& schedules);
-// For a problem whose a is the weight, which for the first is quantised.
+// For a problem whose a is the weight, which for the first is sparse and for the second quantised.
+void add_held_schedules(const Gpu& gpu, const Product& problem, std::vector<Schedule>& schedules);
 void add_wgmma_code_schedules(const Gpu& gpu, const Product& problem,
                               std::vector<Schedule>& schedules);
 void add_strip_schedules(const Gpu& gpu, const Product& problem, std::vector<Schedule>& schedules);

@@ -111,7 +111,7 @@ std::vector<Schedule> Recoding::schedules(const Gpu& gpu, const Product& problem
   // The pass only pays where the product fills the card with large tiles.
   std::erase_if(schedules, [](const Schedule& s) {
     return s.family != "wgmma" || s.reserve || s.splits > 1 || s.blocks_per_multiprocessor > 1 ||
-           s.warp_columns < 128;
+           (s.warp_columns < 128 && !s.holds);
   });
   const std::size_t read = problem.b.sparse->bytes + x_bytes_;
   for (Schedule& schedule : schedules) {

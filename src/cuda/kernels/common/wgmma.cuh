@@ -90,8 +90,8 @@ SATEEN_INLINE u64 cell_descriptor(u32 address) {
 #define SATEEN_TYPES(n, instruction, ...) \
   if constexpr (kType == Type::bfloat16) SATEEN_ISSUE(n, SATEEN_VALUES, instruction ".f32.bf16.bf16", __VA_ARGS__); \
   else SATEEN_ISSUE(n, SATEEN_VALUES, instruction ".f32.f16.f16", __VA_ARGS__);
-// x, y, z, w and v are the numbers of the operands that follow the accumulators.
-#define SATEEN_WGMMA(n, x, y, z, w, v) \
+// x, y, z, w, v, u and t are the numbers of the operands that follow the accumulators.
+#define SATEEN_WGMMA(n, x, y, z, w, v, u, t) \
   template <Type kType, bool kTransposeA, bool kTransposeB> \
   SATEEN_INLINE void wgmma(float (&sums)[n / 2], u64 a, u64 b, int accumulate) { \
     SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", "%0, %1, p, 1, 1, %" #x ", %" #y, \
@@ -108,19 +108,26 @@ SATEEN_INLINE u64 cell_descriptor(u32 address) {
     SATEEN_TYPES(n, "wgmma.mma_async.sync.aligned.m64n" #n "k16", \
                  "{%" #x ", %" #y ", %" #z ", %" #w "}, %1, p, 1, 1, %" #v, \
                  "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3]), "n"(int{kTransposeB})) \
+  } \
+  template <Type kType, int kHalf, bool kTransposeB> \
+  SATEEN_INLINE void wgmma_sparse_registers(float (&sums)[n / 2], const u32 (&held)[4], u64 b, int accumulate, u32 positions) { \
+    u64 a = 0; \
+    SATEEN_TYPES(n, "wgmma.mma_async.sp.sync.aligned.m64n" #n "k32", \
+                 "{%" #x ", %" #y ", %" #z ", %" #w "}, %1, %" #v ", %" #u ", p, 1, 1, %" #t, \
+                 "r"(held[0]), "r"(held[1]), "r"(held[2]), "r"(held[3]), "r"(positions), "n"(kHalf), "n"(int{kTransposeB})) \
   }
 
 // wgmma(sums, a, b, accumulate): sums = a @ b.T, plus sums if `accumulate`. In wgmma_sparse, a is
-// one half of a cell, and `positions` serves both halves. In wgmma_registers, a is held as for
-// mma.sync.
-SATEEN_WGMMA(16, 11, 12, 13, 14, 15) SATEEN_WGMMA(32, 19, 20, 21, 22, 23)
-SATEEN_WGMMA(48, 27, 28, 29, 30, 31) SATEEN_WGMMA(64, 35, 36, 37, 38, 39)
-SATEEN_WGMMA(80, 43, 44, 45, 46, 47) SATEEN_WGMMA(96, 51, 52, 53, 54, 55)
-SATEEN_WGMMA(112, 59, 60, 61, 62, 63) SATEEN_WGMMA(128, 67, 68, 69, 70, 71)
-SATEEN_WGMMA(144, 75, 76, 77, 78, 79) SATEEN_WGMMA(160, 83, 84, 85, 86, 87)
-SATEEN_WGMMA(176, 91, 92, 93, 94, 95) SATEEN_WGMMA(192, 99, 100, 101, 102, 103)
-SATEEN_WGMMA(208, 107, 108, 109, 110, 111) SATEEN_WGMMA(224, 115, 116, 117, 118, 119)
-SATEEN_WGMMA(240, 123, 124, 125, 126, 127) SATEEN_WGMMA(256, 131, 132, 133, 134, 135)
+// one half of a cell, and `positions` serves both halves. In the two that end in _registers, a is
+// held as for mma.sync.
+SATEEN_WGMMA(16, 11, 12, 13, 14, 15, 16, 17) SATEEN_WGMMA(32, 19, 20, 21, 22, 23, 24, 25)
+SATEEN_WGMMA(48, 27, 28, 29, 30, 31, 32, 33) SATEEN_WGMMA(64, 35, 36, 37, 38, 39, 40, 41)
+SATEEN_WGMMA(80, 43, 44, 45, 46, 47, 48, 49) SATEEN_WGMMA(96, 51, 52, 53, 54, 55, 56, 57)
+SATEEN_WGMMA(112, 59, 60, 61, 62, 63, 64, 65) SATEEN_WGMMA(128, 67, 68, 69, 70, 71, 72, 73)
+SATEEN_WGMMA(144, 75, 76, 77, 78, 79, 80, 81) SATEEN_WGMMA(160, 83, 84, 85, 86, 87, 88, 89)
+SATEEN_WGMMA(176, 91, 92, 93, 94, 95, 96, 97) SATEEN_WGMMA(192, 99, 100, 101, 102, 103, 104, 105)
+SATEEN_WGMMA(208, 107, 108, 109, 110, 111, 112, 113) SATEEN_WGMMA(224, 115, 116, 117, 118, 119, 120, 121)
+SATEEN_WGMMA(240, 123, 124, 125, 126, 127, 128, 129) SATEEN_WGMMA(256, 131, 132, 133, 134, 135, 136, 137)
 // clang-format on
 
 }  // namespace sateen::kernels

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "cuda/conv/phases.h"
@@ -126,6 +127,28 @@ TEST_F(KernelCompile, SparseWeights) {
   expect_clean(kHopper, problem, 5);
   problem.b.sparse = {{}, 512, 256};
   expect_clean(kHopper, problem, 4);
+}
+
+TEST_F(KernelCompile, TheLongestHeldRowsLeaveTheEpilogueItsRegisters) {
+  const Expr scale = load(fake(DType::bfloat16, {512}));
+  const Expr residual = load(fake(DType::bfloat16, {4096, 512}));
+  for (const Expr& epilogue : {gelu(acc), acc * scale + residual, tanh(acc) + residual}) {
+    std::map<std::string, Source> longest;
+    for (std::int64_t k = 64; k <= 4096; k += 64) {
+      auto problem = linear_problem(fake(DType::bfloat16, {4096, k}),
+                                    fake(DType::bfloat16, {512, k}), epilogue);
+      problem.b.row_stride = 1;
+      problem.b.column_stride = 0;
+      for (const detail::Pattern pattern : {detail::Pattern{}, {128, 8}}) {
+        problem.b.sparse = {pattern, 512, k};
+        for (const Schedule& s : all_schedules(kHopper, problem)) {
+          if (s.holds) longest[s.variant] = product_source(s, problem);
+        }
+      }
+    }
+    EXPECT_EQ(longest.size(), 3);
+    for (const auto& [variant, source] : longest) expect_clean(source, kHopper.architecture);
+  }
 }
 
 TEST_F(KernelCompile, Recoding) {

@@ -26,7 +26,7 @@ class GpuSparse : public NeedsGpu {
   template <class X, class W>
   static void check(
       const X& x, const W& w, const std::vector<const Mirrored*>& outputs,
-      const MakeEpilogue& epilogue = [](Device) { return Epilogue{}; }) {
+      const MakeEpilogue& epilogue = [](Device) { return Epilogue{}; }, const char* ending = "") {
     check_candidates(
         outputs,
         [&](Device on, Outputs out, const std::string& config) {
@@ -34,7 +34,10 @@ class GpuSparse : public NeedsGpu {
                  {.epilogue = epilogue(on), .config = config});
         },
         [&](Device on, Outputs out) {
-          return explain_linear(x.on(on), w.on(on), std::nullopt, out, {.epilogue = epilogue(on)});
+          Explanation plan =
+              explain_linear(x.on(on), w.on(on), std::nullopt, out, {.epilogue = epilogue(on)});
+          std::erase_if(plan.candidates, [&](const auto& name) { return !name.ends_with(ending); });
+          return plan;
         });
   }
 };
@@ -55,6 +58,45 @@ TEST_F(GpuSparse, FeatureMajorWithManyTilesForEachBlock) {
   const Mirrored out(DType::float16, {20000, 520}, {1, 20000});
   check(Mirrored(DType::float16, {20000, 300}, {1, 20000}),
         Pruned({DType::float16, {520, 300}}, "128:2:7"), {&out});
+}
+
+TEST_F(GpuSparse, HeldRowsOfEveryLength) {
+  const Mirrored bias(DType::bfloat16, {2700});
+  const Mirrored out(DType::bfloat16, {1400, 2700});
+  // One step; a short last stage; and steps in shared memory for each tile.
+  for (const auto& [k, pattern] : {std::pair{40, "2:4"},
+                                   {440, "2:4"},
+                                   {768, "2:4"},
+                                   {1272, "2:4"},
+                                   {100, "128:2:5"},
+                                   {2040, "256:2:8"}}) {
+    SCOPED_TRACE(k);
+    check(
+        Mirrored(DType::bfloat16, {1400, k}), Pruned({DType::bfloat16, {2700, k}}, pattern), {&out},
+        [&](Device on) { return Epilogue{relu(acc + load(bias.on(on)))}; }, "-held");
+  }
+}
+
+TEST_F(GpuSparse, HeldRowsWithAResidualOrAReduction) {
+  const Mirrored x(DType::float16, {9001, 600});
+  const Mirrored residual(DType::float16, {9001, 328});
+  const Mirrored out(DType::float16, {9001, 328});
+  const Mirrored sums(DType::float32, {9001});
+  for (const char* pattern : {"2:4", "128:2:6"}) {
+    SCOPED_TRACE(pattern);
+    const Pruned w({DType::float16, {328, 600}}, pattern);
+    check(
+        x, w, {&out}, [&](Device on) { return Epilogue{acc + load(residual.on(on))}; }, "-held");
+    check(
+        x, w, {&sums}, [](Device) { return Epilogue{sum(acc, Dims{-1})}; }, "-held");
+  }
+}
+
+TEST_F(GpuSparse, HeldRowsInMoreBlocksThanTheCardTakes) {
+  const Mirrored out(DType::float16, {130, 26000});
+  check(
+      Mirrored(DType::float16, {130, 72}), Pruned({DType::float16, {26000, 72}}, "2:4"), {&out},
+      [](Device) { return Epilogue{}; }, "-held");
 }
 
 TEST_F(GpuSparse, TwoOfFourWithOddSizes) {
