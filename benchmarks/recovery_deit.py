@@ -190,11 +190,11 @@ def plot(arguments: argparse.Namespace) -> None:
     for pattern, each in found.items():
         ends = each["one shot"]["top-1"], each["recovered"]["top-1"]
         panel.plot([each["speedup"]] * 2, ends, color="lightsteelblue", zorder=1)
-        label = f"{pattern}\n{each['seconds']:g} s"
-        panel.annotate(label, (each["speedup"], ends[1]), (7, -14), textcoords="offset points")
+        label = f"{pattern}, {each['seconds']:g} s"
+        panel.annotate(label, (each["speedup"], ends[1]), (7, -3), textcoords="offset points")
     panel.set(xlabel=f"measured speedup over the dense engine, batch {BATCH}", ylabel="top-1, %")
     panel.set(title="DeiT-small, recovered on unlabelled photographs", ylim=(-3, 100))
-    panel.margins(x=0.15)
+    panel.margins(x=0.25)
     panel.spines[["top", "right"]].set_visible(False)
     panel.legend(loc="lower left")
     figure.savefig(arguments.picture, dpi=130)
