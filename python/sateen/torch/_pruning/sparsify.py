@@ -10,7 +10,7 @@ import torch
 
 import sateen as st
 from sateen.torch._masks import hold, mask_of
-from sateen.torch._optimize import OptimizedModel
+from sateen.torch._optimize.model import plain_model
 from sateen.torch._pruning.auto import Choice, choose_patterns
 from sateen.torch._pruning.batches import Batch
 from sateen.torch._pruning.calibration import calibrate
@@ -72,16 +72,13 @@ def sparsify(
         permute: Whether calibration may reorder the hidden channels of an MLP that is pruned on
             both sides, so that the patterns keep more.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"sparsify: model is a {type(model).__name__}; pass a torch.nn.Module")
+    model = plain_model(model, "sparsify: model")
     if not isinstance(pattern, str | Mapping):
         raise TypeError(
             f"sparsify: pattern is a {type(pattern).__name__}; pass a string such as '2:4', or a "
             "mapping from layer names to such strings"
         )
     check_settings(PRUNING, damping, progress)
-    if isinstance(model, OptimizedModel):
-        model = model.model
     patterns, reasons = select_patterns(model, pattern)
     batches = calibration_batches(PRUNING, calibration)
     reached = None

@@ -15,7 +15,7 @@ from sateen._found_pattern import found_pattern
 from sateen.torch import _private as private
 from sateen.torch._masks import sparsity_of
 from sateen.torch._operators.quantized import RANGES, packed
-from sateen.torch._optimize import OptimizedModel
+from sateen.torch._optimize.model import plain_model
 from sateen.torch._pruning.batches import Batch
 from sateen.torch._pruning.calibration import calibrate
 from sateen.torch._pruning.checks import (
@@ -64,16 +64,13 @@ def quantize(
             More keeps the codes closer to the nearest ones, which suits scant or narrow data.
         progress: Called after each layer with its result, the number done and the number in all.
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"quantize: model is a {type(model).__name__}; pass a torch.nn.Module")
+    model = plain_model(model, "quantize: model")
     if not isinstance(format, str | Mapping):
         raise TypeError(
             f"quantize: format is a {type(format).__name__}; pass a string such as 'int8', or a "
             "mapping from layer names to such strings"
         )
     check_settings(QUANTIZING, damping, progress)
-    if isinstance(model, OptimizedModel):
-        model = model.model
     formats, reasons = select(
         QUANTIZING, model, format, lambda each: checked_format(each, activations), _obstacle, True
     )
