@@ -54,8 +54,8 @@ def restore_sparsity(
             weight = state_dict.get(key_of(name, "weight"))
         if layer is None and name.removeprefix("model.") in layers:
             raise ValueError(
-                f"restore_sparsity: '{name}' has the prefix of an optimised model; pass the "
-                "state_dict() of the original, fast.model"
+                f"restore_sparsity: '{name}' has the prefix of an optimised model, or of one with "
+                "a head; pass the state_dict() of its .model"
             )
         if layer is None or weight is None:
             raise ValueError(
